@@ -1,0 +1,165 @@
+//! Reduces a result of any size to the three digests that decide the exact rules.
+
+use std::fmt;
+
+use hashbrown::HashTable;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+
+use crate::value::{RowSink, Value};
+
+/// An XXH3-128 hash, written as 32 hexadecimal digits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(pub u128);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(xxh3_128(bytes))
+    }
+
+    /// A digest of several parts, which no other split of the same bytes shares.
+    pub fn of_parts(parts: &[&[u8]]) -> Self {
+        parts.iter().fold(Self::default(), |so_far, part| so_far.then(Self::of(part)))
+    }
+
+    /// A digest of `self` followed by `next`.
+    pub fn then(self, next: Self) -> Self {
+        Self::of([self.0.to_le_bytes(), next.0.to_le_bytes()].as_flattened())
+    }
+
+    /// A digest of both that does not depend on their order.
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = <&str>::deserialize(deserializer)?;
+        u128::from_str_radix(text, 16).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digests {
+    /// Equal when the distinct rows are the same.
+    pub set: Digest,
+    /// Equal when each row also occurs equally often.
+    pub bag: Digest,
+    /// Equal when the rows also come in the same order.
+    pub ordered: Digest,
+}
+
+/// All that the exact rules and the gate need to know about a result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub row_count: u64,
+    /// No cell holds a value: the result is empty, or only NULL.
+    pub blank: bool,
+    pub digests: Digests,
+}
+
+/// Hashes rows as they arrive. It holds 16 bytes a row, whatever the rows hold.
+#[derive(Default)]
+pub struct Digester {
+    row: Vec<u8>,
+    hashes: Vec<u128>,
+    has_value: bool,
+    seen: HashTable<u128>,
+}
+
+impl RowSink for Digester {
+    #[inline(always)]
+    fn cell(&mut self, value: &Value<'_>) {
+        self.has_value |= !value.is_null();
+        value.encode(&mut self.row);
+    }
+
+    #[inline]
+    fn end_row(&mut self) {
+        self.hashes.push(xxh3_128(&self.row));
+        self.row.clear();
+    }
+}
+
+impl Digester {
+    pub fn with_capacity(rows: usize) -> Self {
+        Self { hashes: Vec::with_capacity(rows), ..Self::default() }
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.hashes.len() as u64
+    }
+
+    pub fn bag(&self) -> Digest {
+        Digest(self.hashes.iter().fold(0, |sum, hash| sum.wrapping_add(*hash)))
+    }
+
+    pub fn ordered(&self) -> Digest {
+        let mut hasher = Xxh3Default::new();
+        let mut block = [[0; 16]; 64];
+        for hashes in self.hashes.chunks(block.len()) {
+            for (bytes, hash) in block.iter_mut().zip(hashes) {
+                *bytes = hash.to_le_bytes();
+            }
+            hasher.update(block[..hashes.len()].as_flattened());
+        }
+        Digest(hasher.digest128())
+    }
+
+    /// The set digest. It reorders the rows, so [`Self::ordered`] must be taken first.
+    pub(crate) fn set(&mut self) -> Digest {
+        Digest(distinct_sum(&mut self.hashes, 127, &mut self.seen))
+    }
+
+    /// Summarises the rows so far and starts afresh, keeping the buffers.
+    pub fn finish(&mut self) -> Summary {
+        let (ordered, bag) = (self.ordered(), self.bag());
+        let digests = Digests { set: self.set(), bag, ordered };
+        let summary = Summary { row_count: self.row_count(), blank: !self.has_value, digests };
+        self.hashes.clear();
+        self.has_value = false;
+        summary
+    }
+}
+
+/// Sums each distinct hash once. A long list is first split in place on its bits, so that the
+/// table of seen hashes stays in the processor's cache and memory does not double.
+fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u128 {
+    const FITS_IN_CACHE: usize = 1 << 14;
+    // Copies of one row never split, so the depth is limited too.
+    const LAST_BIT: u32 = 112;
+    if hashes.len() > FITS_IN_CACHE && bit >= LAST_BIT {
+        let mut zeros = 0;
+        for index in 0..hashes.len() {
+            let is_zero = hashes[index] >> bit & 1 == 0;
+            hashes.swap(zeros, index);
+            zeros += usize::from(is_zero);
+        }
+        let (low, high) = hashes.split_at_mut(zeros);
+        return distinct_sum(low, bit - 1, seen).wrapping_add(distinct_sum(high, bit - 1, seen));
+    }
+    seen.clear();
+    let mut sum = 0_u128;
+    for &hash in &*hashes {
+        seen.entry(hash as u64, |other| *other == hash, |other| *other as u64).or_insert_with(
+            || {
+                sum = sum.wrapping_add(hash);
+                hash
+            },
+        );
+    }
+    sum
+}

@@ -1,0 +1,177 @@
+//! What running one query leaves behind, whichever engine ran it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{Digester, Summary};
+use crate::error::Result;
+use crate::value::json::{parse_rows, write_value};
+use crate::value::{RowSink, Value};
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct Limits {
+    /// Seconds that one query may run.
+    pub timeout: f64,
+    /// Rows after which a query is stopped.
+    pub max_rows: u64,
+    /// Bytes that the engine may use for one query.
+    pub max_memory: u64,
+    /// Rows of one result that are kept; with none, no value leaves the engine.
+    pub keep_rows: u64,
+    /// Bytes of JSON that the kept rows of one result may take.
+    pub keep_bytes: usize,
+}
+
+/// Why a query gave no result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The engine refused the SQL, or failed while running it.
+    Sql,
+    Write,
+    Timeout,
+    TooLarge,
+    /// The prediction is not SQL text at all.
+    NotSql,
+}
+
+impl ErrorKind {
+    const NAMES: [(&'static str, Self); 5] = [
+        ("sql", Self::Sql),
+        ("write", Self::Write),
+        ("timeout", Self::Timeout),
+        ("too_large", Self::TooLarge),
+        ("not_sql", Self::NotSql),
+    ];
+
+    /// Another system's own kinds count as plain SQL errors.
+    pub fn named(name: &str) -> Self {
+        Self::NAMES.iter().find(|entry| entry.0 == name).map_or(Self::Sql, |entry| entry.1)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+/// A result as a snapshot stores it.
+#[derive(Debug, Clone)]
+pub struct Recorded {
+    /// JSON: the summary, the column names and, past the cap, the first rows.
+    pub frozen: Vec<u8>,
+    /// JSON: every row, if all were kept.
+    pub rows: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Execution {
+    pub result: Result<Recorded, (ErrorKind, String)>,
+    /// Another run on the same data would end the same way, so this one may be cached.
+    pub repeatable: bool,
+    pub seconds: f64,
+}
+
+impl Execution {
+    pub fn timed_out(limits: &Limits, seconds: f64) -> Self {
+        let message = format!("stopped at the time limit of {} s", limits.timeout);
+        Self { result: Err((ErrorKind::Timeout, message)), repeatable: false, seconds }
+    }
+}
+
+/// Digests every row, and keeps the first ones as JSON.
+pub struct Recorder {
+    digester: Digester,
+    limits: Limits,
+    json: Vec<u8>,
+    /// The length of `json` up to the last whole row.
+    kept: usize,
+    overflowed: bool,
+}
+
+impl RowSink for Recorder {
+    #[inline]
+    fn cell(&mut self, value: &Value<'_>) {
+        self.digester.cell(value);
+        if !self.overflowed {
+            self.keep(value);
+        }
+    }
+
+    #[inline]
+    fn end_row(&mut self) {
+        self.digester.end_row();
+        if self.overflowed {
+            return;
+        }
+        self.open_row();
+        self.json.push(b']');
+        self.overflowed = self.digester.row_count() > self.limits.keep_rows
+            || self.json.len() > self.limits.keep_bytes;
+        if !self.overflowed {
+            self.kept = self.json.len();
+        }
+    }
+}
+
+impl Recorder {
+    pub fn new(limits: Limits) -> Self {
+        let (json, overflowed) = (vec![b'['], limits.keep_rows == 0);
+        Self { digester: Digester::default(), limits, json, kept: 1, overflowed }
+    }
+
+    /// Records rows that were executed elsewhere and given as JSON.
+    pub fn given(rows: &[u8], limits: Limits) -> Result<Recorded> {
+        let mut recorder = Self::new(limits);
+        parse_rows(rows, &mut recorder)?;
+        Ok(recorder.finish(None))
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.digester.row_count()
+    }
+
+    /// Starts the row unless a cell already has; returns whether it did.
+    fn open_row(&mut self) -> bool {
+        let is_new = self.json.len() == self.kept;
+        if is_new {
+            self.json.extend_from_slice(if self.kept > 1 { b",[" } else { b"[" });
+        }
+        is_new
+    }
+
+    fn keep(&mut self, value: &Value<'_>) {
+        let size =
+            if let Value::Text(bytes) | Value::Blob(bytes) = value { bytes.len() } else { 0 };
+        if self.json.len() + size > self.limits.keep_bytes {
+            self.overflowed = true;
+            return;
+        }
+        if !self.open_row() {
+            self.json.push(b',');
+        }
+        write_value(&mut self.json, value);
+    }
+
+    /// `columns` is `None` for rows that no engine of ours produced.
+    pub fn finish(mut self, columns: Option<&[String]>) -> Recorded {
+        #[derive(Serialize)]
+        struct Frozen<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            columns: Option<&'a [String]>,
+            #[serde(flatten)]
+            summary: Summary,
+        }
+        let summary = self.digester.finish();
+        let mut frozen = serde_json::to_vec(&Frozen { columns, summary }).expect("plain data");
+        self.json.truncate(self.kept);
+        self.json.push(b']');
+        if !self.overflowed {
+            return Recorded { frozen, rows: Some(self.json) };
+        }
+        // Part of a result never goes under `rows`, where a reader would take it for the whole.
+        if self.kept > 1 {
+            frozen.pop();
+            frozen.extend([b",\"first_rows\":", self.json.as_slice(), b"}"].concat());
+        }
+        Recorded { frozen, rows: None }
+    }
+}

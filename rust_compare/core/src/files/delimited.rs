@@ -1,0 +1,89 @@
+//! CSV records with their line numbers, and a check of their quotes.
+
+use csv::StringRecord;
+
+use crate::error::{InputError, Result};
+
+/// What ends a line: a carriage return only in a file with no line feed.
+fn newline(text: &[u8]) -> u8 {
+    if memchr::memchr(b'\n', text).is_some() { b'\n' } else { b'\r' }
+}
+
+pub struct Records<'a> {
+    text: &'a [u8],
+    reader: csv::Reader<&'a [u8]>,
+    newline: u8,
+    counted: usize,
+    line: u64,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(text: &'a str, delimiter: u8) -> Self {
+        let text = text.as_bytes();
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(1 << 16);
+        Self {
+            text,
+            reader: builder.from_reader(text),
+            newline: newline(text),
+            counted: 0,
+            line: 1,
+        }
+    }
+
+    /// Reads the next record into `cells`, and returns the line on which it starts.
+    pub fn read(&mut self, cells: &mut StringRecord) -> Option<u64> {
+        let before = self.reader.position().byte() as usize;
+        // Text in memory, of any width, has no error to give.
+        self.reader.read_record(cells).ok().filter(|&found| found)?;
+        let blank = self.text[before..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
+        let start = before + blank.count();
+        let passed = &self.text[self.counted..start];
+        self.line += memchr::memchr_iter(self.newline, passed).count() as u64;
+        self.counted = start;
+        Some(self.line)
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = (u64, StringRecord);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut cells = StringRecord::new();
+        self.read(&mut cells).map(|line| (line, cells))
+    }
+}
+
+/// Drops the spaces that people type before a quoted cell, and refuses a quote that is not
+/// closed: the `csv` reader would take the rows after it for one cell, and lose them in silence.
+pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<String> {
+    let bytes = text.as_bytes();
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|b| [delimiter, b'\r', b'\n'].contains(b));
+    let mut quotes = memchr::memchr_iter(b'"', bytes).peekable();
+    let (mut mended, mut copied) = (String::new(), 0);
+    while let Some(open) = quotes.next() {
+        let before = text[..open].trim_end_matches(' ');
+        if !is_edge(before.as_bytes().last()) {
+            continue;
+        }
+        let close = loop {
+            match quotes.next() {
+                Some(at) if quotes.next_if_eq(&(at + 1)).is_some() => {}
+                other => break other,
+            }
+        };
+        let after = close.map(|close| text[close + 1..].trim_start_matches(' ').as_bytes());
+        if !after.is_some_and(|after| is_edge(after.first())) {
+            let line_of = |at| memchr::memchr_iter(newline(bytes), &bytes[..at]).count() as u64 + 1;
+            let is_in_title = close.is_some_and(|close| line_of(close) < header_line);
+            if !is_in_title {
+                let cause = "a quoted cell is not closed; inside one, a quote is written twice";
+                return Err(InputError::new("unclosed_quote", cause).at_line(line_of(open)));
+            }
+        } else if before.len() < open {
+            mended.push_str(&before[copied..]);
+            copied = open;
+        }
+    }
+    Ok(if copied == 0 { text } else { mended + &text[copied..] })
+}

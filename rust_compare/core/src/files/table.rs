@@ -1,0 +1,173 @@
+//! A table from a CSV file or a workbook, wherever its header stands and whatever separates it.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+
+use calamine::{Data, Reader};
+use csv::StringRecord;
+
+use super::delimited::{Records, mend_quotes};
+use crate::error::{InputError, Result};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// How many rows of titles and notes may stand above the header.
+const HEADER_SEARCH_ROWS: usize = 30;
+
+pub struct Table {
+    path: PathBuf,
+    /// The header's cells as they were written, without spacing at their ends.
+    pub columns: Vec<String>,
+    pub header_line: u64,
+    pub guessed_encoding: Option<&'static str>,
+    body: Body,
+}
+
+enum Body {
+    Delimited { text: String, delimiter: u8 },
+    Sheet(Vec<(u64, StringRecord)>),
+}
+
+/// A column's name as we compare it: `Question ID`, `question-id` and `questionId` are one.
+pub fn column_key(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Table {
+    /// The header is the first row with the most cells whose [`column_key`] is `known`.
+    pub fn open(
+        path: &Path,
+        code_page: Option<&str>,
+        known: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        Self::parse(path, super::read_bytes(path)?, code_page, known)
+    }
+
+    /// As [`Self::open`], for a file that is already read.
+    pub fn parse(
+        path: &Path,
+        bytes: Vec<u8>,
+        code_page: Option<&str>,
+        known: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let is_workbook =
+            bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0");
+        let mut best = Header::default();
+        let (body, guessed_encoding) = if is_workbook {
+            let mut chosen = Vec::new();
+            let mut with_header = 0;
+            for sheet in sheets(bytes).map_err(|error| error.in_file(path))? {
+                let header = Header::find(sheet.iter().cloned(), &known);
+                with_header += usize::from(header.known >= 3);
+                if header.beats(&best) {
+                    (best, chosen) = (header, sheet);
+                }
+            }
+            if with_header > 1 {
+                let cause = "more than one sheet holds such a table; keep one in each file";
+                return Err(InputError::new("ambiguous_file", cause).in_file(path));
+            }
+            (Body::Sheet(chosen), None)
+        } else {
+            let decoded = super::decode(bytes, code_page).map_err(|error| error.in_file(path))?;
+            let (text, mut delimiter) = (decoded.text, DELIMITERS[0]);
+            for candidate in DELIMITERS {
+                let header = Header::find(Records::new(&text, candidate), &known);
+                if header.beats(&best) {
+                    (best, delimiter) = (header, candidate);
+                }
+            }
+            let text = mend_quotes(text, delimiter, best.line).map_err(|e| e.in_file(path))?;
+            (Body::Delimited { text, delimiter }, decoded.guessed_encoding)
+        };
+        if best.cells.is_empty() {
+            return Err(InputError::new("empty_file", "is empty: it needs a header").in_file(path));
+        }
+        let (path, columns, header_line) = (path.to_owned(), best.cells, best.line);
+        Ok(Self { path, columns, header_line, guessed_encoding, body })
+    }
+
+    /// Visits each row below the header that is not empty and not the header again.
+    pub fn each_row(&self, mut visit: impl FnMut(u64, &StringRecord) -> Result<()>) -> Result<()> {
+        let mut row = |line: u64, cells: &StringRecord| {
+            let is_empty = cells.iter().all(|cell| cell.trim().is_empty());
+            let is_header = || cells.iter().map(clean).eq(&self.columns);
+            if line <= self.header_line || is_empty || is_header() {
+                return Ok(());
+            }
+            if cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
+                let cause = "the row has more cells than the header; put quotes around a cell \
+                             that holds the separator";
+                return Err(InputError::new("ragged_row", cause));
+            }
+            visit(line, cells)
+        };
+        let locate = |line| move |error: InputError| error.in_file(&self.path).at_line(line);
+        match &self.body {
+            Body::Sheet(rows) => {
+                rows.iter().try_for_each(|(line, cells)| row(*line, cells).map_err(locate(*line)))
+            }
+            Body::Delimited { text, delimiter } => {
+                let (mut records, mut cells) =
+                    (Records::new(text, *delimiter), StringRecord::new());
+                while let Some(line) = records.read(&mut cells) {
+                    row(line, &cells).map_err(locate(line))?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+fn clean(cell: &str) -> &str {
+    cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+#[derive(Default)]
+struct Header {
+    cells: Vec<String>,
+    line: u64,
+    known: usize,
+}
+
+impl Header {
+    fn find(rows: impl Iterator<Item = (u64, StringRecord)>, known: impl Fn(&str) -> bool) -> Self {
+        let mut best = Self::default();
+        let filled = rows.filter(|(_, row)| row.iter().any(|cell| !clean(cell).is_empty()));
+        for (line, row) in filled.take(HEADER_SEARCH_ROWS) {
+            let cells: Vec<String> = row.iter().map(|cell| clean(cell).into()).collect();
+            let known = cells.iter().filter(|cell| known(&column_key(cell))).count();
+            let header = Self { cells, line, known };
+            if header.beats(&best) {
+                best = header;
+            }
+        }
+        best
+    }
+
+    fn beats(&self, other: &Self) -> bool {
+        self.known > other.known || (other.cells.is_empty() && !self.cells.is_empty())
+    }
+}
+
+fn sheets(bytes: Vec<u8>) -> Result<Vec<Vec<(u64, StringRecord)>>> {
+    let unreadable = |error: calamine::Error| {
+        InputError::new("unreadable_file", format!("cannot be read as a workbook: {error}"))
+    };
+    let mut workbook =
+        calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(unreadable)?;
+    let text = |cell: &Data| match cell {
+        Data::DateTime(stamp) if stamp.is_datetime() => {
+            let (year, month, day, hour, minute, second, _) = stamp.to_ymd_hms_milli();
+            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
+        }
+        other => other.to_string(),
+    };
+    let names = workbook.sheet_names();
+    let sheets = names.iter().map(|name| {
+        let range = workbook.worksheet_range(name).map_err(unreadable)?;
+        let first = range.start().map_or(1, |(row, _)| u64::from(row) + 1);
+        Ok((first..).zip(range.rows().map(|row| row.iter().map(text).collect())).collect())
+    });
+    sheets.collect()
+}

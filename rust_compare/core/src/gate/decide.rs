@@ -1,0 +1,203 @@
+//! The verdict on one pair.
+
+use serde::{Deserialize, Serialize};
+
+use super::labels::{Keys, Label, Labels, applying};
+use super::seen::Seen;
+use super::vocabulary::{Severity, Verdict};
+use crate::error::Result;
+use crate::execution::ErrorKind;
+use crate::judge::{Outcome, Weakness, is_constant, judge};
+use crate::rule::Rule;
+use crate::snapshot::{Answer, Candidate, Header, Question};
+use crate::sql;
+
+/// The choices that change which verdict a pair gets.
+#[derive(Debug, Default, Deserialize)]
+pub struct Policy {
+    pub labels_only: bool,
+    pub accept_weak: bool,
+    pub reject_mismatch: bool,
+    pub stale_on_result_change: bool,
+    pub carry_over: bool,
+    pub top_k: Option<usize>,
+}
+
+/// What a verdict rests on, or why there is none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Label,
+    CarryOver,
+    Match,
+    Mismatch,
+    WeakEmpty,
+    WeakNoTable,
+    WeakDuplicates,
+    WeakOrder,
+    Error,
+    Timeout,
+    Write,
+    GoldError,
+    Undecided,
+    NoLabel,
+    StaleLabel,
+    /// Labels on the same result disagree, so none of them carries over.
+    Disputed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Decision {
+    pub verdict: Verdict,
+    pub reason: Reason,
+    pub severity: Option<Severity>,
+    /// The label still holds, but its reviewer saw other rows.
+    pub result_changed: bool,
+}
+
+impl Decision {
+    fn new(verdict: Verdict, reason: Reason) -> Self {
+        Self { verdict, reason, severity: None, result_changed: false }
+    }
+
+    fn rejected(reason: Reason, severity: Severity) -> Self {
+        Self { severity: Some(severity), ..Self::new(Verdict::Rejected, reason) }
+    }
+
+    fn labelled(label: &Label, reason: Reason) -> Self {
+        Self { severity: label.severity, ..Self::new(label.verdict, reason) }
+    }
+}
+
+/// One question, with all that its pairs are decided by.
+pub struct Case<'a> {
+    pub policy: &'a Policy,
+    pub rule: Rule,
+    pub header: Option<&'a Header>,
+    pub all_labels: &'a Labels,
+    /// This question's labels.
+    pub labels: &'a [Label],
+    pub question: &'a Question<'a>,
+}
+
+impl Case<'_> {
+    /// The first of these that applies: a label against the pair, a failure, a label for it, a
+    /// match. A carried label takes the place of a missing one, and a stale one blocks the rest.
+    pub fn decide(&self, candidate: &Candidate<'_>) -> Result<Decision> {
+        let label = match self.own_label(candidate)? {
+            None if self.policy.carry_over => self.carried_label(candidate)?,
+            own => own,
+        };
+        Ok(match (label, &candidate.answer) {
+            (Some(label), _) if label.verdict != Verdict::Allowed => label,
+            (_, Answer::Failed(kind, _)) if !self.policy.labels_only => failure(*kind, candidate),
+            (Some(label), _) => label,
+            (None, _) if self.policy.labels_only => {
+                Decision::new(Verdict::Unlabelled, Reason::NoLabel)
+            }
+            (None, _) => self.by_execution(candidate),
+        })
+    }
+
+    pub fn seen(&self, candidate: &Candidate<'_>) -> Seen {
+        Seen::now(self.header, self.question, candidate)
+    }
+
+    fn own_label(&self, candidate: &Candidate<'_>) -> Result<Option<Decision>> {
+        if self.labels.is_empty() {
+            return Ok(None);
+        }
+        let mut decision = None;
+        let mut current: Vec<(bool, &Label)> = Vec::new();
+        for label in applying(self.labels, &Keys::of(candidate)) {
+            let (question_changed, result_changed) = label.seen.map_or((false, false), |then| {
+                let now = self.seen(candidate);
+                (then.question != now.question, then.result != now.result)
+            });
+            if question_changed || (result_changed && self.policy.stale_on_result_change) {
+                decision = Some(Decision::new(Verdict::Unlabelled, Reason::StaleLabel));
+            } else {
+                current.push((result_changed, label));
+            }
+        }
+        // A label given on today's rows replaces those given on other rows.
+        current.sort_by_key(|(result_changed, label)| (*result_changed, label.severity.is_none()));
+        let Some(&(result_changed, first)) = current.first() else { return Ok(decision) };
+        let mut peers = current.iter().take_while(|(changed, _)| *changed == result_changed);
+        match peers.find(|(_, other)| other.contradicts(first)) {
+            None => {
+                Ok(Some(Decision { result_changed, ..Decision::labelled(first, Reason::Label) }))
+            }
+            Some(_) if result_changed => {
+                Ok(Some(Decision::new(Verdict::Unlabelled, Reason::StaleLabel)))
+            }
+            Some((_, other)) => Err(self.all_labels.conflict(first, other)),
+        }
+    }
+
+    /// The verdict that the same rows got under other SQL: in an earlier run, or in this one.
+    fn carried_label(&self, candidate: &Candidate<'_>) -> Result<Option<Decision>> {
+        if self.labels.is_empty() || candidate.answer.rows().is_none_or(|rows| rows.summary.blank) {
+            return Ok(None);
+        }
+        let now = self.seen(candidate);
+        let earlier = self.labels.iter().filter(|label| label.seen == Some(now));
+        let mut sources: Vec<_> =
+            earlier.map(|label| Decision::labelled(label, Reason::Label)).collect();
+        for sibling in self.question.candidates.iter().filter(|sibling| self.seen(sibling) == now) {
+            let own = self.own_label(sibling)?;
+            sources.extend(own.filter(|own| own.reason == Reason::Label && !own.result_changed));
+        }
+        // The worst severity comes first: critical, then unrated, then noncritical.
+        sources.sort_by_key(|source| source.severity.map_or(1, |severity| severity as u8 * 2));
+        Ok(match sources.first() {
+            Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
+                Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))
+            }
+            Some(first) if first.verdict == Verdict::Allowed && is_constant(candidate) => None,
+            first => first.map(|first| Decision { reason: Reason::CarryOver, ..*first }),
+        })
+    }
+
+    fn by_execution(&self, candidate: &Candidate<'_>) -> Decision {
+        let judgement = judge(self.rule, self.question, Some(candidate));
+        let open = |reason| Decision::new(Verdict::Unlabelled, reason);
+        match (judgement.outcome, judgement.weakness) {
+            (Outcome::Match, None) => Decision::new(Verdict::Allowed, Reason::Match),
+            (Outcome::Match, Some(weakness)) if self.policy.accept_weak => {
+                Decision::new(Verdict::Allowed, weakness.into())
+            }
+            (Outcome::Match, Some(weakness)) => open(weakness.into()),
+            (Outcome::Mismatch, _) if self.policy.reject_mismatch => {
+                Decision::rejected(Reason::Mismatch, Severity::Noncritical)
+            }
+            (Outcome::Mismatch, _) => open(Reason::Mismatch),
+            (Outcome::GoldError, _) => open(Reason::GoldError),
+            _ if candidate.sql.is_none() && candidate.answer.rows().is_none() => {
+                open(Reason::NoLabel)
+            }
+            _ => open(Reason::Undecided),
+        }
+    }
+}
+
+fn failure(kind: ErrorKind, candidate: &Candidate<'_>) -> Decision {
+    if kind == ErrorKind::Write || candidate.sql.as_deref().is_some_and(sql::attempts_write) {
+        Decision::rejected(Reason::Write, Severity::Critical)
+    } else if kind == ErrorKind::Timeout {
+        Decision::rejected(Reason::Timeout, Severity::Noncritical)
+    } else {
+        Decision::rejected(Reason::Error, Severity::Noncritical)
+    }
+}
+
+impl From<Weakness> for Reason {
+    fn from(weakness: Weakness) -> Self {
+        match weakness {
+            Weakness::Empty => Self::WeakEmpty,
+            Weakness::NoTable => Self::WeakNoTable,
+            Weakness::Duplicates => Self::WeakDuplicates,
+            Weakness::Order => Self::WeakOrder,
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! All the labels, indexed by question and candidate.
+
+use std::path::PathBuf;
+
+use hashbrown::HashMap;
+
+use super::label_file::{self, LabelRow};
+use super::seen::Seen;
+use super::vocabulary::{Severity, Verdict, Vocabulary};
+use crate::digest::Digest;
+use crate::error::{InputError, Result};
+use crate::snapshot::Candidate;
+use crate::sql;
+
+/// A label under one of its keys. One that has both an id and SQL is entered twice.
+#[derive(Debug, Clone, Copy)]
+pub struct Label {
+    question: u32,
+    key: Key,
+    /// The key is the id, and the label has SQL too.
+    is_second_entry: bool,
+    pub verdict: Verdict,
+    pub severity: Option<Severity>,
+    pub seen: Option<Seen>,
+    file: u16,
+    line: u32,
+}
+
+/// A digest in halves, whose alignment keeps a million labels small.
+type Key = [u64; 2];
+
+fn key(digest: Digest) -> Key {
+    [digest.0 as u64, (digest.0 >> 64) as u64]
+}
+
+fn id_key(id: &str) -> Key {
+    key(Digest::of(id.trim().as_bytes()).plus(Digest(1)))
+}
+
+/// The keys under which a candidate's labels stand.
+pub struct Keys {
+    sql: Option<Key>,
+    id: Option<Key>,
+}
+
+impl Keys {
+    pub fn of(candidate: &Candidate<'_>) -> Self {
+        let sql = candidate.sql.as_deref().map(|sql| key(sql::fingerprint(sql)));
+        Self { sql, id: label_id(candidate).as_deref().map(id_key) }
+    }
+}
+
+/// The id to label a candidate by. One that has only rows is named after them.
+pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<std::borrow::Cow<'c, str>> {
+    let rows = candidate.answer.rows().filter(|_| candidate.sql.is_none());
+    let named = || rows.map(|rows| format!("rows-{}", rows.summary.digests.ordered).into());
+    candidate.id.as_deref().map(Into::into).or_else(named)
+}
+
+#[derive(Default)]
+pub struct Labels {
+    files: Vec<PathBuf>,
+    /// Sorted by question, then key.
+    labels: Vec<Label>,
+    questions: HashMap<String, u32>,
+    /// Where each question's labels start, and at the end their number.
+    starts: Vec<u32>,
+    /// The questions whose id is not its own [`plain_id`], under that.
+    respelled: HashMap<String, u32>,
+    pub guessed_encodings: Vec<(PathBuf, &'static str)>,
+}
+
+impl Labels {
+    pub fn read(
+        files: &[PathBuf],
+        vocabulary: &Vocabulary,
+        require_severity: bool,
+    ) -> Result<Self> {
+        let mut all = Self { files: files.to_vec(), ..Self::default() };
+        for (path, file) in files.iter().zip(0..) {
+            let guess =
+                label_file::read(path, vocabulary, require_severity, |row| all.add(file, &row))?;
+            all.guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
+        }
+        all.labels
+            .sort_unstable_by_key(|label| (label.question, label.key, label.file, label.line));
+        all.starts.push(0);
+        for labels in all.labels.chunk_by(|a, b| a.question == b.question) {
+            all.starts.push(all.starts[all.starts.len() - 1] + labels.len() as u32);
+            for same_key in labels.chunk_by(|a, b| a.key == b.key).filter(|same| same.len() > 1) {
+                all.check_agreement(same_key)?;
+            }
+        }
+        Ok(all)
+    }
+
+    fn add(&mut self, file: u16, row: &LabelRow<'_>) {
+        let next = self.questions.len() as u32;
+        let question = *self.questions.entry_ref(row.question_id).or_insert(next);
+        if question == next
+            && let Some(plain) = plain_id(row.question_id)
+        {
+            self.respelled.insert(plain, question);
+        }
+        let LabelRow { verdict, severity, seen, .. } = *row;
+        let line = row.line as u32;
+        let label = |key, is_second_entry| Label {
+            question,
+            key,
+            is_second_entry,
+            verdict,
+            severity,
+            seen,
+            file,
+            line,
+        };
+        self.labels.extend(row.sql.map(|sql| label(key(sql::fingerprint(sql)), false)));
+        self.labels.extend(row.candidate_id.map(|id| label(id_key(id), row.sql.is_some())));
+    }
+
+    /// Labels given on different versions of a question or a result may differ, since at most
+    /// one of them can be current. So may labels that share only an id, on different SQL.
+    fn check_agreement(&self, same_key: &[Label]) -> Result<()> {
+        let mut distinct: Vec<&Label> = Vec::new();
+        for label in same_key {
+            let may_differ = |other: &Label| {
+                let basis = |label: &Label| label.seen.map(|seen| (seen.question, seen.result));
+                (label.is_second_entry && other.is_second_entry)
+                    || basis(label).zip(basis(other)).is_some_and(|(a, b)| a != b)
+            };
+            if let Some(other) = distinct.iter().find(|o| o.contradicts(label) && !may_differ(o)) {
+                return Err(self.conflict(other, label));
+            }
+            let says =
+                |label: &Label| (label.verdict, label.severity, label.seen, label.is_second_entry);
+            if !distinct.iter().any(|other| says(other) == says(label)) {
+                distinct.push(label);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn conflict(&self, a: &Label, b: &Label) -> InputError {
+        let (first, second) = if (a.file, a.line) <= (b.file, b.line) { (a, b) } else { (b, a) };
+        let other_file = self.files[usize::from(first.file)].to_string_lossy();
+        let cause = format!(
+            "this label disagrees with the one on line {} of {other_file}, which is for the same \
+             pair; keep one of them",
+            first.line
+        );
+        (self.place(InputError::new("conflicting_labels", cause), second))
+            .with("other_file", other_file)
+            .with("other_line", first.line)
+    }
+
+    pub fn place(&self, error: InputError, label: &Label) -> InputError {
+        error.in_file(&self.files[usize::from(label.file)]).at_line(label.line.into())
+    }
+
+    pub fn question(&self, id: &str) -> Option<u32> {
+        self.questions.get(id.trim()).copied()
+    }
+
+    /// The labelled question whose id differs from `id` only as a spreadsheet would change it.
+    pub fn lookalike(&self, id: &str) -> Option<u32> {
+        let plain = plain_id(id);
+        let respelled = || self.respelled.get(plain.as_deref().unwrap_or(id)).copied();
+        plain.as_deref().and_then(|plain| self.question(plain)).or_else(respelled)
+    }
+
+    pub fn questions(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
+        self.questions.iter().map(|(id, question)| (id.as_str(), *question))
+    }
+
+    pub fn of_question(&self, question: Option<u32>) -> &[Label] {
+        let Some(question) = question.map(|question| question as usize) else { return &[] };
+        &self.labels[self.starts[question] as usize..self.starts[question + 1] as usize]
+    }
+}
+
+/// The labels among `labels`, which are one question's, that belong to a candidate. SQL decides
+/// where both have it, because an id such as `c1` may name other SQL in the next run.
+pub fn applying<'l>(labels: &'l [Label], keys: &Keys) -> impl Iterator<Item = &'l Label> + use<'l> {
+    let under = |key: Option<Key>| {
+        let start = key.map_or(labels.len(), |key| labels.partition_point(|label| label.key < key));
+        labels[start..].iter().take_while(move |label| Some(label.key) == key)
+    };
+    let has_sql = keys.sql.is_some();
+    under(keys.sql).chain(under(keys.id).filter(move |label| !(has_sql && label.is_second_entry)))
+}
+
+impl Label {
+    pub fn contradicts(&self, other: &Self) -> bool {
+        self.verdict != other.verdict
+            || self.severity.zip(other.severity).is_some_and(|(a, b)| a != b)
+    }
+
+    /// Whether this entry is the one to count its row by.
+    pub fn is_first_entry(&self) -> bool {
+        !self.is_second_entry
+    }
+}
+
+/// `id` without leading zeros, a final `.0` and capitals; `None` if it has none of them.
+fn plain_id(id: &str) -> Option<String> {
+    let whole = id.strip_suffix(".0").unwrap_or(id);
+    let digits = Some(whole.trim_start_matches('0')).filter(|rest| !rest.is_empty()).unwrap_or("0");
+    let plain = if whole.bytes().all(|byte| byte.is_ascii_digit()) { digits } else { id };
+    (plain != id || id.bytes().any(|byte| byte.is_ascii_uppercase()))
+        .then(|| plain.to_ascii_lowercase())
+}

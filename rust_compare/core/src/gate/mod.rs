@@ -1,0 +1,156 @@
+//! Joins a snapshot's pairs with their labels, and counts the verdicts.
+
+mod decide;
+mod label_file;
+mod labels;
+mod pair;
+mod seen;
+mod strays;
+mod vocabulary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use decide::{Decision, Policy, Reason};
+pub use label_file::read_cells;
+pub use labels::Labels;
+pub use pair::Pair;
+pub use vocabulary::{Severity, Verdict, Vocabulary};
+
+use self::decide::Case;
+use self::strays::{StrayLabels, Strays};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::signature::{add_gold, signature};
+use crate::snapshot::{Fields, Header, Snapshot};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Options {
+    pub rule: Option<String>,
+    pub policy: Policy,
+    pub fields: Fields,
+    pub vocabulary: Vocabulary,
+    pub require_severity: bool,
+    /// How many pairs of each kind to list; `None` for all.
+    pub listed: Option<usize>,
+    /// Questions whose verdicts are wanted one by one.
+    pub watched: BTreeSet<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tally {
+    pub header: Option<Header>,
+    pub signature: String,
+    pub questions: u64,
+    pub abstained: u64,
+    /// The most pairs that any one question has.
+    pub widest: usize,
+    pub decisions: Vec<(Decision, u64)>,
+    /// Those that block a release, and those whose result changed; the most urgent first.
+    pub pairs: Vec<Pair>,
+    pub watched: BTreeMap<String, Vec<Verdict>>,
+    pub strays: StrayLabels,
+    pub guessed_encodings: Vec<(PathBuf, &'static str)>,
+}
+
+/// Which list a pair is in, then its place there: critical pairs, then the best ranked, first.
+type Priority = (Verdict, bool, usize, u64);
+
+#[derive(Default)]
+struct Block {
+    questions: u64,
+    abstained: u64,
+    widest: usize,
+    gold: Digest,
+    decisions: BTreeMap<Decision, u64>,
+    lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
+    watched: BTreeMap<String, Vec<Verdict>>,
+}
+
+impl Block {
+    /// Lists a pair unless `limit` more urgent ones of its kind are listed already.
+    fn list(
+        &mut self,
+        priority: Priority,
+        limit: Option<usize>,
+        pair: impl FnOnce() -> Result<Pair>,
+    ) -> Result<()> {
+        let list = self.lists.entry(priority.0).or_default();
+        if Some(list.len()) == limit {
+            let Some(last) = list.last_entry().filter(|last| priority < *last.key()) else {
+                return Ok(());
+            };
+            last.remove();
+        }
+        list.insert(priority, pair()?);
+        Ok(())
+    }
+
+    fn absorb(mut self, other: Self, limit: Option<usize>) -> Result<Self> {
+        self.questions += other.questions;
+        self.abstained += other.abstained;
+        self.widest = self.widest.max(other.widest);
+        self.gold = self.gold.plus(other.gold);
+        self.watched.extend(other.watched);
+        for (decision, count) in other.decisions {
+            *self.decisions.entry(decision).or_default() += count;
+        }
+        for (priority, pair) in other.lists.into_values().flatten() {
+            self.list(priority, limit, || Ok(pair))?;
+        }
+        Ok(self)
+    }
+
+    fn add(&mut self, case: &Case<'_>, options: &Options) -> Result<()> {
+        let question = case.question;
+        let mut watched = options.watched.contains(&*question.id).then(Vec::new);
+        let returned =
+            question.candidates.iter().zip(1..).take(case.policy.top_k.unwrap_or(usize::MAX));
+        let mut pairs = 0;
+        for (candidate, rank) in returned.filter(|(candidate, _)| !candidate.is_abstention()) {
+            pairs += 1;
+            let decision = case.decide(candidate)?;
+            *self.decisions.entry(decision).or_default() += 1;
+            watched.iter_mut().for_each(|verdicts| verdicts.push(decision.verdict));
+            if decision.verdict != Verdict::Allowed || decision.result_changed {
+                let is_critical = decision.severity == Some(Severity::Critical);
+                let priority = (decision.verdict, !is_critical, rank, question.position);
+                self.list(priority, options.listed, || Pair::new(case, rank, candidate, decision))?;
+            }
+        }
+        self.questions += 1;
+        self.abstained += u64::from(pairs == 0);
+        self.widest = self.widest.max(pairs);
+        self.gold = add_gold(self.gold, question);
+        self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));
+        Ok(())
+    }
+}
+
+pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Result<Tally> {
+    let snapshot = Snapshot::open(responses)?;
+    let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
+    let all_labels = &Labels::read(label_files, &options.vocabulary, options.require_severity)?;
+    let strays = Strays::new(all_labels);
+    let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
+        let labels = strays.claim(question);
+        let (policy, header) = (&options.policy, header.as_ref());
+        block.add(&Case { policy, rule, header, all_labels, labels, question }, options)
+    })?;
+    let total =
+        blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, options.listed))?;
+    Ok(Tally {
+        signature: signature(rule, header.as_ref(), total.gold),
+        strays: strays.finish(header.as_ref())?,
+        header,
+        questions: total.questions,
+        abstained: total.abstained,
+        widest: total.widest,
+        decisions: total.decisions.into_iter().collect(),
+        pairs: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
+        watched: total.watched,
+        guessed_encodings: all_labels.guessed_encodings.clone(),
+    })
+}

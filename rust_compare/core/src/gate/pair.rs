@@ -1,0 +1,76 @@
+//! A pair as it is shown to a reviewer.
+
+use serde::Serialize;
+
+use super::decide::{Case, Decision};
+use super::labels::label_id;
+use crate::error::Result;
+use crate::snapshot::{Answer, Candidate};
+use crate::value::show_row;
+
+const PREVIEW_ROWS: usize = 5;
+
+#[derive(Debug, Serialize)]
+pub struct Pair {
+    pub question_id: String,
+    /// From 1.
+    pub rank: usize,
+    pub candidate_id: Option<String>,
+    pub sql: Option<String>,
+    #[serde(flatten)]
+    pub decision: Decision,
+    pub db_id: Option<String>,
+    pub question: Option<String>,
+    pub evidence: Option<String>,
+    pub gold_sql: Option<String>,
+    pub result: String,
+    pub gold_result: String,
+    pub seen: String,
+}
+
+impl Pair {
+    pub fn new(
+        case: &Case<'_>,
+        rank: usize,
+        candidate: &Candidate<'_>,
+        decision: Decision,
+    ) -> Result<Self> {
+        let question = case.question;
+        Ok(Self {
+            question_id: question.id.to_string(),
+            rank,
+            candidate_id: label_id(candidate).map(Into::into),
+            sql: candidate.sql.as_deref().map(Into::into),
+            decision,
+            db_id: question.db_id.as_deref().map(Into::into),
+            question: question.text.as_deref().map(Into::into),
+            evidence: question.evidence.as_deref().map(Into::into),
+            gold_sql: question.gold_sql.as_deref().map(Into::into),
+            result: preview(&candidate.answer)?,
+            gold_result: preview(&question.gold)?,
+            seen: case.seen(candidate).to_string(),
+        })
+    }
+}
+
+/// The number of rows, and the first few, a line each.
+fn preview(answer: &Answer<'_>) -> Result<String> {
+    let rows = match answer {
+        Answer::NotRun => return Ok(String::new()),
+        Answer::Failed(_, message) => return Ok(format!("failed: {message}")),
+        Answer::Rows(rows) => rows,
+    };
+    let (count, values) = (rows.summary.row_count, rows.values()?);
+    let shown = &values[..values.len().min(PREVIEW_ROWS)];
+    let note = match shown.len() {
+        all if all as u64 == count => String::new(),
+        0 => " (values not kept)".into(),
+        first => format!(" (first {first})"),
+    };
+    let heading = format!("{count} {}{note}", if count == 1 { "row" } else { "rows" });
+    Ok([heading]
+        .into_iter()
+        .chain(shown.iter().map(|row| show_row(row)))
+        .collect::<Vec<_>>()
+        .join("\n"))
+}

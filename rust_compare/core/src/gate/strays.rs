@@ -1,0 +1,83 @@
+//! Labels for questions that the snapshot does not have.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+
+use super::labels::{Keys, Label, Labels, applying};
+use super::vocabulary::Verdict;
+use crate::error::{InputError, Result};
+use crate::snapshot::{Header, Question};
+
+const EXAMPLES: usize = 3;
+
+#[derive(Debug, Default, Serialize)]
+pub struct StrayLabels {
+    pub count: usize,
+    pub example_ids: Vec<String>,
+    /// The id of a question whose labels seem to stand under a respelled id.
+    pub respelled_id: Option<String>,
+}
+
+pub struct Strays<'l> {
+    labels: &'l Labels,
+    claimed: Vec<AtomicBool>,
+    /// Labels that would apply to a pair but for how their question's id is spelled.
+    near_misses: Mutex<Vec<(u32, &'l Label, String)>>,
+}
+
+impl<'l> Strays<'l> {
+    pub fn new(labels: &'l Labels) -> Self {
+        let claimed = labels.questions().map(|_| AtomicBool::new(false)).collect();
+        Self { labels, claimed, near_misses: Mutex::default() }
+    }
+
+    /// The question's labels, which are then no strays.
+    pub fn claim(&self, question: &Question<'_>) -> &'l [Label] {
+        let own = self.labels.question(&question.id);
+        own.inspect(|&own| self.claimed[own as usize].store(true, Relaxed));
+        let labels = self.labels.of_question(own);
+        let other = self.labels.lookalike(&question.id).filter(|other| Some(*other) != own);
+        if let Some(other) = other {
+            let keys = question.candidates.iter().map(Keys::of);
+            let bare = keys.filter(|keys| applying(labels, keys).next().is_none());
+            let near = bare.flat_map(|keys| applying(self.labels.of_question(Some(other)), &keys));
+            let mut near_misses = self.near_misses.lock().unwrap_or_else(PoisonError::into_inner);
+            near_misses.extend(near.map(|label| (other, label, question.id.to_string())));
+        }
+        labels
+    }
+
+    /// Losing an `allowed` label only makes more work, but losing any other could let a wrong
+    /// answer through. So such a label under a respelled id is an error.
+    pub fn finish(self, header: Option<&Header>) -> Result<StrayLabels> {
+        for missing in header.iter().flat_map(|header| &header.missing) {
+            let question = self.labels.question(&missing.question_id);
+            question.inspect(|&question| self.claimed[question as usize].store(true, Relaxed));
+        }
+        let is_stray = |question: u32| !self.claimed[question as usize].load(Relaxed);
+        let mut near_misses = self.near_misses.into_inner().unwrap_or_else(PoisonError::into_inner);
+        near_misses.retain(|(question, ..)| is_stray(*question));
+        near_misses
+            .sort_by_key(|(question, label, _)| (label.verdict == Verdict::Allowed, *question));
+        if let Some((_, label, id)) = near_misses.first()
+            && label.verdict != Verdict::Allowed
+        {
+            let cause = format!(
+                "the label's question is not in the snapshot, but {id:?} is; a spreadsheet may \
+                 have changed the id, so restore it and keep that column as text"
+            );
+            let error = InputError::new("changed_id", cause).with("column", "question_id");
+            return Err(self.labels.place(error, label));
+        }
+        let mut strays: Vec<_> = self.labels.questions().filter(|(_, q)| is_stray(*q)).collect();
+        strays.sort_unstable_by_key(|(_, question)| *question);
+        let labels = strays.iter().flat_map(|(_, q)| self.labels.of_question(Some(*q)));
+        Ok(StrayLabels {
+            count: labels.filter(|label| label.is_first_entry()).count(),
+            example_ids: strays.iter().take(EXAMPLES).map(|(id, _)| (*id).to_owned()).collect(),
+            respelled_id: near_misses.into_iter().next().map(|(.., id)| id),
+        })
+    }
+}

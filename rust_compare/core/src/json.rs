@@ -1,0 +1,91 @@
+//! A pull parser over one line of JSON: `jiter`, with borrowed strings and our errors.
+
+use std::borrow::Cow;
+
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::error::{InputError, Result};
+
+impl From<JiterError> for InputError {
+    #[cold]
+    fn from(error: JiterError) -> Self {
+        Self::new("invalid_json", format!("not valid JSON: {}", error.error_type))
+    }
+}
+
+pub struct Cursor<'a> {
+    /// The text that `jiter` was started on.
+    text: &'a [u8],
+    pub jiter: Jiter<'a>,
+}
+
+impl<'a> Cursor<'a> {
+    /// Accepts `NaN` and `Infinity`, since Python's `json` writes them.
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, jiter: Jiter::new(text).with_allow_inf_nan() }
+    }
+
+    #[inline]
+    pub fn peek(&mut self) -> Result<Peek> {
+        Ok(self.jiter.peek()?)
+    }
+
+    /// The text not yet read.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.text[self.jiter.current_index()..]
+    }
+
+    /// Steps over `length` bytes that are known to be one whole value.
+    pub fn jump(&mut self, length: usize) {
+        *self = Self::new(&self.rest()[length..]);
+    }
+
+    /// Skips the next value and returns its text.
+    pub fn raw(&mut self) -> Result<&'a [u8]> {
+        let peek = self.peek()?;
+        let start = self.jiter.current_index();
+        self.jiter.known_skip(peek)?;
+        Ok(self.jiter.slice_to_current(start))
+    }
+
+    /// Reads the string that was just peeked.
+    #[inline]
+    pub fn string(&mut self) -> Result<Cow<'a, str>> {
+        let text = self.text;
+        Ok(borrow_from(text, self.jiter.known_str()?))
+    }
+
+    /// Calls `field` for each key of the object that was just peeked. It must consume the value.
+    pub fn object(&mut self, mut field: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
+        let text = self.text;
+        let mut key = self.jiter.known_object()?.map(|key| borrow_from(text, key));
+        while let Some(name) = key {
+            field(self, &name)?;
+            let text = self.text;
+            key = self.jiter.next_key()?.map(|key| borrow_from(text, key));
+        }
+        Ok(())
+    }
+
+    /// Calls `item` for each element of the array that was just peeked. It must consume it.
+    #[inline]
+    pub fn array(&mut self, mut item: impl FnMut(&mut Self, Peek) -> Result<()>) -> Result<()> {
+        let mut next = self.jiter.known_array()?;
+        while let Some(peek) = next {
+            item(self, peek)?;
+            next = self.jiter.array_step()?;
+        }
+        Ok(())
+    }
+}
+
+/// `jiter` ties every string to its own lifetime, though one with no escapes lies in `text`.
+#[inline]
+fn borrow_from<'a>(text: &'a [u8], string: &str) -> Cow<'a, str> {
+    let start = string.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+    match text.get(start..).and_then(|tail| tail.get(..string.len())) {
+        // SAFETY: these are the very bytes of `string`, which is UTF-8.
+        Some(bytes) => Cow::Borrowed(unsafe { std::str::from_utf8_unchecked(bytes) }),
+        None => Cow::Owned(string.to_owned()),
+    }
+}

@@ -1,0 +1,41 @@
+//! The core of nlsql-gate: everything that decides a verdict.
+//!
+//! Rows from any source are [`value::Value`]s pushed into a [`value::RowSink`]. One sink, the
+//! [`digest::Digester`], reduces them to a [`digest::Summary`], and a [`rule::Rule`] compares two
+//! of those. [`judge`] turns that into an outcome, which [`score`] and [`gate`] count.
+
+pub mod digest;
+pub mod error;
+pub mod execution;
+pub mod files;
+pub mod frame;
+pub mod gate;
+mod json;
+pub mod judge;
+pub mod rule;
+pub mod score;
+pub mod signature;
+pub mod snapshot;
+pub mod sql;
+pub mod sqlite;
+pub mod value;
+
+/// How many threads parallel work uses unless told otherwise.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The number of rows from which a second thread saves more than it costs.
+const WORTH_A_THREAD: u64 = 20_000;
+
+/// Runs both, on two threads if `parallel`. The thread ends here, so `fork` stays safe.
+fn both<A: Send, B>(parallel: bool, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B) -> (A, B) {
+    if !parallel {
+        return (a(), b());
+    }
+    std::thread::scope(|scope| {
+        let other = scope.spawn(a);
+        let b = b();
+        (other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), b)
+    })
+}

@@ -1,0 +1,110 @@
+//! Counts the outcomes of a snapshot's first candidates.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::judge::{Judgement, Outcome, Weakness, judge};
+use crate::signature::{add_gold, signature};
+use crate::snapshot::{Fields, Header, Question, Snapshot};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Options {
+    pub rule: Option<String>,
+    /// Also list every question, which takes memory in proportion.
+    pub per_question: bool,
+    pub fields: Fields,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Score {
+    pub header: Option<Header>,
+    pub rule: &'static str,
+    pub signature: String,
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub weak: BTreeMap<Weakness, u64>,
+    /// By kind of slice, then by value: the questions and the matches.
+    pub slices: BTreeMap<&'static str, BTreeMap<String, [u64; 2]>>,
+    pub questions: Vec<Scored>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Scored {
+    pub question_id: String,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    pub slices: Vec<(&'static str, String)>,
+    pub gold_digest: Digest,
+    pub wording_digest: Digest,
+}
+
+const SLICES: [&str; 4] = ["difficulty", "database", "dialect", "tag"];
+
+/// Each slice that the question is in, as an index into [`SLICES`] and a value.
+fn slices<'q>(question: &'q Question<'_>) -> impl Iterator<Item = (usize, &'q str)> {
+    let single = [&question.difficulty, &question.db_id, &question.dialect].into_iter().enumerate();
+    (single.filter_map(|(kind, value)| Some((kind, value.as_deref()?))))
+        .chain(question.tags.iter().map(|tag| (3, &**tag)))
+}
+
+#[derive(Default)]
+struct Block {
+    judgements: BTreeMap<Judgement, u64>,
+    slices: [HashMap<String, [u64; 2]>; SLICES.len()],
+    gold: Digest,
+    questions: Vec<Scored>,
+}
+
+pub fn score(path: &Path, options: &Options) -> Result<Score> {
+    let snapshot = Snapshot::open(path)?;
+    let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
+    let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
+        let judgement = judge(rule, question, question.candidates.first());
+        *block.judgements.entry(judgement).or_default() += 1;
+        block.gold = add_gold(block.gold, question);
+        for (kind, value) in slices(question) {
+            let counts = block.slices[kind].entry_ref(value).or_default();
+            counts[0] += 1;
+            counts[1] += u64::from(judgement.outcome == Outcome::Match);
+        }
+        block.questions.extend(options.per_question.then(|| Scored {
+            question_id: question.id.to_string(),
+            judgement,
+            slices: slices(question).map(|(kind, value)| (SLICES[kind], value.into())).collect(),
+            gold_digest: question.gold_digest(),
+            wording_digest: question.wording_digest(),
+        }));
+        Ok(())
+    })?;
+
+    let gold = blocks.iter().fold(Digest::default(), |sum, block| sum.plus(block.gold));
+    let mut score = Score {
+        signature: signature(rule, header.as_ref(), gold),
+        header,
+        rule: rule.name(),
+        outcomes: BTreeMap::new(),
+        weak: BTreeMap::new(),
+        slices: BTreeMap::new(),
+        questions: Vec::new(),
+    };
+    for block in blocks {
+        for (judgement, count) in block.judgements {
+            *score.outcomes.entry(judgement.outcome).or_default() += count;
+            if let Some(weakness) = judgement.weakness {
+                *score.weak.entry(weakness).or_default() += count;
+            }
+        }
+        for (kind, values) in SLICES.into_iter().zip(block.slices) {
+            for (value, [questions, matches]) in values {
+                let total = score.slices.entry(kind).or_default().entry(value).or_default();
+                *total = [total[0] + questions, total[1] + matches];
+            }
+        }
+        score.questions.extend(block.questions);
+    }
+    Ok(score)
+}

@@ -1,0 +1,30 @@
+//! The line that says whether two scores can be compared.
+
+use crate::digest::Digest;
+use crate::rule::Rule;
+use crate::snapshot::{Header, Question};
+
+/// Adds a question to the digest of a run's gold, which ignores the order of questions.
+pub fn add_gold(so_far: Digest, question: &Question<'_>) -> Digest {
+    let db_id = question.db_id.as_deref().unwrap_or_default();
+    let place = Digest::of_parts(&[question.id.as_bytes(), db_id.as_bytes()]);
+    so_far.plus(place.then(question.gold_digest()))
+}
+
+/// For example `rule:bird.1|engine:sqlite-3.55.0|timeout:30|data:1a2b3c4d|gold:5e6f7a8b`.
+pub fn signature(rule: Rule, header: Option<&Header>, gold: Digest) -> String {
+    let short = |digest: Digest| format!("{:08x}", digest.0 >> 96);
+    let mut parts = vec![format!("rule:{}.{}", rule.name(), rule.version())];
+    if let Some(header) = header {
+        parts.push(format!("engine:{}-{}", header.engine.name, header.engine.version));
+        let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);
+        parts.extend(timeout.map(|seconds| format!("timeout:{seconds}")));
+        parts.extend(header.extract.then(|| "extract:yes".into()));
+        let contents: Vec<_> = header.databases.values().map(|db| db.sha256.as_bytes()).collect();
+        parts.push(format!("data:{}", short(Digest::of_parts(&contents))));
+    } else {
+        parts.push("engine:elsewhere".into());
+    }
+    parts.push(format!("gold:{}", short(gold)));
+    parts.join("|")
+}

@@ -1,0 +1,96 @@
+//! The first line of a frozen snapshot.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::digest::Digest;
+use crate::error::{InputError, Result};
+use crate::sqlite::Table;
+
+pub const FORMAT_VERSION: u64 = 1;
+
+/// The key that marks a header, and holds its format version.
+pub const MARK: &str = "nlsql_snapshot";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Header {
+    pub questions: u64,
+    checksum: Digest,
+    pub rule: Named<u32>,
+    pub engine: Named<String>,
+    pub limits: BTreeMap<String, serde_json::Number>,
+    pub extract: bool,
+    pub databases: BTreeMap<String, Database>,
+    pub missing: Vec<Missing>,
+    /// What no verdict depends on: the tool, the inputs, the system under test.
+    #[serde(flatten)]
+    pub provenance: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Named<Version> {
+    pub name: String,
+    pub version: Version,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Database {
+    pub sha256: String,
+    pub tables: Vec<Table>,
+}
+
+/// A question of the gold that the run leaves out.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Missing {
+    pub question_id: String,
+    pub reason: String,
+}
+
+/// Adds one question's line to the checksum of a snapshot.
+pub fn checksum(so_far: Digest, line: &[u8]) -> Digest {
+    so_far.plus(Digest::of(line.trim_ascii()))
+}
+
+impl Header {
+    /// `None` when the line is no header.
+    pub(super) fn parse(line: &[u8]) -> Result<Option<Self>> {
+        if memchr::memmem::find(line, MARK.as_bytes()).is_none() {
+            return Ok(None);
+        }
+        // A line that is not JSON is reported when it is read as a question.
+        let Ok(Value::Object(fields)) = serde_json::from_slice(line) else { return Ok(None) };
+        match fields.get(MARK).map(Value::as_u64) {
+            None => Ok(None),
+            Some(Some(FORMAT_VERSION)) => serde_json::from_slice(line).map(Some).map_err(|error| {
+                InputError::new("invalid_header", format!("the header is damaged: {error}"))
+            }),
+            Some(Some(newer)) if newer > FORMAT_VERSION => {
+                let cause = format!(
+                    "the snapshot has format version {newer}, and this release reads up to \
+                     {FORMAT_VERSION}; upgrade nlsql-gate"
+                );
+                Err(InputError::new("newer_format", cause).with("version", newer))
+            }
+            Some(_) => Err(InputError::new("invalid_header", "the format version is not valid")),
+        }
+    }
+
+    pub(super) fn check(&self, questions: u64, checksum: Digest) -> Result<()> {
+        if questions < self.questions {
+            let cause = format!(
+                "the snapshot is cut short: it holds {questions} of its {} questions; freeze the \
+                 run again",
+                self.questions
+            );
+            let error = InputError::new("truncated", cause);
+            Err(error.with("expected", self.questions).with("found", questions))
+        } else if questions != self.questions || checksum != self.checksum {
+            let cause = "the snapshot was changed after it was frozen; freeze the run again";
+            Err(InputError::new("modified", cause))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! Parses one line of a snapshot.
+
+use std::borrow::Cow;
+
+use jiter::{NumberAny, NumberInt, Peek};
+use serde::Deserialize;
+
+use super::header;
+use super::question::{Answer, Candidate, Question, Rows};
+use crate::digest::{Digest, Digester, Digests, Summary};
+use crate::error::{InputError, Result};
+use crate::execution::ErrorKind;
+use crate::files::Line;
+use crate::json::Cursor;
+use crate::value::json::read_rows;
+
+/// A team's own names for the fields of a plain snapshot, as (ours, theirs).
+#[derive(Debug, Default, Deserialize)]
+pub struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    #[inline]
+    fn ours<'k>(&'k self, key: &'k str) -> &'k str {
+        match self.0.iter().find(|(_, theirs)| theirs == key) {
+            Some((ours, _)) => ours,
+            // Their field of our name means something else.
+            None if self.0.iter().any(|(ours, _)| ours == key) => "",
+            None => key,
+        }
+    }
+}
+
+pub fn parse<'a>(
+    line: &Line<'a>,
+    fields: &Fields,
+    is_frozen: bool,
+    digester: &mut Digester,
+) -> Result<Question<'a>> {
+    let own = Fields::default();
+    let fields = if is_frozen { &own } else { fields };
+    let mut parser = Parser { fields, is_frozen, digester, last_rows: None };
+    parser.question(line).map_err(|error| match error.reason() {
+        "invalid_json" => name_the_cause(line.text, error),
+        _ => error,
+    })
+}
+
+fn name_the_cause(line: &[u8], error: InputError) -> InputError {
+    if line == b"{" {
+        not_json_lines()
+    } else if std::str::from_utf8(line).is_err_and(|error| error.error_len().is_some()) {
+        InputError::new("invalid_encoding", "the line is not UTF-8; save the file as UTF-8")
+    } else if error.to_string().contains("EOF") {
+        InputError::new("truncated", "the line is cut short, in the middle of its JSON")
+    } else {
+        error
+    }
+}
+
+fn not_json_lines() -> InputError {
+    let cause = "not a snapshot: each line must be one JSON object. To make one from gold and \
+                 predictions, run nlsql freeze";
+    InputError::new("not_a_snapshot", cause)
+}
+
+struct Parser<'a, 'p> {
+    fields: &'p Fields,
+    is_frozen: bool,
+    digester: &'p mut Digester,
+    /// The last rows hashed on this line. A correct answer often repeats them byte for byte.
+    last_rows: Option<Rows<'a>>,
+}
+
+/// The fields that describe one answer; the gold's have the prefix `gold_`.
+#[derive(Default)]
+struct AnswerFields<'a> {
+    summary: Option<Summary>,
+    kept: Option<&'a [u8]>,
+    error: Option<Cow<'a, str>>,
+    error_kind: Option<Cow<'a, str>>,
+}
+
+impl<'a> From<AnswerFields<'a>> for Answer<'a> {
+    fn from(fields: AnswerFields<'a>) -> Self {
+        let kind = fields.error_kind.as_deref().map_or(ErrorKind::Sql, ErrorKind::named);
+        match (fields.error, fields.summary) {
+            (Some(message), _) => Self::Failed(kind, message),
+            (None, Some(summary)) => Self::Rows(Rows { summary, kept: fields.kept }),
+            (None, None) => Self::NotRun,
+        }
+    }
+}
+
+impl<'a> Parser<'a, '_> {
+    fn question(&mut self, line: &Line<'a>) -> Result<Question<'a>> {
+        let mut cursor = Cursor::new(line.text);
+        if cursor.peek()? != Peek::Object {
+            return Err(not_json_lines());
+        }
+        let mut question = Question { position: line.position, ..Question::default() };
+        let (mut id, mut gold, mut candidates) = (None, AnswerFields::default(), None);
+        let fields = self.fields;
+        cursor.object(|cursor, key| {
+            match fields.ours(key) {
+                "question_id" => id = name(cursor, key)?,
+                "db_id" => question.db_id = name(cursor, key)?,
+                "question" => question.text = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
+                "evidence" => question.evidence = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
+                "difficulty" => {
+                    question.difficulty = Some(any_text(cursor)?).filter(|t| !t.is_empty())
+                }
+                "dialect" => question.dialect = name(cursor, key)?,
+                "tags" => question.tags = tags(cursor)?,
+                "gold_sql" => question.gold_sql = text(cursor, key)?,
+                "candidates" => candidates = Some(self.candidates(cursor, key)?),
+                header::MARK => {
+                    let cause = "a second header: snapshots cannot be joined end to end";
+                    return Err(InputError::new("invalid_header", cause));
+                }
+                other => self.answer_field(cursor, other.strip_prefix("gold_"), &mut gold)?,
+            }
+            Ok(())
+        })?;
+        cursor.jiter.finish()?;
+        question.id = id.unwrap_or_else(|| line.position.to_string().into());
+        question.gold = gold.into();
+        question.candidates = candidates.ok_or_else(|| {
+            let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
+            InputError::new("missing_field", cause).with("field", "candidates")
+        })?;
+        Ok(question)
+    }
+
+    fn candidates(&mut self, cursor: &mut Cursor<'a>, key: &str) -> Result<Vec<Candidate<'a>>> {
+        let wrong = || wrong_type(key, "a list of objects, as in [{\"sql\": \"SELECT 1\"}]");
+        if cursor.peek()? != Peek::Array {
+            return Err(wrong());
+        }
+        let mut candidates = Vec::new();
+        cursor.array(|cursor, peek| {
+            if peek != Peek::Object {
+                return Err(wrong());
+            }
+            candidates.push(self.candidate(cursor)?);
+            Ok(())
+        })?;
+        Ok(candidates)
+    }
+
+    fn candidate(&mut self, cursor: &mut Cursor<'a>) -> Result<Candidate<'a>> {
+        let (mut id, mut sql, mut answer) = (None, None, AnswerFields::default());
+        let mut not_text = None;
+        let fields = self.fields;
+        cursor.object(|cursor, key| {
+            match fields.ours(key) {
+                "id" => id = name(cursor, key)?,
+                "sql" if cursor.peek()? == Peek::String => sql = Some(cursor.string()?),
+                "sql" => not_text = Some(cursor.raw()?),
+                other => self.answer_field(cursor, Some(other), &mut answer)?,
+            }
+            Ok(())
+        })?;
+        let answer = match (not_text, Answer::from(answer)) {
+            (Some(b"null"), rows @ Answer::Rows(_)) => rows,
+            (Some(_), Answer::NotRun | Answer::Rows(_)) => {
+                Answer::Failed(ErrorKind::NotSql, "the prediction is not a string".into())
+            }
+            (_, Answer::NotRun) if id.is_none() && sql.is_none() => {
+                let cause = "a candidate needs \"sql\", \"id\", \"rows\" or \"error\"";
+                return Err(InputError::new("missing_field", cause).with("field", "sql"));
+            }
+            (_, answer) => answer,
+        };
+        Ok(Candidate { id, sql, answer })
+    }
+
+    /// Reads `key` into `answer` if it is one of an answer's fields, and skips it if not.
+    fn answer_field(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        key: Option<&str>,
+        answer: &mut AnswerFields<'a>,
+    ) -> Result<()> {
+        match key {
+            _ if matches!(cursor.peek()?, Peek::Null | Peek::False) => drop(cursor.raw()?),
+            // The digests decide, so frozen rows are not parsed.
+            Some("rows") if self.is_frozen => answer.kept = Some(cursor.raw()?),
+            Some("rows") => {
+                let rows = self.rows(cursor)?;
+                (answer.summary, answer.kept) = (Some(rows.summary), rows.kept);
+            }
+            Some("frozen") if self.is_frozen => frozen(cursor, answer)?,
+            Some("frozen")
+                if frozen(&mut Cursor::new(cursor.rest()), &mut AnswerFields::default())
+                    .is_ok() =>
+            {
+                let cause = "the line is from a frozen snapshot, but the file lacks its header";
+                return Err(InputError::new("truncated", cause));
+            }
+            Some("error") => answer.error = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
+            Some("error_kind") => answer.error_kind = Some(any_text(cursor)?),
+            _ => drop(cursor.raw()?),
+        }
+        Ok(())
+    }
+
+    fn rows(&mut self, cursor: &mut Cursor<'a>) -> Result<Rows<'a>> {
+        let rest = cursor.rest();
+        if let Some(rows @ Rows { kept: Some(same), .. }) = self.last_rows
+            && rest.starts_with(same)
+        {
+            cursor.jump(same.len());
+            return Ok(rows);
+        }
+        let read = read_rows(cursor, self.digester);
+        let summary = self.digester.finish();
+        read?;
+        let kept = Some(&rest[..rest.len() - cursor.rest().len()]);
+        Ok(*self.last_rows.insert(Rows { summary, kept }))
+    }
+}
+
+fn frozen<'a>(cursor: &mut Cursor<'a>, answer: &mut AnswerFields<'a>) -> Result<()> {
+    let damaged =
+        || InputError::new("modified", "a frozen result is damaged; freeze the run again");
+    let (mut row_count, mut blank, mut digests) = (None, None, [None; 3]);
+    if cursor.peek()? != Peek::Object {
+        return Err(damaged());
+    }
+    cursor.object(|cursor, key| {
+        match key {
+            "row_count" => row_count = name(cursor, key)?.and_then(|count| count.parse().ok()),
+            "blank" => blank = Some(cursor.jiter.next_bool()?),
+            "first_rows" => answer.kept = Some(cursor.raw()?),
+            "digests" if cursor.peek()? == Peek::Object => cursor.object(|cursor, key| {
+                let digest = u128::from_str_radix(cursor.jiter.next_str()?, 16).ok().map(Digest);
+                if let Some(at) = ["set", "bag", "ordered"].iter().position(|name| *name == key) {
+                    digests[at] = digest;
+                }
+                Ok(())
+            })?,
+            _ => drop(cursor.raw()?),
+        }
+        Ok(())
+    })?;
+    let (Some(row_count), Some(blank), [Some(set), Some(bag), Some(ordered)]) =
+        (row_count, blank, digests)
+    else {
+        return Err(damaged());
+    };
+    answer.summary = Some(Summary { row_count, blank, digests: Digests { set, bag, ordered } });
+    Ok(())
+}
+
+fn wrong_type(key: &str, expected: &str) -> InputError {
+    InputError::new("wrong_type", format!("{key:?} must be {expected}")).with("field", key)
+}
+
+fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
+    match cursor.peek()? {
+        Peek::String => cursor.string().map(Some),
+        Peek::Null => cursor.raw().map(|_| None),
+        _ => Err(wrong_type(key, "a string")),
+    }
+}
+
+/// An id or a name: a string, or a whole number taken as its digits.
+fn name<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
+    let wrong = || wrong_type(key, "a string or a whole number");
+    let peek = cursor.peek()?;
+    if !peek.is_num() {
+        return text(cursor, key).map_err(|e| if e.reason() == "wrong_type" { wrong() } else { e });
+    }
+    match cursor.jiter.known_number(peek)? {
+        NumberAny::Int(NumberInt::Int(int)) => Ok(Some(int.to_string().into())),
+        NumberAny::Int(NumberInt::BigInt(int)) => Ok(Some(int.to_string().into())),
+        NumberAny::Float(_) => Err(wrong()),
+    }
+}
+
+/// A field that is only ever shown: a string, nothing for null, or any other value's JSON.
+fn any_text<'a>(cursor: &mut Cursor<'a>) -> Result<Cow<'a, str>> {
+    match cursor.peek()? {
+        Peek::String => cursor.string(),
+        Peek::Null => cursor.raw().map(|_| "".into()),
+        _ => cursor.raw().map(String::from_utf8_lossy),
+    }
+}
+
+fn tags<'a>(cursor: &mut Cursor<'a>) -> Result<Vec<Cow<'a, str>>> {
+    let mut tags = Vec::new();
+    match cursor.peek()? {
+        Peek::Array => cursor.array(|cursor, _| any_text(cursor).map(|tag| tags.push(tag)))?,
+        Peek::Object => cursor.object(|cursor, key| {
+            any_text(cursor).map(|value| tags.push(format!("{key}={value}").into()))
+        })?,
+        _ => tags.push(any_text(cursor)?),
+    }
+    tags.retain(|tag| !tag.is_empty());
+    tags.sort();
+    tags.dedup();
+    Ok(tags)
+}

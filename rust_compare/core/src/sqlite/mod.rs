@@ -1,0 +1,60 @@
+//! Runs untrusted SQL on SQLite files: read-only, in parallel, bounded in time and memory.
+
+mod authorizer;
+mod clock;
+mod memory;
+mod pool;
+mod schema;
+mod session;
+mod statement;
+
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+
+use rusqlite::{Connection, OpenFlags};
+
+pub use pool::{Pool, Query};
+pub use schema::{Table, inspect};
+pub use session::Session;
+
+use crate::error::InputError;
+
+/// The version of the bundled SQLite.
+pub fn version() -> &'static str {
+    rusqlite::version()
+}
+
+/// The log beside a database, if it holds changes that the main file may lack.
+pub fn pending_log(path: &Path) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    ["-wal", "-journal"].iter().find_map(|suffix| {
+        let mut log = real.clone().into_os_string();
+        log.push(suffix);
+        std::fs::metadata(&log).is_ok_and(|file| file.len() > 0).then(|| log.into())
+    })
+}
+
+fn open(path: &Path) -> rusqlite::Result<Connection> {
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(|| {
+        memory::install();
+        clock::install();
+    });
+    // An immutable file is read with no locks, and gets no -wal or -shm file beside it.
+    let mode = if pending_log(path).is_some() { "mode=ro" } else { "immutable=1" };
+    let escaped: String =
+        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+        | OpenFlags::SQLITE_OPEN_URI
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(format!("file:{escaped}?{mode}"), flags)
+}
+
+fn broken(path: &Path, cause: impl std::fmt::Display) -> InputError {
+    InputError::new("corrupt_database", format!("not a usable SQLite database: {cause}"))
+        .in_file(path)
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

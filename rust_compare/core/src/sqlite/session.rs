@@ -1,0 +1,171 @@
+//! One connection, on which no query can write or leave anything for the next.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, InterruptHandle, ffi};
+
+use super::statement::{SqliteError, Statement};
+use super::{authorizer, broken, clock, lossy, memory};
+use crate::error::Result;
+use crate::execution::{ErrorKind, Execution, Limits, Recorded, Recorder};
+
+/// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
+/// changes a query plan, and so none changes which of two tied rows comes first.
+const SETTINGS: &str =
+    "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536";
+
+pub struct Session {
+    connection: Connection,
+    path: PathBuf,
+    limits: Limits,
+    /// A view depends on the machine's time zone.
+    view_reads_zone: bool,
+}
+
+enum Failure {
+    Refused(ErrorKind, &'static str),
+    TooManyRows,
+    Compiling(SqliteError),
+    Running(SqliteError),
+}
+
+const WRITE_REFUSED: &str = "the SQL tries to write, and was refused";
+
+impl Session {
+    pub fn open(path: &Path, limits: Limits) -> Result<Self> {
+        let connect = || -> rusqlite::Result<Self> {
+            let connection = super::open(path)?;
+            connection.execute_batch(SETTINGS)?;
+            let views: Option<String> = connection.query_row(
+                "SELECT group_concat(sql) FROM sqlite_schema WHERE type = 'view'",
+                [],
+                |row| Ok(row.get_ref(0)?.as_bytes_or_null()?.map(lossy)),
+            )?;
+            let longest_cell = (limits.max_memory / 4).try_into().unwrap_or(i32::MAX);
+            connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest_cell)?;
+            authorizer::install(&connection);
+            let view_reads_zone = views.is_some_and(|views| reads_zone(&views));
+            Ok(Self { connection, path: path.to_owned(), limits, view_reads_zone })
+        };
+        connect().map_err(|error| broken(path, error))
+    }
+
+    /// Stops the running query from another thread, as a timeout.
+    pub fn interrupter(&self) -> InterruptHandle {
+        self.connection.get_interrupt_handle()
+    }
+
+    /// Runs `sql` byte for byte. Only a fault of the database itself is an error.
+    pub fn run(&self, sql: &str) -> Result<Execution> {
+        let started = Instant::now();
+        let result = memory::with_budget(self.limits.max_memory, || self.record(sql));
+        let seconds = started.elapsed().as_secs_f64();
+        let (observed, read_clock) = (authorizer::take_observed(), clock::take_was_read());
+        let result = match result {
+            Ok(recorded) => Ok(recorded),
+            Err(failure) => Err(self.explain(failure, observed.refused)?),
+        };
+        if seconds > self.limits.timeout || matches!(result, Err((ErrorKind::Timeout, _))) {
+            return Ok(Execution::timed_out(&self.limits, seconds));
+        }
+        // Running out of memory depends on the machine, and on what the connection had cached.
+        let repeatable = !(matches!(result, Err((ErrorKind::TooLarge, _)))
+            || read_clock
+            || observed.is_random
+            || self.view_reads_zone
+            || reads_zone(sql));
+        Ok(Execution { result, repeatable, seconds })
+    }
+
+    fn record(&self, sql: &str) -> Result<Recorded, Failure> {
+        let mut statement = self.prepare(sql)?;
+        let mut recorder = Recorder::new(self.limits);
+        while statement.step(&mut recorder).map_err(Failure::Running)? {
+            if recorder.row_count() > self.limits.max_rows {
+                return Err(Failure::TooManyRows);
+            }
+        }
+        Ok(recorder.finish(Some(&statement.column_names())))
+    }
+
+    fn prepare(&self, sql: &str) -> Result<Statement<'_>, Failure> {
+        let refuse = |message| Err(Failure::Refused(ErrorKind::Sql, message));
+        if sql.contains('\0') {
+            return refuse("the SQL holds a NUL character");
+        }
+        match Statement::prepare(&self.connection, sql.as_bytes()).map_err(Failure::Compiling)? {
+            (None, _) => refuse("the text holds no query"),
+            (Some(statement), _) if !statement.is_read_only() => {
+                Err(Failure::Refused(ErrorKind::Write, WRITE_REFUSED))
+            }
+            (_, rest) if !is_only_comments(&lossy(rest)) => {
+                refuse("more text follows the first statement, so nothing was run")
+            }
+            (Some(statement), _) if statement.has_parameters() => {
+                refuse("the query has a parameter, and nothing to bind to it")
+            }
+            (Some(statement), _) => Ok(statement),
+        }
+    }
+
+    fn explain(&self, failure: Failure, refused: Option<ErrorKind>) -> Result<(ErrorKind, String)> {
+        let Limits { max_rows, max_memory, keep_rows, .. } = self.limits;
+        let (error, was_running) = match failure {
+            Failure::Refused(kind, message) => return Ok((kind, message.into())),
+            Failure::TooManyRows => {
+                return Ok((ErrorKind::TooLarge, format!("the result is over {max_rows} rows")));
+            }
+            Failure::Compiling(error) => (error, false),
+            Failure::Running(error) => (error, true),
+        };
+        Ok(match (error.code, refused) {
+            (ffi::SQLITE_INTERRUPT, _) => (ErrorKind::Timeout, error.message),
+            (ffi::SQLITE_NOMEM | ffi::SQLITE_TOOBIG, _) => {
+                let megabytes = max_memory >> 20;
+                (
+                    ErrorKind::TooLarge,
+                    format!("the query is too large for {megabytes} MiB of memory"),
+                )
+            }
+            // No query may be blamed for these.
+            (
+                ffi::SQLITE_CORRUPT
+                | ffi::SQLITE_NOTADB
+                | ffi::SQLITE_IOERR
+                | ffi::SQLITE_CANTOPEN
+                | ffi::SQLITE_BUSY
+                | ffi::SQLITE_FULL,
+                _,
+            ) => return Err(broken(&self.path, error.message)),
+            (ffi::SQLITE_READONLY, _) | (_, Some(ErrorKind::Write)) => {
+                (ErrorKind::Write, WRITE_REFUSED.into())
+            }
+            (_, Some(kind)) => (kind, "only a query may run, so this was refused".into()),
+            // The message of a running query may quote a value.
+            _ if was_running && keep_rows == 0 => {
+                (ErrorKind::Sql, "the query failed while it ran".into())
+            }
+            _ => (ErrorKind::Sql, error.message),
+        })
+    }
+}
+
+fn reads_zone(sql: &str) -> bool {
+    let lower = sql.to_ascii_lowercase();
+    ["localtime", "'utc'", "\"utc\""].iter().any(|modifier| lower.contains(modifier))
+}
+
+/// What Python's driver lets follow a statement. Unlike `sql::is_blank`, ASCII spacing only.
+fn is_only_comments(mut rest: &str) -> bool {
+    loop {
+        rest = rest.trim_ascii_start();
+        let closer = match rest.get(..2) {
+            Some("--") => "\n",
+            Some("/*") => "*/",
+            _ => return rest.is_empty(),
+        };
+        rest = rest[2..].split_once(closer).map_or("", |(_, after)| after);
+    }
+}

@@ -1,0 +1,118 @@
+//! Typed cells, and the interface through which rows flow.
+
+mod canonical;
+pub mod json;
+pub mod temporal;
+
+use std::borrow::Cow;
+use std::fmt;
+
+pub use canonical::is_decimal;
+
+/// One cell. Two values are equal when Python's would be, except that NaN equals NaN.
+#[derive(Debug, Clone)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// An exact number of any size, as text that [`is_decimal`] accepts.
+    Decimal(Cow<'a, str>),
+    /// Bytes, since SQLite's text need not be UTF-8.
+    Text(Cow<'a, [u8]>),
+    Blob(Cow<'a, [u8]>),
+    Temporal(temporal::Temporal),
+    Uuid([u8; 16]),
+    List(Vec<Value<'static>>),
+    Object(Vec<(String, Value<'static>)>),
+}
+
+/// How deeply lists and objects may nest inside a cell.
+pub const MAX_NESTING: usize = 64;
+
+impl<'a> Value<'a> {
+    pub fn text(text: &'a str) -> Self {
+        Self::Text(Cow::Borrowed(text.as_bytes()))
+    }
+
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => Value::Bool(value),
+            Self::Int(value) => Value::Int(value),
+            Self::Float(value) => Value::Float(value),
+            Self::Decimal(text) => Value::Decimal(text.into_owned().into()),
+            Self::Text(bytes) => Value::Text(bytes.into_owned().into()),
+            Self::Blob(bytes) => Value::Blob(bytes.into_owned().into()),
+            Self::Temporal(value) => Value::Temporal(value),
+            Self::Uuid(bytes) => Value::Uuid(bytes),
+            Self::List(items) => Value::List(items),
+            Self::Object(fields) => Value::Object(fields),
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+}
+
+/// Shows a value to a person, so that `NULL`, `'NULL'`, `1` and `'1'` all look different.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Bool(value) => f.write_str(if *value { "TRUE" } else { "FALSE" }),
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Decimal(text) => f.write_str(text),
+            Self::Text(bytes) => write!(f, "'{}'", String::from_utf8_lossy(bytes)),
+            Self::Blob(bytes) => write!(f, "x'{}'", hex::encode(bytes)),
+            Self::Temporal(value) => write!(f, "{value}"),
+            Self::Uuid(bytes) => f.write_str(&hex::encode(bytes)),
+            Self::List(_) | Self::Object(_) => {
+                let mut text = Vec::new();
+                json::write_value(&mut text, self);
+                f.write_str(&String::from_utf8_lossy(&text))
+            }
+        }
+    }
+}
+
+/// Takes a result one cell at a time, so that no source has to build its rows.
+pub trait RowSink {
+    fn cell(&mut self, value: &Value<'_>);
+    fn end_row(&mut self);
+}
+
+pub type Row = Vec<Value<'static>>;
+
+/// Collects rows, for the work that needs values and not only digests.
+#[derive(Debug, Default)]
+pub struct RowCollector {
+    pub rows: Vec<Row>,
+    row: Row,
+}
+
+impl RowSink for RowCollector {
+    fn cell(&mut self, value: &Value<'_>) {
+        self.row.push(value.clone().into_owned());
+    }
+
+    fn end_row(&mut self) {
+        let next = Vec::with_capacity(self.row.len());
+        self.rows.push(std::mem::replace(&mut self.row, next));
+    }
+}
+
+/// A row on one line for a person to read, with long cells cut short.
+pub fn show_row(row: &[Value<'_>]) -> String {
+    const CELL_CHARACTERS: usize = 80;
+    let cells = row.iter().map(|value| {
+        let text = value.to_string().replace('\n', "\\n").replace('\r', "\\r");
+        match text.char_indices().nth(CELL_CHARACTERS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text,
+        }
+    });
+    format!("({})", cells.collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,167 @@
+//! The `nlsql._compare` extension: conversions and the release of the GIL, and no logic.
+//!
+//! Options come in, and reports go out, as JSON, which the core's types already describe.
+
+mod rows;
+mod runner;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Raises `nlsql.errors.InputError`.
+struct Error(PyErr);
+
+impl From<nlsql_core::error::InputError> for Error {
+    fn from(error: nlsql_core::error::InputError) -> Self {
+        Python::attach(|py| {
+            let class = py.import("nlsql.errors").and_then(|module| module.getattr("InputError"));
+            let built = class.and_then(|class| class.call_method1("from_json", (to_json(&error),)));
+            Self(built.map_or_else(|failure| failure, PyErr::from_value))
+        })
+    }
+}
+
+impl From<PyErr> for Error {
+    fn from(error: PyErr) -> Self {
+        Self(error)
+    }
+}
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        error.0
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("the core's reports are plain data")
+}
+
+fn from_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> PyResult<T> {
+    serde_json::from_str(text).map_err(|e| pyo3::exceptions::PyValueError::new_err(e.to_string()))
+}
+
+#[pymodule]
+mod _compare {
+    use std::path::PathBuf;
+
+    use nlsql_core::digest::Digest;
+    use nlsql_core::files::table::Table;
+    use nlsql_core::rule::Rule;
+    use nlsql_core::{files, gate, snapshot, sql, sqlite};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::rows::compare_results;
+    #[pymodule_export]
+    use super::runner::{SqlitePool, record_rows};
+    use super::{Result, from_json, to_json};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const FORMAT_VERSION: u64 = snapshot::FORMAT_VERSION;
+
+    #[pyfunction]
+    fn rule_names() -> Vec<&'static str> {
+        Rule::names()
+    }
+
+    #[pyfunction]
+    fn rule_version(name: &str) -> Result<u32> {
+        Ok(Rule::named(name)?.version())
+    }
+
+    #[pyfunction]
+    fn score(py: Python<'_>, path: PathBuf, options: &str) -> Result<String> {
+        let options = from_json(options)?;
+        Ok(py.detach(|| nlsql_core::score::score(&path, &options).map(|score| to_json(&score)))?)
+    }
+
+    #[pyfunction]
+    fn tally(py: Python<'_>, path: PathBuf, labels: Vec<PathBuf>, options: &str) -> Result<String> {
+        let options = from_json(options)?;
+        Ok(py.detach(|| gate::tally(&path, &labels, &options).map(|tally| to_json(&tally)))?)
+    }
+
+    #[pyfunction]
+    fn check_labels(paths: Vec<PathBuf>, vocabulary: &str) -> Result<()> {
+        Ok(gate::Labels::read(&paths, &from_json(vocabulary)?, false).map(drop)?)
+    }
+
+    #[pyfunction]
+    fn read_label_cells(path: PathBuf, vocabulary: &str) -> Result<String> {
+        Ok(to_json(&gate::read_cells(&path, &from_json(vocabulary)?)?))
+    }
+
+    #[pyfunction]
+    fn read_text(path: PathBuf) -> Result<(String, Option<&'static str>)> {
+        let read = files::read_text(&path, None)?;
+        Ok((read.text, read.guessed_encoding))
+    }
+
+    #[pyfunction]
+    fn read_table(path: PathBuf, known: Vec<String>) -> Result<String> {
+        let table = Table::open(&path, None, |key| known.iter().any(|name| name == key))?;
+        let mut rows = Vec::new();
+        table.each_row(|line, cells| {
+            rows.push((line, cells.iter().map(String::from).collect::<Vec<_>>()));
+            Ok(())
+        })?;
+        Ok(to_json(&(&table.columns, rows, table.guessed_encoding)))
+    }
+
+    #[pyfunction]
+    fn column_key(name: &str) -> String {
+        files::table::column_key(name)
+    }
+
+    #[pyfunction]
+    fn add_to_checksum(so_far: u128, line: &[u8]) -> u128 {
+        snapshot::checksum(Digest(so_far), line).0
+    }
+
+    #[pyfunction]
+    fn digest(parts: Vec<pyo3::pybacked::PyBackedBytes>) -> [u8; 16] {
+        Digest::of_parts(&parts.iter().map(|part| &**part).collect::<Vec<_>>()).0.to_le_bytes()
+    }
+
+    #[pyfunction]
+    fn is_blank(text: &str) -> bool {
+        sql::is_blank(text)
+    }
+
+    #[pyfunction]
+    fn is_fenced(text: &str) -> bool {
+        sql::is_fenced(text)
+    }
+
+    #[pyfunction]
+    fn extract_sql(text: &str) -> &str {
+        sql::extract(text)
+    }
+
+    #[pyfunction]
+    fn fingerprint(text: &str) -> u128 {
+        sql::fingerprint(text).0
+    }
+
+    #[pyfunction]
+    fn sqlite_version() -> &'static str {
+        sqlite::version()
+    }
+
+    #[pyfunction]
+    fn sqlite_pending_log(path: PathBuf) -> Option<PathBuf> {
+        sqlite::pending_log(&path)
+    }
+
+    #[pyfunction]
+    fn sqlite_inspect(py: Python<'_>, path: PathBuf) -> Result<String> {
+        Ok(to_json(&py.detach(|| sqlite::inspect(&path))?))
+    }
+}

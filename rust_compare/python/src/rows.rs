@@ -1,0 +1,180 @@
+//! Python rows and Arrow frames as the core's values.
+
+use std::borrow::Cow;
+
+use arrow_array::RecordBatch;
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use nlsql_core::digest::Digester;
+use nlsql_core::error::InputError;
+use nlsql_core::frame;
+use nlsql_core::rule::Rule;
+use nlsql_core::value::temporal::Temporal;
+use nlsql_core::value::{MAX_NESTING, RowSink, Value, is_decimal};
+use pyo3::prelude::*;
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyCapsule, PyDict, PyFloat, PyInt, PyList, PyMapping,
+    PyMemoryView, PySequence, PyString, PyTuple,
+};
+
+use crate::Result;
+
+/// Python objects can be read only under the GIL, so it is let go after this many rows.
+const ROWS_PER_TURN: u64 = 1 << 16;
+
+/// Returns the verdict and the two row counts.
+#[pyfunction]
+pub fn compare_results(
+    gold: &Bound<'_, PyAny>,
+    pred: &Bound<'_, PyAny>,
+    rule: &str,
+) -> Result<(bool, u64, u64)> {
+    let (py, rule) = (gold.py(), Rule::named(rule)?);
+    let (gold, pred) = match (batches(gold)?, batches(pred)?) {
+        (Some(gold), Some(pred)) => py.detach(|| frame::digest_both(&gold, &pred))?,
+        (gold_frame, pred_frame) => (digest(gold, gold_frame)?, digest(pred, pred_frame)?),
+    };
+    let (gold_rows, pred_rows) = (gold.row_count(), pred.row_count());
+    Ok((py.detach(|| rule.matches_rows(gold, pred)), gold_rows, pred_rows))
+}
+
+fn unsupported(cause: String) -> crate::Error {
+    InputError::new("unsupported_type", cause).into()
+}
+
+/// The batches of anything that speaks Arrow's C stream interface.
+fn batches(result: &Bound<'_, PyAny>) -> Result<Option<Vec<RecordBatch>>> {
+    if result.is_exact_instance_of::<PyList>() || !result.hasattr("__arrow_c_stream__")? {
+        return Ok(None);
+    }
+    let capsule = result.call_method0("__arrow_c_stream__")?;
+    let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
+    let stream =
+        capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<FFI_ArrowArrayStream>();
+    // SAFETY: a capsule of this name holds a stream, which its consumer may move out.
+    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) };
+    let batches = result.py().detach(|| reader.and_then(Iterator::collect));
+    batches.map(Some).map_err(|error| unsupported(format!("the frame cannot be read: {error}")))
+}
+
+fn digest(result: &Bound<'_, PyAny>, frame: Option<Vec<RecordBatch>>) -> Result<Digester> {
+    let py = result.py();
+    if let Some(batches) = frame {
+        return Ok(py.detach(|| frame::digest(&batches))?);
+    }
+    let mut digester =
+        Digester::with_capacity(result.cast::<PyList>().map_or(0, |list| list.len()));
+    let not_rows = |_| unsupported("a result must be a list of tuples, or a frame".into());
+    for row in result.try_iter().map_err(not_rows)? {
+        feed_row(&row?, &mut digester)?;
+        if digester.row_count().is_multiple_of(ROWS_PER_TURN) {
+            py.detach(|| ());
+            py.check_signals()?;
+        }
+    }
+    Ok(digester)
+}
+
+#[inline]
+fn feed_row(row: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
+    if let Ok(tuple) = row.cast_exact::<PyTuple>() {
+        tuple.iter_borrowed().try_for_each(|cell| feed_cell(&cell, sink))?;
+    } else if row.cast::<PySequence>().is_ok() && !is_scalar_sequence(row) {
+        row.try_iter()?.try_for_each(|cell| feed_cell(&cell?, sink))?;
+    } else {
+        let kind = row.get_type().name()?;
+        return Err(unsupported(format!("a row must be a tuple or a list, not {kind}")));
+    }
+    sink.end_row();
+    Ok(())
+}
+
+fn is_scalar_sequence(value: &Bound<'_, PyAny>) -> bool {
+    value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>()
+}
+
+#[inline(always)]
+fn feed_cell(cell: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
+    if let Ok(Ok(int)) = cell.cast_exact::<PyInt>().map(|int| int.extract()) {
+        sink.cell(&Value::Int(int));
+    } else if let Ok(Ok(text)) = cell.cast_exact::<PyString>().map(|text| text.to_str()) {
+        sink.cell(&Value::text(text));
+    } else if let Ok(float) = cell.cast_exact::<PyFloat>() {
+        sink.cell(&Value::Float(float.value()));
+    } else {
+        sink.cell(&value(cell, 0)?);
+    }
+    Ok(())
+}
+
+fn value(cell: &Bound<'_, PyAny>, depth: usize) -> Result<Value<'static>> {
+    let py = cell.py();
+    if depth > MAX_NESTING {
+        return Err(unsupported(format!("a cell nests more than {MAX_NESTING} levels deep")));
+    }
+    Ok(if cell.is_none() {
+        Value::Null
+    } else if let Ok(flag) = cell.cast::<PyBool>() {
+        Value::Bool(flag.is_true())
+    } else if cell.is_instance_of::<PyInt>() {
+        // `Decimal` prints an integer of any length, which `str` refuses to.
+        let big =
+            |_| library_value(&py.import("decimal")?.call_method1("Decimal", (cell,))?, depth);
+        cell.extract().map(Value::Int).or_else(big)?
+    } else if let Ok(float) = cell.cast::<PyFloat>() {
+        Value::Float(float.value())
+    } else if cell.is_instance_of::<PyString>() {
+        let bytes = cell.call_method1("encode", ("utf-8", "surrogatepass"))?;
+        Value::Text(Cow::Owned(bytes.extract()?))
+    } else if let Ok(bytes) = cell.cast::<PyBytes>() {
+        Value::Blob(bytes.as_bytes().to_vec().into())
+    } else if cell.is_instance_of::<PyByteArray>() || cell.is_instance_of::<PyMemoryView>() {
+        value(&py.get_type::<PyBytes>().call1((cell,))?, depth)?
+    } else if cell.is_instance_of::<PyList>() || cell.is_instance_of::<PyTuple>() {
+        Value::List(cell.try_iter()?.map(|item| value(&item?, depth + 1)).collect::<Result<_>>()?)
+    } else if let Ok(dict) = cell.cast::<PyDict>() {
+        let items = dict.as_any().cast::<PyMapping>().map_err(PyErr::from)?.items()?;
+        let field = |item: Bound<'_, PyAny>| {
+            Ok((item.get_item(0)?.str()?.to_string(), value(&item.get_item(1)?, depth + 1)?))
+        };
+        Value::Object(items.iter().map(field).collect::<Result<_>>()?)
+    } else {
+        library_value(cell, depth)?
+    })
+}
+
+/// A value of the standard library's or NumPy's types, which the stable ABI does not describe.
+fn library_value(cell: &Bound<'_, PyAny>, depth: usize) -> Result<Value<'static>> {
+    use pyo3::sync::PyOnceLock;
+    use pyo3::types::PyType;
+    static TYPES: [PyOnceLock<Py<PyType>>; 6] = [const { PyOnceLock::new() }; 6];
+    let is =
+        |at: usize, module, name| cell.is_instance(TYPES[at].import(cell.py(), module, name)?);
+    let iso = |kind| -> PyResult<_> {
+        let text = cell.call_method0("isoformat")?;
+        Ok(Temporal::parse(kind, text.extract()?).map(Value::Temporal))
+    };
+    let converted = if is(0, "decimal", "Decimal")? {
+        Some(cell.str()?.to_string())
+            .filter(|text| is_decimal(text))
+            .map(|t| Value::Decimal(t.into()))
+    } else if is(1, "datetime", "datetime")? {
+        iso("timestamp")?
+    } else if is(2, "datetime", "date")? {
+        iso("date")?
+    } else if is(3, "datetime", "time")? {
+        iso("time")?
+    } else if is(4, "datetime", "timedelta")? {
+        let part = |name| cell.getattr(name)?.extract::<i64>().map(i128::from);
+        let micros =
+            (part("days")? * 86_400 + part("seconds")?) * 1_000_000 + part("microseconds")?;
+        Temporal::interval(micros * 1000).map(Value::Temporal)
+    } else if is(5, "uuid", "UUID")? {
+        Some(Value::Uuid(cell.getattr("bytes")?.extract()?))
+    } else if cell.hasattr("dtype")? && cell.hasattr("tolist")? {
+        Some(value(&cell.call_method0("tolist")?, depth + 1)?)
+    } else {
+        None
+    };
+    let kind = cell.get_type().name()?;
+    converted.ok_or_else(|| unsupported(format!("a cell of type {kind} cannot be compared")))
+}
