@@ -1,0 +1,51 @@
+# Needs Python 3.11 or later and Rust. Everything else is installed into .venv.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+RUST_SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find rust_compare -name '*.rs' -o -name Cargo.toml)
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/$(VENV)
+
+.PHONY: demo test lint bench wheel snapshots install
+
+demo: install
+	rm -rf build/demo
+	$(BIN)/nlsql demo build/demo
+
+test: install $(VENV)/.tools
+	cargo test --release --locked --package nlsql-core
+	$(BIN)/pytest
+
+lint: install $(VENV)/.tools
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	cargo fmt --check
+	cargo clippy --release --locked --workspace --all-targets -- --deny warnings
+
+bench: install $(VENV)/.tools
+	$(BIN)/pytest tests/benchmarks --override-ini addopts=--import-mode=importlib $(BENCH)
+
+wheel: $(VENV)/.created
+	rm -rf dist
+	$(BIN)/maturin build --out dist
+
+# The demo's frozen runs. The fixtures in snapshots/formats are never made again.
+snapshots: demo
+	cp build/demo/runs/*.jsonl build/demo/labels.csv snapshots/demo/
+
+install: $(VENV)/.built
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1" "maturin>=1.16,<2"
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.created pyproject.toml
+	$(BIN)/python -m pip install --quiet --group dev
+	touch $@
+
+$(VENV)/.built: $(VENV)/.created pyproject.toml $(RUST_SOURCES)
+	$(BIN)/maturin develop --release --quiet
+	touch $@

@@ -1,0 +1,10 @@
+"""The release gate: checks every returned answer against labels.
+
+It is read-only, and needs no database, model or network.
+"""
+
+from gate.decision import Report, check
+from gate.policy import Policy
+from gate.requirements import Requirement
+
+__all__ = ["Policy", "Report", "Requirement", "check"]

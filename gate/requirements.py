@@ -1,0 +1,167 @@
+"""Each thing that can be required of a run, as one function."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gate.counts import Counts, ratio
+from gate.policy import Policy
+from nlsql.labelling.tally import Tally
+from nlsql.wording import count, percent, some
+
+
+class Requirement(NamedTuple):
+    name: str
+    """The flag that asks for it, without its dashes."""
+    passed: bool
+    detail: str
+    labels_to_pass: int | None = None
+    """The fewest new labels that could make it hold, when only labels are lacking."""
+    labels_to_fail: int | None = None
+    """The fewest new labels that could then put it out of reach."""
+
+
+class Evidence(NamedTuple):
+    policy: Policy
+    counts: Counts
+    tally: Tally
+
+    @property
+    def missing(self) -> int:
+        """The missing questions that count against the run."""
+        return 0 if self.policy.allow_partial else self.counts.missing
+
+    @property
+    def missing_pairs(self) -> int:
+        """At worst, each missing question returns as many pairs as any other, all of them bad."""
+        return self.missing * max(self.tally.widest, 1)
+
+    def obstacles(self, *, to_release: bool) -> list[str]:
+        """What keeps the run from being complete, or from being ready."""
+        counts = self.counts
+        critical = f" ({counts.critical_rejected:,} critical)" * bool(counts.critical_rejected)
+        found = [
+            (counts.rejected * to_release, count(counts.rejected, "rejected pair") + critical),
+            (counts.no_data * to_release, count(counts.no_data, "no_data pair")),
+            (counts.unlabelled, count(counts.unlabelled, "unlabelled pair")),
+            (self.missing, count(self.missing, "missing question")),
+        ]
+        return [text for number, text in found if number]
+
+
+class _Finding(NamedTuple):
+    passed: bool
+    detail: str
+    labels_to_pass: int | None = None
+    labels_to_fail: int | None = None
+
+
+def requirements(evidence: Evidence) -> Iterator[Requirement]:
+    """Checks each requirement that the policy asks for."""
+    for name, finding in _REQUIREMENTS.items():
+        asked = getattr(evidence.policy, name)
+        if asked is not None and asked is not False and asked != ():
+            yield Requirement(name.replace("_", "-"), *finding(evidence))
+
+
+def _complete(evidence: Evidence) -> _Finding:
+    obstacles = ", ".join(evidence.obstacles(to_release=False))
+    return _Finding(evidence.counts.complete, obstacles or "every pair has a verdict")
+
+
+def _release_ready(evidence: Evidence) -> _Finding:
+    obstacles = ", ".join(evidence.obstacles(to_release=True))
+    ready = "every pair is allowed" if evidence.counts.pairs else "no pair was returned"
+    return _Finding(evidence.counts.release_ready, obstacles or ready)
+
+
+def _budget(holds: Callable[[int], bool], unlabelled: int, detail: str) -> _Finding:
+    """`holds` says whether the budget is met if so many unlabelled pairs turn out well."""
+    needed = bisect_left(range(unlabelled + 1), True, key=holds)
+    if not 0 < needed <= unlabelled:
+        return _Finding(needed == 0, detail)
+    fatal = unlabelled - needed + 1
+    settle = f"as few as {count(needed, 'more label')} could pass it, or {fatal:,} fail it for good"
+    return _Finding(False, f"{detail}; {settle}", needed, fatal)
+
+
+def _min_allowed(evidence: Evidence) -> _Finding:
+    counts, least = evidence.counts, evidence.policy.min_allowed or 0.0
+    pairs = counts.pairs + evidence.missing_pairs
+    share = percent(ratio(counts.allowed, pairs))
+    detail = (
+        f"{counts.allowed:,} of {count(pairs, 'pair')} allowed ({share})"
+        f"{_counting_missing(evidence)}, at least {least * 100:g}% required"
+    )
+    return _budget(
+        lambda more: (ratio(counts.allowed + more, pairs) or 0.0) >= least,
+        counts.unlabelled,
+        detail,
+    )
+
+
+def _max_critical(evidence: Evidence) -> _Finding:
+    counts, most = evidence.counts, evidence.policy.max_critical or 0
+    unrated = evidence.tally.number(verdict="rejected", severity=None)
+    worst = counts.critical_rejected + unrated + counts.unlabelled + evidence.missing_pairs
+    unknown = [
+        count(number, noun)
+        for number, noun in [
+            (counts.unlabelled, "unlabelled pair"),
+            (unrated, "unrated rejection"),
+            (evidence.missing, "missing question"),
+        ]
+        if number
+    ]
+    at_worst = f" ({worst:,} at worst, with {', '.join(unknown)})" if unknown else ""
+    detail = f"{counts.critical_rejected:,} critical{at_worst}, at most {most:,} accepted"
+    return _budget(lambda more: worst - more <= most, counts.unlabelled, detail)
+
+
+def _min_answered(evidence: Evidence) -> _Finding:
+    counts, least = evidence.counts, evidence.policy.min_answered or 0.0
+    answered, questions = counts.questions - counts.abstained, counts.questions + evidence.missing
+    detail = (
+        f"{answered:,} of {count(questions, 'question')} answered ({percent(answered / questions)})"
+        f"{_counting_missing(evidence)}, at least {least * 100:g}% required"
+    )
+    return _Finding(answered / questions >= least, detail)
+
+
+def _counting_missing(evidence: Evidence) -> str:
+    return f", counting {count(evidence.missing, 'missing question')}" * bool(evidence.missing)
+
+
+def _pass(evidence: Evidence) -> _Finding:
+    def fault(question_id: str) -> str | None:
+        verdicts = evidence.tally.watched.get(question_id)
+        if not verdicts:
+            return "not in the run" if verdicts is None else "abstained"
+        return next((v for v in ("rejected", "no_data", "unlabelled") if v in verdicts), None)
+
+    faults = {name: cause for name in evidence.policy.require_pass if (cause := fault(name))}
+    if not faults:
+        return _Finding(True, f"every pair of {some(evidence.policy.require_pass)} is allowed")
+    detail = some([f"{name} ({cause})" for name, cause in faults.items()], 10)
+    if set(faults.values()) != {"unlabelled"}:
+        return _Finding(False, detail)
+    unlabelled = sum(evidence.tally.watched[name].count("unlabelled") for name in faults)
+    return _budget(lambda more: more == unlabelled, unlabelled, detail)
+
+
+def _expect_questions(evidence: Evidence) -> _Finding:
+    found, expected = evidence.counts.questions, evidence.policy.expect_questions
+    return _Finding(
+        found == expected, f"{count(found, 'question')} in the run, {expected:,} expected"
+    )
+
+
+_REQUIREMENTS: dict[str, Callable[[Evidence], _Finding]] = {
+    "require_release_ready": _release_ready,
+    "require_complete": _complete,
+    "min_allowed": _min_allowed,
+    "max_critical": _max_critical,
+    "min_answered": _min_answered,
+    "require_pass": _pass,
+    "expect_questions": _expect_questions,
+}

@@ -1,0 +1,106 @@
+"""The report for a person: the decision first, then why, then what to do next."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gate.decision import Report
+from nlsql.console.document import Block, Cell, Heading, Lines, Table
+from nlsql.console.escape import one_line
+from nlsql.labelling.tally import REASONS, Pair
+from nlsql.wording import count, percent, some
+
+_SHOWN_PAIRS = 8
+_CANDIDATE_WIDTH = 56
+
+
+def report_blocks(report: Report) -> Iterator[Block]:
+    yield Heading(headline(report))
+    if report.requirements:
+        rows = [["pass" if r.passed else "FAIL", r.name, r.detail] for r in report.requirements]
+        yield Table(["", "", ""], rows)
+    obstacles = report.evidence.obstacles(to_release=True)
+    if obstacles and not report.evidence.policy.require_release_ready:
+        yield Lines([f"Not ready because of {', '.join(obstacles)}."])
+    yield _verdicts(report)
+    yield Lines(list(_summary(report)))
+    yield from _pairs(report, "rejected", "Rejected")
+    yield from _pairs(report, "no_data", "No data")
+    yield from _pairs(report, "unlabelled", "Label next")
+    yield Lines([*_advice(report), f"Signature: {report.evidence.tally.signature}"])
+
+
+def headline(report: Report) -> str:
+    version = f" ({report.system_version})" if report.system_version else ""
+    run, is_ready = report.name + version, report.counts.release_ready
+    if not report.requirements:
+        return f"{run} is {'release-ready' if is_ready else 'not release-ready'}"
+    if report.passed:
+        state = (
+            "is release-ready" if is_ready else "meets its requirements, but is not release-ready"
+        )
+        return f"PASSED: {run} {state}"
+    return f"BLOCKED: {run} {'fails a requirement' if is_ready else 'is not release-ready'}"
+
+
+def _verdicts(report: Report) -> Table:
+    rows: list[list[Cell]] = []
+    for verdict in ("allowed", "rejected", "no_data", "unlabelled"):
+        reasons = Counter[str]()
+        for decision, pairs in report.evidence.tally.decisions.items():
+            if decision.verdict == verdict:
+                reasons[decision.reason] += pairs
+        why = ", ".join(f"{REASONS[reason]} ({pairs:,})" for reason, pairs in reasons.most_common())
+        rows.append([verdict, reasons.total(), why])
+    return Table(["verdict", "pairs", "why"], rows, "<>")
+
+
+def _summary(report: Report) -> Iterator[str]:
+    counts, tally = report.counts, report.evidence.tally
+    answered = counts.questions - counts.abstained
+    excused = f" {counts.missing:,} more are missing." * bool(counts.missing)
+    yield (
+        f"Answered {answered:,} of {count(counts.questions, 'question')} "
+        f"({percent(answered / counts.questions)}), with {count(counts.pairs, 'pair')}.{excused}"
+    )
+    if counts.unlabelled:
+        labelled = counts.pairs - counts.unlabelled
+        yield (
+            f"Allowed: between {percent(counts.allowed_lower_bound)} and "
+            f"{percent(counts.allowed_upper_bound)} of all pairs; "
+            f"{percent(counts.allowed_among_labelled)} of the {labelled:,} that have a verdict."
+        )
+    elif counts.pairs:
+        yield f"Allowed: {percent(counts.allowed_lower_bound)} of all pairs."
+    if report.precision_at_k is not None:
+        yield f"Precision@{report.evidence.policy.top_k}: {percent(report.precision_at_k)}."
+    sources = report.sources
+    yield (
+        f"Verdicts: {sources['labels']:,} from labels, {sources['execution']:,} from execution, "
+        f"{sources['carry_over']:,} from carry-over."
+    )
+    if changed := tally.number(result_changed=True):
+        names = list({pair.question_id: None for pair in tally.listed if pair.result_changed})
+        yield (
+            f"The result has changed since it was labelled for {count(changed, 'pair')} "
+            f"({some(names)}); --stale-on-result-change asks for new labels."
+        )
+
+
+def _pairs(report: Report, verdict: str, title: str) -> Iterator[Block]:
+    pairs, total = report.pairs(verdict)[:_SHOWN_PAIRS], getattr(report.counts, verdict)
+    if pairs:
+        yield Heading(f"{title} (first {len(pairs)} of {total:,})" if total > len(pairs) else title)
+        yield Table(["question", "why", "candidate"], [pair_row(pair) for pair in pairs])
+
+
+def pair_row(pair: Pair) -> list[str]:
+    why = REASONS[pair.reason] + ", critical" * (pair.severity == "critical")
+    candidate = pair.sql or pair.candidate_id or f"({pair.result})"
+    return [one_line(pair.question_id, 40), why, one_line(candidate, _CANDIDATE_WIDTH)]
+
+
+def _advice(report: Report) -> Iterator[str]:
+    if report.counts.unlabelled:
+        yield "To label the rest, add --write-unlabelled todo.csv, or run nlsql label."
+    if report.evidence.missing:
+        yield "To decide without the missing questions, add --allow-partial."

@@ -1,0 +1,3 @@
+from nlsql.cli import main
+
+main()

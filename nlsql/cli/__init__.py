@@ -1,0 +1,35 @@
+"""The `nlsql` command. Each subcommand is the `command` of the module that has its name."""
+
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from nlsql import __version__
+from nlsql.console.command import SETTINGS, run
+
+_COMMANDS = ("demo", "freeze", "score")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings=SETTINGS)
+@click.version_option(__version__, prog_name="nlsql-gate")
+def nlsql() -> None:
+    """Freeze text-to-SQL runs, then score and explain them offline.
+
+    To decide on a release, use nlsql-gate.
+    """
+
+
+def main() -> NoReturn:
+    run(nlsql, "nlsql")

@@ -1,0 +1,64 @@
+"""The options of every command that runs SQL."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from nlsql.console.command import options
+from nlsql.engines.execution import Limits
+
+_DEFAULTS = Limits()
+
+_with_options = options(
+    click.option(
+        "--db",
+        required=True,
+        metavar="DIR|FILE",
+        help="A SQLite file, or a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite.",
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        default=_DEFAULTS.timeout,
+        help=f"Stop a query after this long.  [default: {_DEFAULTS.timeout:g}]",
+    ),
+    click.option(
+        "--max-rows",
+        type=click.IntRange(1),
+        metavar="N",
+        default=_DEFAULTS.max_rows,
+        show_default=True,
+        help="Stop a query that returns more rows.",
+    ),
+    click.option(
+        "--max-memory",
+        type=click.IntRange(16),
+        metavar="MIB",
+        default=_DEFAULTS.max_memory >> 20,
+        show_default=True,
+        help="Stop a query for which SQLite needs more memory.",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Queries to run at once.  [default: one a core]",
+    ),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+)
+
+
+def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options, and passes them on as `db`, `limits`, `jobs` and `cache`."""
+
+    @functools.wraps(command)
+    def with_limits(
+        timeout: float, max_rows: int, max_memory: int, no_cache: bool, **rest: Any
+    ) -> Any:
+        limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
+        return command(limits=limits, cache=not no_cache, **rest)
+
+    return _with_options(with_limits)

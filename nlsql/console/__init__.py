@@ -1,0 +1,1 @@
+"""What both commands share: exit codes, errors, and documents in each output format."""

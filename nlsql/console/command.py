@@ -1,0 +1,126 @@
+"""Runs a command so that every way of ending has its exit code and its message."""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from nlsql import _compare
+from nlsql.console.escape import printable
+from nlsql.errors import InputError, InputWarning
+
+REQUIREMENT_FAILED = 1
+BAD_INPUT = 2
+TOOL_FAILED = 3
+INTERRUPTED = 130
+
+# The library reports a missing file itself, in the same form as every other input error.
+PATH = click.Path(path_type=Path, readable=False)
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    """Several options as one decorator."""
+
+    def decorate(command: _F) -> _F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def format_option(*others: str) -> Callable[[_F], _F]:
+    choices = click.Choice(["text", "json", *others])
+    return click.option(
+        "--format", "output_format", type=choices, default="text", help="The output's form."
+    )
+
+
+def rule_option(*, default: str | None = None) -> Callable[[_F], _F]:
+    fallback = default or "the one that the run was frozen with"
+    return click.option(
+        "--rule",
+        type=click.Choice(_compare.rule_names()),
+        default=default,
+        help=f"The match rule.  [default: {fallback}]",
+    )
+
+
+def emit(text: str) -> None:
+    """Prints a result. A reader that has gone away does not change the exit code."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise InputError.unwritable("standard output", error) from error
+
+
+def emit_json(value: object) -> None:
+    emit(json.dumps(value, indent=2) + "\n")
+
+
+def tell(message: str) -> None:
+    """Prints something that is not the result."""
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def run(command: click.Command, name: str) -> NoReturn:
+    """Runs `command` on the process's arguments, and exits with what it returns."""
+    arguments = sys.argv[1:]
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    warnings.simplefilter("always", InputWarning)
+    warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
+    try:
+        code = command.main(arguments, name, standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        tell(error.format_message())
+        code = BAD_INPUT
+    except click.UsageError as error:
+        called = error.ctx.command_path if error.ctx else name
+        cause = f"{error.format_message()} See {called} --help."
+        code = _refuse(InputError("usage", cause), arguments)
+    except InputError as error:
+        code = _refuse(error, arguments)
+    except (click.Abort, KeyboardInterrupt):
+        tell("interrupted")
+        code = INTERRUPTED
+    except SystemExit:
+        raise
+    except BaseException as error:  # A Rust panic is no `Exception`.
+        if os.environ.get("NLSQL_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        message = f"{name} failed with {type(error).__name__}; NLSQL_DEBUG=1 shows where"
+        _report("internal", "internal_error", message, {}, arguments)
+        code = TOOL_FAILED
+    sys.exit(code)
+
+
+def _refuse(error: InputError, arguments: Sequence[str]) -> int:
+    _report(error.code, error.reason, str(error), error.details, arguments)
+    return BAD_INPUT
+
+
+def _report(
+    code: str, reason: str, message: str, details: object, arguments: Sequence[str]
+) -> None:
+    tell(f"error: {message}")
+    # The arguments are searched, since the error may be that they could not be parsed.
+    if "--format=json" in arguments or ("--format", "json") in pairwise(arguments):
+        emit_json(
+            {"error": {"code": code, "reason": reason, "message": message, "details": details}}
+        )

@@ -1,0 +1,45 @@
+"""Lays out the demo's inputs in a folder."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from nlsql.demo.forum import build_forum
+from nlsql.errors import InputError
+from nlsql.formats.disk import replacing, temporary_beside
+
+
+@dataclass(frozen=True)
+class Demo:
+    gold: Path
+    draft: Path
+    revised: Path
+    labels: Path
+    database: Path
+    runs: Path
+
+
+def build_demo(directory: Path) -> Demo:
+    """Writes the demo's inputs. It never overwrites a file that someone has changed."""
+    names = ("questions.jsonl", "draft.jsonl", "revised.jsonl", "labels.csv")
+    contents = {directory / name: files(__package__).joinpath(name).read_bytes() for name in names}
+    database = directory / "forum.sqlite"
+    temporary = temporary_beside(database)
+    try:
+        for path, content in contents.items():
+            if path.exists() and path.read_bytes() != content:
+                cause = "differs from the demo's own file; give the demo a new folder"
+                raise InputError("output_exists", cause, file=path)
+        for path, content in contents.items():
+            with replacing(path) as file:
+                file.write(content)
+        if not database.exists():
+            build_forum(temporary)
+            temporary.replace(database)
+    except OSError as error:
+        raise InputError.unwritable(directory, error) from error
+    finally:
+        if directory.is_dir():
+            temporary.unlink(missing_ok=True)
+    gold, draft, revised, labels = contents
+    return Demo(gold, draft, revised, labels, database, directory / "runs")

@@ -1,0 +1,1 @@
+"""Runs SQL: the engines, the cache, and the sweep that joins them."""

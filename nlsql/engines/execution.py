@@ -1,0 +1,84 @@
+"""What every engine takes and gives."""
+
+import json
+import math
+from collections.abc import Generator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Protocol
+
+from nlsql.errors import InputError
+
+_MIB = 1 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The bounds on one query. They are recorded in the snapshot, and are part of a cache key."""
+
+    timeout: float = 30.0
+    """Seconds that a query may run."""
+    max_rows: int = 20_000_000
+    """A longer result is an error of the kind `too_large`."""
+    max_memory: int = 1024 * _MIB
+    """Bytes that SQLite may use for a query; more is an error of the kind `too_large`."""
+    keep_rows: int = 50_000
+    """Rows of a result that the snapshot keeps. The digests always cover every row."""
+    keep_bytes: int = 4 * _MIB
+    """Bytes that the kept rows of a result may take."""
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.timeout) and self.timeout > 0):
+            raise InputError("invalid_option", "timeout must be above 0", option="timeout")
+        object.__setattr__(self, "timeout", float(self.timeout))
+        lowest = {"max_rows": 1, "max_memory": 16 * _MIB, "keep_rows": 0, "keep_bytes": 0}
+        for name, least in lowest.items():
+            value = getattr(self, name)
+            if not isinstance(value, int) or not least <= value < 2**63:
+                cause = f"{name} must be a whole number of at least {least}"
+                raise InputError("invalid_option", cause, option=name)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+
+class Query(NamedTuple):
+    db_id: str
+    sql: str
+
+
+class Execution(NamedTuple):
+    """What came of one query: `frozen` and perhaps `rows`, as JSON, or an error."""
+
+    frozen: bytes | None
+    rows: bytes | None
+    error: str | None
+    error_kind: str | None
+    repeatable: bool
+    """Another run on the same data would end the same way, so this one may be cached."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Database:
+    sha256: str
+    """Identifies the content."""
+    tables: list[dict[str, Any]]
+
+
+class Engine(Protocol):
+    name: str
+    version: str
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        """The name to query by, for each of a run's databases that exists."""
+
+    def describe(self, db_id: str) -> Database:
+        """Checks that the database is sound, and returns what a snapshot records of it."""
+
+    def run(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[list[tuple[int, Execution]]]:
+        """Yields the queries that have ended, with their positions, several times a second.
+
+        A fault that is not the query's own raises. Closing the generator stops every query.
+        """

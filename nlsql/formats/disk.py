@@ -1,0 +1,75 @@
+"""Writes that are whole or absent, and digests of files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from nlsql.errors import InputError
+
+
+def temporary_beside(path: Path) -> Path:
+    """A name that no reader would take for `path`, on the same file system."""
+    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends without an error.
+
+    `durable` waits for the disk, so that a power cut cannot leave the new file empty. A file that
+    detects its own truncation and can be made again does not need that.
+    """
+    target = path.resolve()
+    temporary = temporary_beside(target)
+    try:
+        if path.exists() and not path.is_file():
+            # A pipe or a device such as /dev/stdout must be written to, never replaced.
+            with path.open("wb") as file:
+                yield file
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("xb") as file:
+            with suppress(FileNotFoundError):
+                temporary.chmod(target.stat().st_mode)
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise InputError.unwritable(path, error) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        cause = "is an input, and would be overwritten; write to another place"
+        raise InputError("overwrites_input", cause, file=output)
+
+
+def sha256(*paths: Path) -> str:
+    """The SHA-256 of the files' bytes, end to end."""
+    import hashlib
+
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        except OSError as error:
+            raise InputError.unreadable(path, error) from error
+    return digest.hexdigest()
+
+
+def stem(path: Path) -> str:
+    """A file's name without its format's and its compression's suffix."""
+    return Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem

@@ -1,0 +1,80 @@
+"""Reads questions and their gold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from nlsql.errors import InputError
+from nlsql.formats import fields
+from nlsql.formats.predictions import split_bird_suffix
+from nlsql.formats.snapshot import thawed
+from nlsql.formats.source import Record, Shape, Source, read_source
+
+
+class Question(NamedTuple):
+    id: str
+    db_id: str | None
+    record: Record
+    """The other fields, under a snapshot's names: the text, the gold, and any unknown ones."""
+
+
+@dataclass(frozen=True)
+class Gold:
+    source: Source
+    questions: Sequence[Question]
+
+
+def read_gold(path: Path) -> Gold:
+    """Reads records with a gold query each, or BIRD's and Spider's `SQL<tab>db_id` lines."""
+    source = read_source(path, fields.keys_of(fields.GOLD))
+    if source.shape is Shape.RECORDS:
+        records = fields.renamed(thawed(source.entries, source.header), fields.GOLD)
+    elif source.shape is Shape.VALUES:
+        records = _from_lines(source)
+    else:
+        cause = "maps keys to values, as a prediction file does; were --gold and --pred swapped?"
+        raise InputError("unknown_format", cause, file=path)
+    gold = gold_in(source, records)
+    for position, question in enumerate(gold.questions):
+        if not has_gold(question):
+            cause = "the question has no gold: expected a field such as gold_sql, SQL or query"
+            raise source.error(position, "missing_field", cause, field="gold_sql")
+    return gold
+
+
+def has_gold(question: Question) -> bool:
+    answers = ("gold_rows", "gold_frozen", "gold_error")
+    sql = question.record.get("gold_sql") or ""
+    return bool(sql.strip()) or any(question.record.get(key) is not None for key in answers)
+
+
+def gold_in(source: Source, records: Sequence[Record]) -> Gold:
+    """The questions that `records` describe; they already have our field names."""
+    if not records:
+        raise InputError("no_questions", "has no questions", file=source.path)
+    given = [fields.name_in(source, at, record, "question_id") for at, record in enumerate(records)]
+    ids = fields.numbered(name or str(position) for position, name in enumerate(given))
+    questions = []
+    for position, (name, record) in enumerate(zip(ids, records, strict=True)):
+        if not isinstance(record.get("gold_sql"), str | None):
+            raise source.error(
+                position, "wrong_type", "the gold SQL must be text", field="gold_sql"
+            )
+        db_id = fields.name_in(source, position, record, "db_id")
+        own = ("question_id", "db_id", "candidates", "prediction")
+        questions.append(Question(name, db_id, {k: v for k, v in record.items() if k not in own}))
+    return Gold(source, questions)
+
+
+def _from_lines(source: Source) -> list[Record]:
+    lines = list(source.entries)
+    while lines and isinstance(lines[-1], str) and not lines[-1].strip():
+        lines.pop()
+    records: list[Record] = []
+    for line in lines:
+        sql, db_id = split_bird_suffix(line)
+        if isinstance(sql, str) and db_id is None and "\t" in sql.strip():
+            sql, _, db_id = sql.strip().rpartition("\t")
+        records.append({"gold_sql": sql, "db_id": db_id})
+    return records

@@ -1,0 +1,97 @@
+"""Reads a system's answers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nlsql.errors import InputError
+from nlsql.formats import fields
+from nlsql.formats.snapshot import thawed
+from nlsql.formats.source import Record, Shape, Source, read_source
+
+_BIRD_MARK = "----- bird -----"
+_ANSWER_FIELDS = ("sql", "id", "rows", "error", "frozen")
+
+
+class Prediction(NamedTuple):
+    key: str | None
+    """What the file keeps it under: an id, or in a keyed file perhaps a position."""
+    db_id: str | None
+    candidates: list[Record]
+    record: Record
+    """Every field of its record, under a snapshot's names."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    source: Source
+    entries: Sequence[Prediction]
+
+
+def read_predictions(path: Path) -> Predictions:
+    """Reads BIRD's keyed JSON, one query a line, or records (the plain snapshot among them)."""
+    source = read_source(path, fields.keys_of(fields.PREDICTION))
+    if source.shape is Shape.RECORDS:
+        records = fields.renamed(thawed(source.entries, source.header), fields.PREDICTION)
+        entries = [_from_record(source, at, record) for at, record in enumerate(records)]
+    else:
+        keys: Sequence[str | None] = source.keys or [None] * len(source.entries)
+        entries = [_from_value(*pair) for pair in zip(keys, source.entries, strict=True)]
+    if not entries:
+        raise InputError("no_predictions", "has no predictions", file=path)
+    if not any(_could_be_answer(entry) for entry in entries):
+        cause = "holds no SQL text, so it is not a prediction file that nlsql knows"
+        raise InputError("unknown_format", cause, file=path)
+    return Predictions(source, entries)
+
+
+def split_bird_suffix(value: Any) -> tuple[Any, str | None]:
+    """Splits `SQL<tab>----- bird -----<tab>db_id`; the suffix may be absent."""
+    if not isinstance(value, str) or _BIRD_MARK not in value:
+        return value, None
+    sql, _, db_id = value.rpartition(_BIRD_MARK)
+    if re.search(r"\s", db_id := db_id.strip()):
+        return value, None
+    return sql.removesuffix("\t"), db_id or None
+
+
+def _could_be_answer(entry: Prediction) -> bool:
+    return not any(isinstance(c.get("sql"), dict | list) for c in entry.candidates[:1])
+
+
+def _from_value(key: str | None, value: Any) -> Prediction:
+    sql, db_id = split_bird_suffix(value)
+    return Prediction(key and key.strip(), db_id, [{"sql": sql}], {})
+
+
+def _from_record(source: Source, position: int, record: Record) -> Prediction:
+    db_id = fields.name_in(source, position, record, "db_id")
+    if "candidates" in record:
+        candidates = _checked(source, position, record["candidates"])
+    elif "prediction" in record:
+        sql, suffix = split_bird_suffix(record["prediction"])
+        candidates, db_id = [{"sql": sql}], db_id or suffix
+        # With no SQL, a recorded error is an accident, which must not pass for an abstention.
+        if record.get("error") and not str(sql or "").strip():
+            candidates[0]["error"] = record["error"]
+    else:
+        cause = "the record has no prediction: expected a field such as candidates or predicted_sql"
+        raise source.error(position, "missing_field", cause, field="candidates")
+    return Prediction(
+        fields.name_in(source, position, record, "question_id"), db_id, candidates, record
+    )
+
+
+def _checked(source: Source, position: int, candidates: Any) -> list[Record]:
+    if not isinstance(candidates, list) or not all(isinstance(c, dict) for c in candidates):
+        cause = 'candidates must be a list of objects, as in [{"sql": "SELECT 1"}]'
+        raise source.error(position, "wrong_type", cause, field="candidates")
+    for candidate in candidates:
+        if "sql" not in candidate and all(candidate.get(key) is None for key in _ANSWER_FIELDS):
+            cause = 'a candidate needs "sql", "id", "rows" or "error"'
+            raise source.error(position, "missing_field", cause, field="sql")
+        if "id" in candidate:
+            candidate["id"] = fields.name_in(source, position, candidate, "id")
+    return candidates

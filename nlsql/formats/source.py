@@ -1,0 +1,188 @@
+"""Recognises a gold or prediction file by its content, and reads its entries."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from nlsql import _compare
+from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.formats.disk import sha256
+from nlsql.formats.snapshot import HEADER_MARK
+
+Record = dict[str, Any]
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods"}
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+
+
+class Shape(Enum):
+    RECORDS = auto()
+    """Objects with named fields."""
+    KEYED = auto()
+    """One JSON object, from a position or an id to a value."""
+    VALUES = auto()
+    """Bare values, in order: lines of text, or a JSON list."""
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    shape: Shape
+    entries: Sequence[Any]
+    line_of: Callable[[int], int | None]
+    """The line of the entry at a position. Only errors ask, so it may be slow."""
+    keys: Sequence[str] = ()
+    header: Record | None = None
+    """The header, if the file is a frozen snapshot."""
+
+    def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
+        line = self.line_of(position)
+        where = cause if line else f"entry {position}: {cause}"
+        return InputError(reason, where, file=self.path, line=line, position=position, **details)
+
+    def describe(self, role: str) -> Record:
+        """What a snapshot's header records of an input. The folder is left out."""
+        return {"role": role, "name": self.path.name, "sha256": sha256(self.path)}
+
+
+def read_source(path: Path, field_keys: Collection[str]) -> Source:
+    """Reads JSON, JSON Lines, a table, Parquet or lines of text.
+
+    `field_keys` are the column keys that mark a table's header, or a lone JSON record.
+    """
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if ".parquet" in suffixes:
+        return _parquet(path)
+    if suffixes & _TABLE_SUFFIXES:
+        return _table(path, field_keys)
+    text, guessed_encoding = _compare.read_text(path)
+    warn_guessed_encoding(path, guessed_encoding)
+    if not text.strip():
+        raise InputError("empty_file", "is empty", file=path)
+    if suffixes & _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+        return _json(path, text, field_keys)
+    return Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
+
+
+def _lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, this leaves a form feed or U+2028 inside its line."""
+    newline = "\n" if "\n" in text else "\r"
+    return [line.removesuffix("\r") for line in text.removesuffix(newline).split(newline)]
+
+
+def _table(path: Path, field_keys: Collection[str]) -> Source:
+    columns, rows, guessed_encoding = json.loads(_compare.read_table(path, list(field_keys)))
+    warn_guessed_encoding(path, guessed_encoding)
+    named = [column for column in columns if column]
+    if repeated := next((column for column in named if named.count(column) > 1), None):
+        cause = f"two columns are named {repeated}"
+        raise InputError("duplicate_column", cause, file=path, column=repeated)
+    records = [
+        {column: cell for column, cell in zip(columns, cells, strict=False) if column}
+        for _, cells in rows
+    ]
+    return Source(path, Shape.RECORDS, records, lambda position: rows[position][0])
+
+
+def _parquet(path: Path) -> Source:
+    import polars as pl
+
+    try:
+        with path.open("rb") as file:
+            frame = pl.read_parquet(file)
+        records = json.loads(frame.write_json())
+    except OSError as error:
+        raise InputError.unreadable(path, error) from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError("unreadable_file", "cannot be read as Parquet", file=path) from error
+    return Source(path, Shape.RECORDS, records, lambda _: None)
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Record:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise _RepeatedKeyError(next(key for at, key in enumerate(keys) if key in keys[:at]))
+    return fields
+
+
+def _json(path: Path, text: str, field_keys: Collection[str]) -> Source:
+    documents, starts = _documents(path, text)
+    first = documents[0]
+
+    def line_at(offset: int) -> int:
+        return text.count("\n", 0, offset) + 1
+
+    if len(documents) == 1 and isinstance(first, list):
+        is_records = any(isinstance(entry, dict) for entry in first)
+        shape = Shape.RECORDS if is_records else Shape.VALUES
+        source = Source(path, shape, first, lambda at: line_at(_offset(text, starts[0], at)))
+    elif isinstance(first, dict) and HEADER_MARK in first:
+        _compare.score(path, '{"per_question": false, "fields": []}')  # refuses a damaged one
+        source = Source(
+            path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=first
+        )
+    elif len(documents) == 1 and isinstance(first, dict) and not _is_record(first, field_keys):
+        source = Source(
+            path,
+            Shape.KEYED,
+            list(first.values()),
+            lambda at: line_at(_offset(text, starts[0], 2 * at)),
+            keys=list(first),
+        )
+    else:
+        source = Source(path, Shape.RECORDS, documents, lambda at: line_at(starts[at]))
+    if source.shape is Shape.RECORDS:
+        for position, entry in enumerate(source.entries):
+            if not isinstance(entry, dict):
+                raise source.error(position, "wrong_type", "each entry must be a JSON object")
+    return source
+
+
+def _is_record(fields: Record, field_keys: Collection[str]) -> bool:
+    return any(not key.isdigit() and _compare.column_key(key) in field_keys for key in fields)
+
+
+def _documents(path: Path, text: str) -> tuple[list[Any], list[int]]:
+    """Each JSON value in the text, and where it starts."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    spacing = re.compile(r"[\s\ufeff]*")
+    documents: list[Any] = []
+    starts, offset = [], 0
+    while (gap := spacing.match(text, offset)) and (offset := gap.end()) < len(text):
+        starts.append(offset)
+        try:
+            document, offset = decoder.raw_decode(text, offset)
+        except json.JSONDecodeError as error:
+            cause = f"not valid JSON: {error.msg.removesuffix(' at').lower()}"
+            # In JSON Lines, a line that is cut short is noticed only on the next one.
+            line = text.count("\n", 0, offset) + 1 if documents else error.lineno
+            raise InputError("invalid_json", cause, file=path, line=line) from None
+        except (_RepeatedKeyError, RecursionError, ValueError) as error:
+            line = text.count("\n", 0, offset) + 1
+            if isinstance(error, _RepeatedKeyError):
+                cause = f"the key {json.dumps(error.args[0])} stands twice in one object"
+                raise InputError("duplicate_key", cause, file=path, line=line) from None
+            cause = "the JSON nests too deeply, or holds a number that is too long"
+            raise InputError("too_large", cause, file=path, line=line) from None
+        documents.append(document)
+    if not documents:
+        raise InputError("empty_file", "is empty", file=path)
+    return documents, starts
+
+
+def _offset(text: str, container: int, index: int) -> int:
+    """Where the value of this index starts in a list or an object, whose keys count too."""
+    decoder, offset = json.JSONDecoder(), container + 1
+    while (gap := _BETWEEN_VALUES.match(text, offset)) and index:
+        offset, index = decoder.raw_decode(text, gap.end())[1], index - 1
+    return gap.end() if gap else offset

@@ -1,0 +1,164 @@
+"""Gives each question its prediction, and refuses any file that does not fit its gold."""
+
+from collections.abc import Sequence
+
+from nlsql import _compare
+from nlsql.errors import InputError, warn
+from nlsql.formats.fields import numbered
+from nlsql.formats.gold import Gold, Question
+from nlsql.formats.predictions import Prediction, Predictions
+from nlsql.formats.source import Shape
+from nlsql.wording import count, some
+
+_ALLOW = "pass --allow-missing to freeze the rest"
+
+
+def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[Prediction | None]:
+    """The prediction for each of the gold's questions; `None` only if `allow_missing`."""
+    source, entries = predictions.source, predictions.entries
+    joined: list[Prediction | None] = [None] * len(gold.questions)
+    db_ids = {question.db_id for question in gold.questions}
+    for at, position in enumerate(_positions(gold, predictions)):
+        if position is None:
+            continue
+        question, entry = gold.questions[position], entries[at]
+        if source.shape is Shape.VALUES:
+            entry = _without_db_suffix(entry, db_ids)
+        if entry.db_id and question.db_id and entry.db_id != question.db_id:
+            cause = (
+                f"the prediction is for the database {entry.db_id}, but question {question.id} "
+                f"is about {question.db_id}; was it made for another gold file?"
+            )
+            raise source.error(at, "db_mismatch", cause, question_id=question.id)
+        if joined[position] is not None:
+            cause = f"question {question.id} has a second prediction"
+            raise source.error(at, "duplicate_question", cause, question_id=question.id)
+        joined[position] = entry
+
+    lacking = [q.id for q, entry in zip(gold.questions, joined, strict=True) if entry is None]
+    already = {missing["question_id"] for missing in (source.header or {}).get("missing", ())}
+    if not allow_missing and (new := [name for name in lacking if name not in already]):
+        cause = (
+            f"has no prediction for {len(new):,} of the {count(len(joined), 'question')} in "
+            f"{gold.source.path.name} ({some(new)}); {_ALLOW}"
+        )
+        sizes = {"expected": len(joined), "found": len(joined) - len(lacking)}
+        raise InputError("missing_predictions", cause, file=source.path, **sizes)
+    _warn_of_other_gold(gold.questions, joined, predictions)
+    return joined
+
+
+def _positions(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
+    """For each entry, the position of its question in the gold."""
+    source, entries = predictions.source, predictions.entries
+    keys = [entry.key for entry in entries]
+    if not any(keys):
+        return _in_order(gold, predictions)
+    if None in keys:
+        cause = "the record has no question_id, although others have"
+        raise source.error(keys.index(None), "missing_field", cause, field="question_id")
+    names = numbered(key for key in keys if key is not None)
+    ids = {question.id: position for position, question in enumerate(gold.questions)}
+    by_id = [ids.get(name) for name in names]
+    if source.shape is Shape.KEYED:
+        return _by_key(gold, predictions, by_id)
+    unknown = [name for name, position in zip(names, by_id, strict=True) if position is None]
+    if unknown and source.header and len(unknown) < len(names):
+        warn(f"{source.path}: left out, as not in the gold: {some(unknown)}")
+    elif unknown:
+        at = by_id.index(None)
+        if keys[at] in ids:
+            cause = f"question {keys[at]} has a second prediction; list both as its candidates"
+            raise source.error(at, "duplicate_question", cause, question_id=keys[at])
+        cause = f"question {names[at]} is not in {gold.source.path.name}"
+        raise source.error(at, "unknown_question", cause, question_id=names[at])
+    return by_id
+
+
+def _in_order(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
+    entries, size = predictions.entries, len(gold.questions)
+    found = len(entries)
+    while found > size and not str(predictions.source.entries[found - 1]).strip():
+        found -= 1  # blank lines at the end of the file
+    if found > size:
+        raise _count_error(gold, predictions, found)
+    _refuse_dropped_repeats(gold, predictions, found)
+    return range(found)
+
+
+def _by_key(
+    gold: Gold, predictions: Predictions, by_id: Sequence[int | None]
+) -> Sequence[int | None]:
+    """BIRD's keys are positions. Other keys are taken as ids, but never a mixture."""
+    source, size = predictions.source, len(gold.questions)
+    positions = {str(position): position for position in range(size)}
+    by_position = [positions.get(entry.key or "") for entry in predictions.entries]
+    found = len(by_position)
+    is_run = {entry.key for entry in predictions.entries} == set(map(str, range(found)))
+    if None not in by_position:
+        if None not in by_id and by_id != by_position and not is_run:
+            cause = (
+                "its keys could be positions or question ids, which name different questions; "
+                "write it as records with a question_id"
+            )
+            raise InputError("ambiguous_file", cause, file=source.path)
+        if is_run and by_id != by_position:
+            _refuse_dropped_repeats(gold, predictions, found)
+        return by_position
+    if None not in by_id:
+        return by_id
+    if is_run:
+        raise _count_error(gold, predictions, found)
+    at = (by_position if by_position.count(None) <= by_id.count(None) else by_id).index(None)
+    cause = (
+        f"the key {source.keys[at]!r} does not fit {gold.source.path.name}: keys must all be "
+        f"positions from 0 to {size - 1}, or all be question ids"
+    )
+    raise source.error(at, "unknown_question", cause)
+
+
+def _count_error(gold: Gold, predictions: Predictions, found: int, hint: str = "") -> InputError:
+    size = len(gold.questions)
+    cause = (
+        f"has {count(found, 'prediction')}, but {gold.source.path.name} has "
+        f"{count(size, 'question')}{hint}; they join by position, so use the gold file that the "
+        "predictions were made for"
+    )
+    return InputError(
+        "count_mismatch", cause, file=predictions.source.path, expected=size, found=found
+    )
+
+
+def _refuse_dropped_repeats(gold: Gold, predictions: Predictions, found: int) -> None:
+    """Some revisions of Mini-Dev drop its repeated questions, which shifts the later ones."""
+    ids = {question.id for question in gold.questions}
+    repeats = [at for at, q in enumerate(gold.questions) if q.id.rpartition("#")[0] in ids]
+    if repeats and found == len(gold.questions) - len(repeats) and repeats[0] < found:
+        raise _count_error(gold, predictions, found, f", of which {len(repeats)} are repeats")
+
+
+def _without_db_suffix(entry: Prediction, db_ids: set[str | None]) -> Prediction:
+    """A line may end in `<tab>db_id`, as a gold file's does."""
+    line = entry.candidates[0]["sql"]
+    if entry.db_id is None and isinstance(line, str):
+        sql, tab, last = line.rstrip().rpartition("\t")
+        if tab and last in db_ids:
+            return entry._replace(db_id=last, candidates=[{"sql": sql}])
+    return entry
+
+
+def _warn_of_other_gold(
+    questions: Sequence[Question], joined: Sequence[Prediction | None], predictions: Predictions
+) -> None:
+    differing = []
+    for question, entry in zip(questions, joined, strict=True):
+        ours, theirs = question.record.get("gold_sql"), entry and entry.record.get("gold_sql")
+        if ours and isinstance(theirs, str) and theirs.strip() and ours != theirs:
+            both = (text.encode(errors="replace").decode() for text in (ours, theirs))
+            if len({_compare.fingerprint(text) for text in both}) > 1:
+                differing.append(question.id)
+    if differing:
+        warn(
+            f"{predictions.source.path} carries other gold SQL for "
+            f"{count(len(differing), 'question')} ({some(differing)}); the gold file's is used"
+        )

@@ -1,0 +1,176 @@
+"""A run that is ready to be executed: its questions, each with its candidates."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orjson import Fragment
+
+from nlsql import _compare
+from nlsql.engines.execution import Execution, Limits, Query
+from nlsql.errors import InputError, warn
+from nlsql.formats.disk import stem
+from nlsql.formats.gold import Gold, Question, gold_in, has_gold
+from nlsql.formats.predictions import Prediction, Predictions, read_predictions
+from nlsql.formats.snapshot import ANSWER_FIELDS
+from nlsql.formats.source import Record, Shape
+from nlsql.freezing.join import join
+from nlsql.wording import count
+
+_GOLD_FIELDS = {"gold_sql", *(f"gold_{name}" for name in ANSWER_FIELDS)}
+_NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
+
+
+@dataclass(slots=True)
+class Item:
+    """One line of the snapshot to come."""
+
+    id: str
+    db_id: str | None
+    record: Record
+    candidates: list[Record]
+
+    def answers(self) -> Iterator[tuple[Record, str]]:
+        """The gold and each candidate: where its fields are, and their prefix."""
+        yield self.record, "gold_"
+        for candidate in self.candidates:
+            yield candidate, ""
+
+    def queries(self) -> Iterator[Query]:
+        for answer, prefix in self.answers():
+            if (sql := sql_to_run(answer, prefix)) is not None:
+                yield Query(self.db_id or "", sql)
+
+
+@dataclass
+class Run:
+    name: str
+    path: Path
+    items: list[Item]
+    inputs: list[Record]
+    missing: list[Record] = field(default_factory=list)
+    parents: list[Record] = field(default_factory=list)
+
+    def leave_out(self, question: Item | Question, reason: str) -> None:
+        entry = {"question_id": question.id, "db_id": question.db_id, "reason": reason}
+        self.missing.append(entry)
+
+
+def sql_to_run(answer: Record, prefix: str) -> str | None:
+    """The SQL of an answer that has no result yet and is no abstention."""
+    sql: str | None = answer.get(prefix + "sql")
+    is_settled = answer.get(prefix + "given") or answer.get(prefix + "error")
+    return None if sql is None or is_settled or _compare.is_blank(sql) else sql
+
+
+def read_run(path: Path, gold: Gold | None, *, allow_missing: bool) -> Run:
+    """Reads a prediction file, and joins it with `gold` or else with the gold that it carries."""
+    predictions = read_predictions(path)
+    source = predictions.source
+    run = Run(stem(path), path, [], [source.describe("predictions")])
+    joined: list[Prediction | None] = list(predictions.entries)
+    if gold is None:
+        gold = _own_gold(predictions)
+    else:
+        joined = join(gold, predictions, allow_missing=allow_missing)
+    if source.header:
+        run.parents.append({"name": run.name, "sha256": run.inputs[0]["sha256"]})
+    # A question that the gold's or the predictions' own snapshot left out is still missing.
+    earlier = {
+        missing["question_id"]: missing
+        for header in (gold.source.header, source.header)
+        for missing in (header or {}).get("missing", ())
+    }
+    for question, entry in zip(gold.questions, joined, strict=True):
+        reason = earlier.pop(question.id, {}).get("reason", "no_prediction")
+        if entry is None:
+            run.leave_out(question, reason)
+            continue
+        extra = {k: v for k, v in entry.record.items() if k not in _NOT_COPIED}
+        record = {**question.record, **{k: v for k, v in extra.items() if k not in question.record}}
+        run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
+    if gold.source.header:
+        run.missing.extend(earlier.values())
+    return run
+
+
+def _own_gold(predictions: Predictions) -> Gold:
+    source = predictions.source
+    if source.shape is Shape.RECORDS:
+        gold = gold_in(source, [entry.record for entry in predictions.entries])
+        is_ranking = not any("sql" in c for entry in predictions.entries for c in entry.candidates)
+        if is_ranking or any(map(has_gold, gold.questions)):
+            return gold
+    cause = "does not carry its gold; name the gold file with --gold"
+    raise InputError("missing_gold", cause, file=source.path)
+
+
+def settle(run: Run, *, extract: bool, limits: Limits) -> None:
+    """Records all that needs no database: results given, and predictions that are no SQL."""
+    for item in run.items:
+        for answer, prefix in item.answers():
+            try:
+                _settle_given(answer, prefix, limits)
+            except InputError as error:
+                cause = f"question {item.id}: {error.cause}"
+                raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
+            if prefix + "sql" in answer:
+                _settle_sql(answer, prefix, extract=extract and not prefix)
+
+
+def warn_of_fences(run: Run) -> None:
+    texts = (candidate.get("sql") for item in run.items for candidate in item.candidates)
+    if fenced := sum(1 for sql in texts if sql and "```" in sql and _compare.is_fenced(sql)):
+        warn(
+            f"{run.path}: Markdown fences in {count(fenced, 'prediction')}, which will fail; "
+            "pass --extract to take the SQL out"
+        )
+
+
+def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
+    rows, frozen = answer.pop(prefix + "rows", None), answer.pop(prefix + "frozen", None)
+    if answer.get(prefix + "error"):
+        answer[prefix + "given"] = True
+    elif rows is not None:
+        recorded = _compare.record_rows(json.dumps(rows).encode(), limits.to_json())
+        answer.update(answer_fields(Execution(*recorded), prefix), **{prefix + "given": True})
+    elif isinstance(frozen, dict) and "digests" in frozen:
+        if not limits.keep_rows:
+            frozen.pop("first_rows", None)
+        answer.update({prefix + "frozen": frozen, prefix + "given": True})
+    else:
+        answer.pop(prefix + "given", None)
+
+
+def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
+    def fail(message: str) -> None:
+        if not answer.get(prefix + "error"):
+            answer.update({prefix + "error": message, prefix + "error_kind": "not_sql"})
+
+    sql, is_given = answer[prefix + "sql"], answer.get(prefix + "given")
+    if sql is None and (prefix or is_given):
+        del answer[prefix + "sql"]
+    elif not isinstance(sql, str):
+        answer["raw"] = answer.pop("sql")
+        fail("the prediction is not a string")
+    elif not sql.isascii() and (mended := sql.encode(errors="replace").decode()) != sql:
+        answer[prefix + "sql"] = mended
+        fail("the SQL is not valid Unicode")
+        answer[prefix + "given"] = True
+    elif prefix and not is_given and _compare.is_blank(sql):
+        fail("the gold holds no SQL")
+    elif extract and not is_given and (extracted := _compare.extract_sql(sql)) != sql:
+        answer.update(sql=extracted, raw=sql)
+        if _compare.is_blank(extracted):
+            fail("the reply's code fence holds no SQL")
+
+
+def answer_fields(execution: Execution, prefix: str) -> Record:
+    """An execution as a snapshot's fields. Its JSON is spliced in, and never parsed."""
+    if execution.frozen is None:
+        return {prefix + "error": execution.error, prefix + "error_kind": execution.error_kind}
+    fields = {prefix + "frozen": Fragment(execution.frozen)}
+    if execution.rows is not None:
+        fields[prefix + "rows"] = Fragment(execution.rows)
+    return fields

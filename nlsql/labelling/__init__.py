@@ -1,0 +1,1 @@
+"""Labels: how they are joined with a run, configured, and written."""

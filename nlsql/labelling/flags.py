@@ -1,0 +1,47 @@
+"""The options of every command that joins a run with its labels."""
+
+import click
+
+from nlsql.console.command import PATH, options, rule_option
+
+judging_options = options(
+    click.option(
+        "--responses", type=PATH, metavar="SNAPSHOT", help="The run: a snapshot, or a TREC run."
+    ),
+    click.option(
+        "--labels",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help="Labels: CSV, XLSX or TREC qrels. Repeatable.",
+    ),
+    click.option(
+        "--config",
+        type=PATH,
+        metavar="TOML",
+        envvar="NLSQL_GATE_CONFIG",
+        help="Read settings from here, not from pyproject.toml.",
+    ),
+    rule_option(),
+    click.option(
+        "--top-k", type=int, metavar="K", help="Judge only each question's first K candidates."
+    ),
+    click.option("--labels-only", is_flag=True, help="Take no verdict from execution."),
+    click.option("--accept-weak", is_flag=True, help="Allow weak matches."),
+    click.option(
+        "--on-mismatch",
+        type=click.Choice(["unlabelled", "rejected"]),
+        help="The verdict on a mismatch that has no label.",
+    ),
+    click.option(
+        "--carry-over", is_flag=True, help="Apply a label to other SQL with the same result."
+    ),
+    click.option(
+        "--stale-on-result-change",
+        is_flag=True,
+        help="Ask again when a labelled result has changed.",
+    ),
+    click.option(
+        "--encoding", metavar="NAME", help="The code page of labels that are not Unicode."
+    ),
+)

@@ -1,0 +1,1 @@
+"""Judges frozen runs, with no database."""

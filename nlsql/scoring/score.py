@@ -1,0 +1,163 @@
+"""A snapshot's accuracy."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nlsql import _compare
+from nlsql.errors import StrPath, warn
+from nlsql.formats.disk import stem
+from nlsql.scoring.statistics import wilson_interval
+from nlsql.wording import count
+
+OUTCOMES = (
+    "match",
+    "mismatch",
+    "pred_error",
+    "pred_timeout",
+    "no_answer",
+    "gold_error",
+    "undecided",
+)
+WEAKNESSES = ("empty", "no_table", "duplicates", "order")
+SLICES = ("difficulty", "database", "dialect", "tag")
+
+_DIFFICULTIES = ("simple", "easy", "moderate", "medium", "challenging", "hard", "extra")
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    questions: int
+    matched: int
+
+    @property
+    def accuracy(self) -> float:
+        return self.matched / self.questions
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% Wilson interval."""
+        return wilson_interval(self.matched, self.questions)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "questions": self.questions,
+            "matched": self.matched,
+            "accuracy": self.accuracy,
+            "interval": list(self.interval),
+        }
+
+
+class QuestionOutcome(NamedTuple):
+    question_id: str
+    outcome: str
+    weakness: str | None
+    """Why a match is weak, if it is."""
+    slices: Sequence[Sequence[str]]
+    gold_digest: str
+    wording_digest: str
+
+
+@dataclass(frozen=True)
+class Score(Accuracy):
+    name: str
+    rule: str
+    signature: str
+    """Two scores are comparable when their signatures are equal."""
+    outcomes: Mapping[str, int]
+    weak: Mapping[str, int]
+    """The weak matches, by cause. They are among `matched`."""
+    slices: Mapping[str, Mapping[str, Accuracy]]
+    header: Mapping[str, Any] | None
+    """A frozen snapshot's header."""
+    per_question: Sequence[QuestionOutcome]
+    """Empty unless asked for."""
+
+    @property
+    def missing(self) -> int:
+        """Questions of the gold that the run leaves out. They are not among `questions`."""
+        return len(self.header["missing"]) if self.header else 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "signature": self.signature,
+            **super().to_dict(),
+            "missing": self.missing,
+            "outcomes": dict(self.outcomes),
+            "weak": dict(self.weak),
+            "slices": {
+                kind: {value: part.to_dict() for value, part in parts.items()}
+                for kind, parts in self.slices.items()
+            },
+        }
+
+
+def score(
+    snapshot: StrPath,
+    *,
+    rule: str | None = None,
+    per_question: bool = False,
+    fields: Mapping[str, str] | None = None,
+) -> Score:
+    """Judges each question's first candidate, with no database.
+
+    `rule` defaults to the one that the run was frozen with. `fields` maps our field names to those
+    of a plain snapshot. The file is read as a stream: only `per_question` takes much memory.
+    """
+    path = Path(snapshot)
+    options = {"rule": rule, "per_question": per_question, "fields": list((fields or {}).items())}
+    raw = json.loads(_compare.score(path, json.dumps(options)))
+    outcomes = {outcome: raw["outcomes"].get(outcome, 0) for outcome in OUTCOMES}
+    return Score(
+        questions=sum(outcomes.values()),
+        matched=outcomes["match"],
+        name=stem(path),
+        rule=raw["rule"],
+        signature=raw["signature"],
+        outcomes=outcomes,
+        weak={weakness: raw["weak"].get(weakness, 0) for weakness in WEAKNESSES},
+        slices={
+            kind: {value: Accuracy(*parts[value]) for value in sorted(parts, key=slice_order)}
+            for kind in SLICES
+            for parts in [raw["slices"].get(kind, {})]
+        },
+        header=raw["header"],
+        per_question=[QuestionOutcome(**question) for question in raw["questions"]],
+    )
+
+
+def score_all(
+    snapshots: Sequence[Path], *, rule: str | None = None, per_question: bool = False
+) -> list[Score]:
+    """Scores each under a name of its own, and warns of what makes a score look too low."""
+    names = run_names(snapshots)
+    scores = [score(path, rule=rule, per_question=per_question) for path in snapshots]
+    for path, run in zip(snapshots, scores, strict=True):
+        if failed := run.outcomes["gold_error"]:
+            warn(
+                f"{path}: the gold itself fails on {count(failed, 'question')}, which no answer "
+                "can match; check the gold's dialect, the databases and the time limit"
+            )
+        if undecided := run.outcomes["undecided"]:
+            advice = "" if run.header else "; nlsql freeze executes SQL that has no rows yet"
+            warn(f"{path}: no results to compare for {count(undecided, 'question')}{advice}")
+    return [replace(run, name=name) for run, name in zip(scores, names, strict=True)]
+
+
+def run_names(snapshots: Sequence[Path]) -> list[str]:
+    """Each file's stem, with its folder where two share one."""
+    stems = Counter(map(stem, snapshots))
+    return [
+        stem(path) if stems[stem(path)] == 1 else (path.parent / stem(path)).as_posix()
+        for path in snapshots
+    ]
+
+
+def slice_order(value: str) -> tuple[int, str]:
+    """Difficulties from easy to hard, and anything else by name."""
+    known = value in _DIFFICULTIES
+    return (_DIFFICULTIES.index(value) if known else len(_DIFFICULTIES), value)

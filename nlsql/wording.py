@@ -1,0 +1,26 @@
+"""Numbers and lists inside sentences."""
+
+from collections.abc import Sequence
+
+
+def count(number: int, noun: str) -> str:
+    """`1 pair`, `1,500 pairs`."""
+    if number == 1:
+        return f"1 {noun}"
+    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "es" * noun.endswith("ch")
+    return f"{number:,} {plural if plural != noun else noun + 's'}"
+
+
+def percent(ratio: float | None) -> str:
+    """One decimal, but never 0.0% or 100.0% for a ratio that is neither."""
+    if ratio is None:
+        return "n/a"
+    if 0 < ratio < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= ratio < 1 else f"{ratio:.1%}"
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

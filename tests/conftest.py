@@ -1,0 +1,43 @@
+import warnings
+
+import pytest
+from hypothesis import settings
+
+import nlsql
+
+from support import BIRD, DATA, MINI_DEV, require
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Each test starts in an empty folder, with an empty cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NLSQL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("NLSQL_GATE_CONFIG", raising=False)
+
+
+@pytest.fixture(scope="session")
+def data():
+    require(DATA.is_dir(), "the real data in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def mini_dev_runs(data, tmp_path_factory):
+    """The ten published Mini-Dev runs on SQLite, frozen, by name."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Markdown fences", nlsql.InputWarning)
+        snapshots = nlsql.freeze(
+            sorted((MINI_DEV / "sqlite").glob("*.json")),
+            gold=MINI_DEV / "mini_dev_sqlite.json",
+            db=BIRD / "databases",
+            out=tmp_path_factory.mktemp("mini_dev"),
+            skip_missing_db=True,
+            cache=False,
+            # One query takes many seconds, and must not time out on a slow machine.
+            limits=nlsql.Limits(timeout=300),
+        )
+    return {snapshot.stem: snapshot for snapshot in snapshots}
