@@ -149,11 +149,14 @@ def score_all(
 
 
 def run_names(snapshots: Sequence[Path]) -> list[str]:
-    """Each file's stem, with its folder where two share one."""
-    stems = Counter(map(stem, snapshots))
+    """Each file's stem, with its folder and then its suffix where two would share a name."""
+    choices = [
+        (stem(path), (path.parent / stem(path)).as_posix(), path.as_posix()) for path in snapshots
+    ]
+    users = Counter(choice for names in choices for choice in enumerate(names))
     return [
-        stem(path) if stems[stem(path)] == 1 else (path.parent / stem(path)).as_posix()
-        for path in snapshots
+        next((name for at, name in enumerate(names) if users[at, name] == 1), names[-1])
+        for names in choices
     ]
 
 

@@ -5,12 +5,15 @@ use std::borrow::Cow;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch};
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, Field, TimeUnit};
 
 use crate::digest::Digester;
 use crate::error::{InputError, Result};
 use crate::value::temporal::Temporal;
 use crate::value::{RowSink, Value};
+
+/// pandas exports the unnamed index of a filtered or sorted frame as a column, but it is no data.
+const PANDAS_INDEX: &str = "__index_level_";
 
 /// Hashes two frames, side by side when they are large.
 pub fn digest_both(gold: &[RecordBatch], pred: &[RecordBatch]) -> Result<(Digester, Digester)> {
@@ -30,14 +33,18 @@ fn row_count(batches: &[RecordBatch]) -> usize {
 }
 
 fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
-    let columns = batch.columns().iter().map(Column::new).collect::<Result<Vec<_>>>()?;
+    let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
+        .filter(|(field, _)| !field.name().starts_with(PANDAS_INDEX))
+        .map(|(field, array)| Column::new(field, array))
+        .collect::<Result<Vec<_>>>()?;
     for row in 0..batch.num_rows() {
         for column in &columns {
             match column {
-                Column::Int(values) => sink.cell(&Value::Int(values[row])),
-                Column::Float(values) => sink.cell(&Value::Float(values[row])),
-                Column::Text(values) => sink.cell(&Value::text(values.value(row))),
-                Column::Other(read) => sink.cell(&read(row).ok_or_else(out_of_range)?),
+                (Some(nulls), _) if nulls.is_null(row) => sink.borrowed(Value::Null),
+                (_, Column::Int(values)) => sink.borrowed(Value::Int(values[row])),
+                (_, Column::Float(values)) => sink.borrowed(Value::Float(values[row])),
+                (_, Column::Text(values)) => sink.borrowed(Value::text(values.value(row))),
+                (_, Column::Other(read)) => sink.cell(&read(row).ok_or_else(out_of_range)?),
             }
         }
         sink.end_row();
@@ -53,7 +60,7 @@ fn out_of_range() -> InputError {
 /// Reads one cell; `None` when it is beyond what [`Temporal`] can hold.
 type Reader<'a> = Box<dyn Fn(usize) -> Option<Value<'a>> + 'a>;
 
-/// The commonest columns with no NULL are read directly, the rest through a closure.
+/// The commonest types are read directly, the rest through a closure.
 enum Column<'a> {
     Int(&'a [i64]),
     Float(&'a [f64]),
@@ -62,18 +69,18 @@ enum Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn new(array: &'a ArrayRef) -> Result<Self> {
-        Ok(match (array.data_type(), array.null_count()) {
-            (DataType::Int64, 0) => Self::Int(array.as_primitive::<Int64Type>().values()),
-            (DataType::Float64, 0) => Self::Float(array.as_primitive::<Float64Type>().values()),
-            (DataType::Utf8View, 0) => Self::Text(array.as_string_view()),
-            _ => Self::Other(reader(array)?),
+    fn new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
+        Ok(match array.data_type() {
+            DataType::Int64 => Self::Int(array.as_primitive::<Int64Type>().values()),
+            DataType::Float64 => Self::Float(array.as_primitive::<Float64Type>().values()),
+            DataType::Utf8View => Self::Text(array.as_string_view()),
+            _ => Self::Other(reader(field, array)?),
         })
     }
 }
 
-fn reader(array: &ArrayRef) -> Result<Reader<'_>> {
-    let read = valid_reader(array)?;
+fn reader<'a>(field: &Field, array: &'a ArrayRef) -> Result<Reader<'a>> {
+    let read = valid_reader(field, array)?;
     Ok(match array.logical_nulls() {
         Some(nulls) => {
             Box::new(move |row| if nulls.is_null(row) { Some(Value::Null) } else { read(row) })
@@ -120,8 +127,12 @@ fn blob<'a>(get: impl Fn(usize) -> &'a [u8] + 'a) -> Reader<'a> {
     Box::new(move |row| Some(Value::Blob(Cow::Borrowed(get(row)))))
 }
 
-fn list<'a>(items: &'a ArrayRef, start: impl Fn(usize) -> usize + 'a) -> Result<Reader<'a>> {
-    let read = reader(items)?;
+fn list<'a>(
+    field: &Field,
+    items: &'a ArrayRef,
+    start: impl Fn(usize) -> usize + 'a,
+) -> Result<Reader<'a>> {
+    let read = reader(field, items)?;
     Ok(Box::new(move |row| {
         let items = (start(row)..start(row + 1)).map(|item| read(item).map(Value::into_owned));
         items.collect::<Option<_>>().map(Value::List)
@@ -129,7 +140,7 @@ fn list<'a>(items: &'a ArrayRef, start: impl Fn(usize) -> usize + 'a) -> Result<
 }
 
 /// A reader for the cells that are not NULL.
-fn valid_reader(array: &ArrayRef) -> Result<Reader<'_>> {
+fn valid_reader<'a>(field: &Field, array: &'a ArrayRef) -> Result<Reader<'a>> {
     const SECOND: i128 = 1_000_000_000;
     const MILLI: i128 = 1_000_000;
     const MICRO: i128 = 1_000;
@@ -163,6 +174,9 @@ fn valid_reader(array: &ArrayRef) -> Result<Reader<'_>> {
         Type::Binary => blob(|row| array.as_binary::<i32>().value(row)),
         Type::LargeBinary => blob(|row| array.as_binary::<i64>().value(row)),
         Type::BinaryView => blob(|row| array.as_binary_view().value(row)),
+        Type::FixedSizeBinary(16) if field.extension_type_name() == Some("arrow.uuid") => {
+            Box::new(|row| array.as_fixed_size_binary().value(row).try_into().ok().map(Value::Uuid))
+        }
         Type::FixedSizeBinary(_) => blob(|row| array.as_fixed_size_binary().value(row)),
         Type::Date32 => temporal::<Date32Type>(array, 86_400 * SECOND, Temporal::date),
         Type::Date64 => temporal::<Date64Type>(array, MILLI, Temporal::date),
@@ -185,25 +199,25 @@ fn valid_reader(array: &ArrayRef) -> Result<Reader<'_>> {
         }
         Type::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
-            let read = reader(dictionary.values())?;
+            let read = reader(field, dictionary.values())?;
             let no_values = dictionary.values().is_empty();
             let keys = if no_values { Vec::new() } else { dictionary.normalized_keys() };
             Box::new(move |row| read(keys[row]))
         }
-        Type::List(_) => {
+        Type::List(item) => {
             let lists = array.as_list::<i32>();
-            list(lists.values(), |row| lists.value_offsets()[row] as usize)?
+            list(item, lists.values(), |row| lists.value_offsets()[row] as usize)?
         }
-        Type::LargeList(_) => {
+        Type::LargeList(item) => {
             let lists = array.as_list::<i64>();
-            list(lists.values(), |row| lists.value_offsets()[row] as usize)?
+            list(item, lists.values(), |row| lists.value_offsets()[row] as usize)?
         }
-        Type::FixedSizeList(_, size) => {
-            list(array.as_fixed_size_list().values(), move |row| row * *size as usize)?
+        Type::FixedSizeList(item, size) => {
+            list(item, array.as_fixed_size_list().values(), move |row| row * *size as usize)?
         }
         Type::Struct(fields) => {
-            let reads =
-                array.as_struct().columns().iter().map(reader).collect::<Result<Vec<_>>>()?;
+            let columns = fields.iter().zip(array.as_struct().columns());
+            let reads = columns.map(|(f, column)| reader(f, column)).collect::<Result<Vec<_>>>()?;
             Box::new(move |row| {
                 let named = fields.iter().zip(&reads);
                 let cells =

@@ -63,8 +63,9 @@ fn digest(result: &Bound<'_, PyAny>, frame: Option<Vec<RecordBatch>>) -> Result<
     }
     let mut digester =
         Digester::with_capacity(result.cast::<PyList>().map_or(0, |list| list.len()));
-    let not_rows = |_| unsupported("a result must be a list of tuples, or a frame".into());
-    for row in result.try_iter().map_err(not_rows)? {
+    let rows = result.try_iter().ok().filter(|_| !is_scalar_sequence(result));
+    let not_rows = || unsupported("a result must be a list of tuples, or a frame".into());
+    for row in rows.ok_or_else(not_rows)? {
         feed_row(&row?, &mut digester)?;
         if digester.row_count().is_multiple_of(ROWS_PER_TURN) {
             py.detach(|| ());
@@ -89,17 +90,22 @@ fn feed_row(row: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
 }
 
 fn is_scalar_sequence(value: &Bound<'_, PyAny>) -> bool {
-    value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>()
+    value.is_instance_of::<PyString>()
+        || value.is_instance_of::<PyBytes>()
+        || value.is_instance_of::<PyByteArray>()
+        || value.is_instance_of::<PyMemoryView>()
 }
 
 #[inline(always)]
 fn feed_cell(cell: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
     if let Ok(Ok(int)) = cell.cast_exact::<PyInt>().map(|int| int.extract()) {
-        sink.cell(&Value::Int(int));
+        sink.borrowed(Value::Int(int));
     } else if let Ok(Ok(text)) = cell.cast_exact::<PyString>().map(|text| text.to_str()) {
-        sink.cell(&Value::text(text));
+        sink.borrowed(Value::text(text));
     } else if let Ok(float) = cell.cast_exact::<PyFloat>() {
-        sink.cell(&Value::Float(float.value()));
+        sink.borrowed(Value::Float(float.value()));
+    } else if cell.is_none() {
+        sink.borrowed(Value::Null);
     } else {
         sink.cell(&value(cell, 0)?);
     }
@@ -134,12 +140,22 @@ fn value(cell: &Bound<'_, PyAny>, depth: usize) -> Result<Value<'static>> {
     } else if let Ok(dict) = cell.cast::<PyDict>() {
         let items = dict.as_any().cast::<PyMapping>().map_err(PyErr::from)?.items()?;
         let field = |item: Bound<'_, PyAny>| {
-            Ok((item.get_item(0)?.str()?.to_string(), value(&item.get_item(1)?, depth + 1)?))
+            Ok((key(&item.get_item(0)?, depth + 1)?, value(&item.get_item(1)?, depth + 1)?))
         };
         Value::Object(items.iter().map(field).collect::<Result<_>>()?)
     } else {
         library_value(cell, depth)?
     })
+}
+
+/// A dictionary's key as a field's name. The key 1 equals 1.0, and differs from "1".
+fn key(key: &Bound<'_, PyAny>, depth: usize) -> Result<String> {
+    if let Ok(name) = key.extract::<String>() {
+        return Ok(name);
+    }
+    let mut canonical = Vec::new();
+    value(key, depth)?.encode(&mut canonical);
+    Ok(format!("\0{canonical:?}"))
 }
 
 /// A value of the standard library's or NumPy's types, which the stable ABI does not describe.
@@ -171,6 +187,12 @@ fn library_value(cell: &Bound<'_, PyAny>, depth: usize) -> Result<Value<'static>
     } else if is(5, "uuid", "UUID")? {
         Some(Value::Uuid(cell.getattr("bytes")?.extract()?))
     } else if cell.hasattr("dtype")? && cell.hasattr("tolist")? {
+        // NumPy gives a time in nanoseconds as a bare integer, which would equal a number.
+        let dtype = cell.getattr("dtype")?.to_string();
+        if dtype.ends_with("64[ns]") {
+            let cause = format!("a cell of type {dtype} cannot be compared; cast it to [us]");
+            return Err(unsupported(cause));
+        }
         Some(value(&cell.call_method0("tolist")?, depth + 1)?)
     } else {
         None
