@@ -90,8 +90,12 @@ class SqliteEngine:
 def _stamp(path: Path) -> _Stamp:
     """What changes whenever the database's content does."""
     try:
-        files = filter(None, [path.resolve(), _compare.sqlite_pending_log(path)])
-        stats = [(str(file), file.stat()) for file in files]
+        main = path.resolve()
+        stats = [(file, file.stat()) for file in (main, _compare.sqlite_pending_log(path)) if file]
     except OSError as error:
         raise InputError.unreadable(path, error) from error
-    return [(name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
+    # As root, SQLite sets a log's owner whenever it opens one, which moves its change time.
+    return [
+        (str(file), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns if file == main else 0)
+        for file, s in stats
+    ]

@@ -13,8 +13,9 @@ use crate::execution::{ErrorKind, Execution, Limits, Recorded, Recorder};
 
 /// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
 /// changes a query plan, and so none changes which of two tied rows comes first.
-const SETTINGS: &str =
-    "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536";
+const SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
+
+const PAGE_CACHE_BYTES: u64 = 64 << 20;
 
 pub struct Session {
     connection: Connection,
@@ -37,7 +38,9 @@ impl Session {
     pub fn open(path: &Path, limits: Limits) -> Result<Self> {
         let connect = || -> rusqlite::Result<Self> {
             let connection = super::open(path)?;
-            connection.execute_batch(SETTINGS)?;
+            // Cached pages count against a query's memory, and a plain scan must not exhaust it.
+            let cache_kib = PAGE_CACHE_BYTES.min(limits.max_memory / 4) >> 10;
+            connection.execute_batch(&format!("{SETTINGS}; PRAGMA cache_size = -{cache_kib}"))?;
             let views: Option<String> = connection.query_row(
                 "SELECT group_concat(sql) FROM sqlite_schema WHERE type = 'view'",
                 [],
