@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nlsql.errors import InputError
 from nlsql.formats import fields
 from nlsql.formats.predictions import split_bird_suffix
-from nlsql.formats.snapshot import thawed
+from nlsql.formats.snapshot import has_answer, thawed
 from nlsql.formats.source import Record, Shape, Source, read_source
 
 
@@ -44,9 +44,8 @@ def read_gold(path: Path) -> Gold:
 
 
 def has_gold(question: Question) -> bool:
-    answers = ("gold_rows", "gold_frozen", "gold_error")
     sql = question.record.get("gold_sql") or ""
-    return bool(sql.strip()) or any(question.record.get(key) is not None for key in answers)
+    return bool(sql.strip()) or has_answer(question.record, "gold_")
 
 
 def gold_in(source: Source, records: Sequence[Record]) -> Gold:
@@ -61,6 +60,9 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
             raise source.error(
                 position, "wrong_type", "the gold SQL must be text", field="gold_sql"
             )
+        # A snapshot with any other dialect could not be read back.
+        if not isinstance(record.get("dialect"), str | None):
+            raise source.error(position, "wrong_type", "the dialect must be text", field="dialect")
         db_id = fields.name_in(source, position, record, "db_id")
         own = ("question_id", "db_id", "candidates", "prediction")
         questions.append(Question(name, db_id, {k: v for k, v in record.items() if k not in own}))

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from nlsql.errors import InputError
 from nlsql.formats import fields
-from nlsql.formats.snapshot import thawed
+from nlsql.formats.snapshot import has_answer, thawed
 from nlsql.formats.source import Record, Shape, Source, read_source
 
 _BIRD_MARK = "----- bird -----"
-_ANSWER_FIELDS = ("sql", "id", "rows", "error", "frozen")
 
 
 class Prediction(NamedTuple):
@@ -89,9 +88,9 @@ def _checked(source: Source, position: int, candidates: Any) -> list[Record]:
         cause = 'candidates must be a list of objects, as in [{"sql": "SELECT 1"}]'
         raise source.error(position, "wrong_type", cause, field="candidates")
     for candidate in candidates:
-        if "sql" not in candidate and all(candidate.get(key) is None for key in _ANSWER_FIELDS):
-            cause = 'a candidate needs "sql", "id", "rows" or "error"'
-            raise source.error(position, "missing_field", cause, field="sql")
         if "id" in candidate:
             candidate["id"] = fields.name_in(source, position, candidate, "id")
+        if "sql" not in candidate and candidate.get("id") is None and not has_answer(candidate):
+            cause = 'a candidate needs "sql", "id", "rows" or "error"'
+            raise source.error(position, "missing_field", cause, field="sql")
     return candidates

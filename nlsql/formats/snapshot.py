@@ -34,6 +34,26 @@ def write_snapshot(
         file.write(first_line(checksum))
 
 
+def is_frozen(value: object) -> bool:
+    """Whether a `frozen` field is ours, and not a user's field of that name."""
+    return isinstance(value, dict) and "digests" in value
+
+
+def has_answer(answer: Mapping[str, Any], prefix: str = "") -> bool:
+    """Whether it already has a result or an error, so that nothing need run."""
+    has_rows = answer.get(prefix + "rows") is not None or is_frozen(answer.get(prefix + "frozen"))
+    return has_rows or bool(answer.get(prefix + "error"))
+
+
+def holds_frozen(record: Mapping[str, Any]) -> bool:
+    """Whether this is a line of a frozen snapshot."""
+    candidates = record.get("candidates")
+    return isinstance(candidates, list) and (
+        is_frozen(record.get("gold_frozen"))
+        or any(isinstance(c, dict) and is_frozen(c.get("frozen")) for c in candidates)
+    )
+
+
 def thawed(
     records: Iterable[dict[str, Any]], header: Mapping[str, object] | None
 ) -> Iterable[dict[str, Any]]:
@@ -45,6 +65,8 @@ def thawed(
         if header is not None:
             _thaw(record, "gold_")
             for candidate in record["candidates"]:
+                if not candidate.get("given") and _was_replaced(candidate, header):
+                    candidate["sql"] = candidate.pop("raw")
                 _thaw(candidate, "")
         yield record
 
@@ -53,8 +75,14 @@ def _thaw(answer: dict[str, Any], prefix: str) -> None:
     if not answer.pop(prefix + "given", False):
         for field in ANSWER_FIELDS:
             answer.pop(prefix + field, None)
-        if not prefix and "raw" in answer:
-            answer["sql"] = answer.pop("raw")
+
+
+def _was_replaced(candidate: Mapping[str, Any], header: Mapping[str, object]) -> bool:
+    """Whether `raw` holds the prediction as it was given, and is not the user's own field."""
+    if "sql" not in candidate:
+        return "raw" in candidate and candidate.get("error_kind") == "not_sql"
+    raw, sql = candidate.get("raw"), candidate["sql"]
+    return bool(header["extract"]) and isinstance(raw, str) and _compare.extract_sql(raw) == sql
 
 
 def _line(record: Mapping[str, object]) -> bytes:

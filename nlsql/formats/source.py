@@ -11,7 +11,7 @@ from typing import Any
 from nlsql import _compare
 from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.formats.disk import sha256
-from nlsql.formats.snapshot import HEADER_MARK
+from nlsql.formats.snapshot import HEADER_MARK, holds_frozen
 
 Record = dict[str, Any]
 
@@ -55,16 +55,16 @@ def read_source(path: Path, field_keys: Collection[str]) -> Source:
 
     `field_keys` are the column keys that mark a table's header, or a lone JSON record.
     """
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if ".parquet" in suffixes:
+    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
+    if suffix == ".parquet":
         return _parquet(path)
-    if suffixes & _TABLE_SUFFIXES:
+    if suffix in _TABLE_SUFFIXES:
         return _table(path, field_keys)
     text, guessed_encoding = _compare.read_text(path)
     warn_guessed_encoding(path, guessed_encoding)
     if not text.strip():
         raise InputError("empty_file", "is empty", file=path)
-    if suffixes & _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+    if suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
         return _json(path, text, field_keys)
     return Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
 
@@ -145,6 +145,10 @@ def _json(path: Path, text: str, field_keys: Collection[str]) -> Source:
         for position, entry in enumerate(source.entries):
             if not isinstance(entry, dict):
                 raise source.error(position, "wrong_type", "each entry must be a JSON object")
+            # Its old results would pass for rows executed elsewhere, and nothing would run.
+            if source.header is None and holds_frozen(entry):
+                cause = "the line is from a frozen snapshot, but the file lacks its header"
+                raise source.error(position, "truncated", cause)
     return source
 
 

@@ -13,7 +13,7 @@ from nlsql.engines.sweep import Executions, Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import refuse_to_overwrite, temporary_beside
 from nlsql.formats.gold import read_gold
-from nlsql.formats.snapshot import write_snapshot
+from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
 from nlsql.freezing.run import Run, answer_fields, read_run, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
@@ -140,8 +140,7 @@ def _find_databases(run: Run, engine: Engine, db: StrPath, *, skip_missing: bool
 
 
 def _needs_database(answer: Record, prefix: str) -> bool:
-    has_result = any(answer.get(prefix + field) is not None for field in ("rows", "frozen"))
-    return bool(answer.get(prefix + "sql")) and not has_result and not answer.get(prefix + "error")
+    return bool(answer.get(prefix + "sql")) and not has_answer(answer, prefix)
 
 
 def _lines(run: Run, engine: Engine, executions: Executions) -> Iterator[Record]:
@@ -151,8 +150,10 @@ def _lines(run: Run, engine: Engine, executions: Executions) -> Iterator[Record]
         return answer | answer_fields(executions[Query(db_id or "", sql)], prefix)
 
     for item in run.items:
-        line = {"question_id": item.id, "db_id": item.db_id, "dialect": engine.name}
-        if item.db_id is None:
-            del line["db_id"], line["dialect"]
+        line = {"question_id": item.id}
+        if item.db_id is not None:
+            line["db_id"] = item.db_id
+        if any(item.queries()):
+            line["dialect"] = engine.name
         candidates = [executed(candidate, "", item.db_id) for candidate in item.candidates]
         yield {**line, **executed(item.record, "gold_", item.db_id), "candidates": candidates}

@@ -7,10 +7,13 @@ from nlsql.errors import InputError, warn
 from nlsql.formats.fields import numbered
 from nlsql.formats.gold import Gold, Question
 from nlsql.formats.predictions import Prediction, Predictions
-from nlsql.formats.source import Shape
+from nlsql.formats.source import Record, Shape
 from nlsql.wording import count, some
 
 _ALLOW = "pass --allow-missing to freeze the rest"
+
+# No system words this many queries exactly as the gold does.
+_TOO_MANY_TO_COINCIDE = 20
 
 
 def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[Prediction | None]:
@@ -18,6 +21,7 @@ def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[P
     source, entries = predictions.source, predictions.entries
     joined: list[Prediction | None] = [None] * len(gold.questions)
     db_ids = {question.db_id for question in gold.questions}
+    wordings = {_wording(question.record) for question in gold.questions} - {None}
     for at, position in enumerate(_positions(gold, predictions)):
         if position is None:
             continue
@@ -30,6 +34,13 @@ def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[P
                 f"is about {question.db_id}; was it made for another gold file?"
             )
             raise source.error(at, "db_mismatch", cause, question_id=question.id)
+        asked = _wording(entry.record)
+        if asked in wordings and _wording(question.record) not in (asked, None):
+            cause = (
+                f"the prediction joins question {question.id}, but has the text of another; "
+                "give each record the question_id that it has in the gold"
+            )
+            raise source.error(at, "question_mismatch", cause, question_id=question.id)
         if joined[position] is not None:
             cause = f"question {question.id} has a second prediction"
             raise source.error(at, "duplicate_question", cause, question_id=question.id)
@@ -44,8 +55,19 @@ def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[P
         )
         sizes = {"expected": len(joined), "found": len(joined) - len(lacking)}
         raise InputError("missing_predictions", cause, file=source.path, **sizes)
+    if lacking and not any(entry.key for entry in entries):
+        warn(
+            f"{source.path} has no question ids, so the predictions that it lacks are taken to be "
+            "the last; a gap before them would shift every later one"
+        )
     _warn_of_other_gold(gold.questions, joined, predictions)
+    _warn_of_copied_gold(gold.questions, joined, predictions)
     return joined
+
+
+def _wording(record: Record) -> str | None:
+    text = record.get("question")
+    return text.strip() or None if isinstance(text, str) else None
 
 
 def _positions(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
@@ -59,7 +81,8 @@ def _positions(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
         raise source.error(keys.index(None), "missing_field", cause, field="question_id")
     names = numbered(key for key in keys if key is not None)
     ids = {question.id: position for position, question in enumerate(gold.questions)}
-    by_id = [ids.get(name) for name in names]
+    # A data frame with a gap in its id column writes 7 as 7.0.
+    by_id = [ids.get(name, ids.get(name.removesuffix(".0"))) for name in names]
     if source.shape is Shape.KEYED:
         return _by_key(gold, predictions, by_id)
     unknown = [name for name, position in zip(names, by_id, strict=True) if position is None]
@@ -145,6 +168,21 @@ def _without_db_suffix(entry: Prediction, db_ids: set[str | None]) -> Prediction
         if tab and last in db_ids:
             return entry._replace(db_id=last, candidates=[{"sql": sql}])
     return entry
+
+
+def _warn_of_copied_gold(
+    questions: Sequence[Question], joined: Sequence[Prediction | None], predictions: Predictions
+) -> None:
+    """A record may hold the gold as `SQL`, and its answer under a name that we do not know."""
+    pairs = [(q.record, entry.record) for q, entry in zip(questions, joined, strict=True) if entry]
+    if len(pairs) >= _TOO_MANY_TO_COINCIDE and all(
+        "prediction" in theirs and theirs["prediction"] == ours.get("gold_sql")
+        for ours, theirs in pairs
+    ):
+        warn(
+            f"{predictions.source.path}: every prediction is the gold's own text; if the answers "
+            "are in another field, name it predicted_sql"
+        )
 
 
 def _warn_of_other_gold(

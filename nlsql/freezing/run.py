@@ -13,7 +13,7 @@ from nlsql.errors import InputError, warn
 from nlsql.formats.disk import stem
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
-from nlsql.formats.snapshot import ANSWER_FIELDS
+from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Record, Shape
 from nlsql.freezing.join import join
 from nlsql.wording import count
@@ -132,10 +132,12 @@ def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
     rows, frozen = answer.pop(prefix + "rows", None), answer.pop(prefix + "frozen", None)
     if answer.get(prefix + "error"):
         answer[prefix + "given"] = True
-    elif rows is not None:
+        return
+    answer.pop(prefix + "error", None)  # Harnesses write 0, "" or [] for no error.
+    if rows is not None:
         recorded = _compare.record_rows(json.dumps(rows).encode(), limits.to_json())
         answer.update(answer_fields(Execution(*recorded), prefix), **{prefix + "given": True})
-    elif isinstance(frozen, dict) and "digests" in frozen:
+    elif is_frozen(frozen):
         if not limits.keep_rows:
             frozen.pop("first_rows", None)
         answer.update({prefix + "frozen": frozen, prefix + "given": True})
