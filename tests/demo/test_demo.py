@@ -1,0 +1,36 @@
+"""The demo, end to end."""
+
+import re
+from pathlib import Path
+
+from support import ROOT, nlsql_cli, read_jsonl
+
+KEPT = ROOT / "snapshots" / "demo"
+
+
+def portable(snapshot):
+    """A database's bytes depend on the SQLite that wrote it; its rows do not."""
+    header, *questions = read_jsonl(snapshot)
+    del header["databases"]["forum"]["sha256"], header["checksum"]
+    return [header, *questions]
+
+
+def test_the_demo_blocks_one_run_releases_one_and_freezes_what_is_kept():
+    called = nlsql_cli("demo", "my demo")
+    assert called.code == 0
+    assert re.findall(r"\[exit code (\d)\]", called.out) == ["0", "1", "0"]
+    assert "model-written" in called.out
+    assert "model-labelled" in called.out
+    assert "warning" not in called.err
+    for name in ("draft.jsonl", "revised.jsonl"):
+        assert portable(Path("my demo/runs", name)) == portable(KEPT / name), "run make snapshots"
+    assert Path("my demo/labels.csv").read_bytes() == (KEPT / "labels.csv").read_bytes()
+    assert nlsql_cli("demo", "my demo").out == called.out
+
+
+def test_the_demo_never_overwrites_a_file_that_was_changed():
+    Path("labels.csv").write_text("my own labels")
+    called = nlsql_cli("demo", ".")
+    assert called.code == 2
+    assert "labels.csv" in called.err
+    assert [path.read_text() for path in Path().iterdir()] == ["my own labels"]
