@@ -35,7 +35,7 @@ fn row_count(batches: &[RecordBatch]) -> usize {
 fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
     let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
         .filter(|(field, _)| !field.name().starts_with(PANDAS_INDEX))
-        .map(|(field, array)| Column::new(field, array))
+        .map(|(field, array)| Ok((array.nulls(), Column::new(field, array)?)))
         .collect::<Result<Vec<_>>>()?;
     for row in 0..batch.num_rows() {
         for column in &columns {
