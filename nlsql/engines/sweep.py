@@ -86,8 +86,7 @@ class Executions:
             for query in by_key.pop(key, ()):
                 self.add(query, _unpack(packed))
 
-        # Queries on one database stand together, so that its pages are read once.
-        todo = sorted((same[0] for same in by_key.values()), key=lambda query: query.db_id)
+        todo = sorted((same[0] for same in by_key.values()), key=_slow_first)
         ended = 0
         with closing(engine.run(todo, limits, jobs)) as batches:
             for batch in batches:
@@ -101,6 +100,15 @@ class Executions:
                 ended += len(batch)
                 if progress:
                     progress(ended, len(todo))
+
+
+def _slow_first(query: Query) -> tuple[int, str]:
+    """A few queries take most of a sweep, and one that starts last leaves the other cores idle.
+
+    Those are mostly correlated subqueries, so the most nested go first. Among the rest, queries on
+    one database stand together, so that its pages are read once.
+    """
+    return -min(query.sql.lower().count("select"), 3), query.db_id
 
 
 def _pack(execution: Execution) -> bytes:

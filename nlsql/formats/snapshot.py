@@ -25,7 +25,8 @@ def write_snapshot(
         return _line({**marks, **header})
 
     with replacing(path, durable=False) as file:
-        file.write(first_line(checksum := 0))
+        file.write(first_line(0))
+        checksum = _compare.add_to_checksum(0, first_line(0))
         for question in questions:
             line = _line(question)
             checksum = _compare.add_to_checksum(checksum, line)

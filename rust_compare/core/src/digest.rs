@@ -74,7 +74,10 @@ pub struct Summary {
 /// Hashes rows as they arrive. It holds 16 bytes a row, whatever the rows hold.
 #[derive(Default)]
 pub struct Digester {
-    row: Vec<u8>,
+    /// Rows that are encoded and not yet hashed. Hashing them a batch at a time spares the
+    /// processor from reading bytes that it has only just written.
+    encoded: Vec<u8>,
+    ends: Vec<usize>,
     hashes: Vec<u128>,
     has_value: bool,
     seen: HashTable<u128>,
@@ -84,13 +87,15 @@ impl RowSink for Digester {
     #[inline(always)]
     fn cell(&mut self, value: &Value<'_>) {
         self.has_value |= !value.is_null();
-        value.encode(&mut self.row);
+        value.encode(&mut self.encoded);
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_row(&mut self) {
-        self.hashes.push(xxh3_128(&self.row));
-        self.row.clear();
+        self.ends.push(self.encoded.len());
+        if self.ends.len() == 64 {
+            self.hash_batch();
+        }
     }
 }
 
@@ -100,14 +105,27 @@ impl Digester {
     }
 
     pub fn row_count(&self) -> u64 {
-        self.hashes.len() as u64
+        (self.hashes.len() + self.ends.len()) as u64
     }
 
-    pub fn bag(&self) -> Digest {
+    fn hash_batch(&mut self) {
+        let mut start = 0;
+        let rows =
+            self.ends.drain(..).map(|end| &self.encoded[std::mem::replace(&mut start, end)..end]);
+        self.hashes.extend(rows.map(xxh3_128));
+        self.encoded.clear();
+    }
+
+    pub fn bag(&mut self) -> Digest {
+        self.hash_batch();
         Digest(self.hashes.iter().fold(0, |sum, hash| sum.wrapping_add(*hash)))
     }
 
-    pub fn ordered(&self) -> Digest {
+    pub fn ordered(&mut self) -> Digest {
+        self.hash_batch();
+        if let [only] = self.hashes[..] {
+            return Digest::of(&only.to_le_bytes());
+        }
         let mut hasher = Xxh3Default::new();
         let mut block = [[0; 16]; 64];
         for hashes in self.hashes.chunks(block.len()) {
@@ -121,6 +139,7 @@ impl Digester {
 
     /// The set digest. It reorders the rows, so [`Self::ordered`] must be taken first.
     pub(crate) fn set(&mut self) -> Digest {
+        self.hash_batch();
         Digest(distinct_sum(&mut self.hashes, 127, &mut self.seen))
     }
 
@@ -150,6 +169,10 @@ fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u1
         }
         let (low, high) = hashes.split_at_mut(zeros);
         return distinct_sum(low, bit - 1, seen).wrapping_add(distinct_sum(high, bit - 1, seen));
+    }
+    // Clearing takes as long as the table is large, so a small result gets a small table.
+    if seen.capacity() > 64.max(hashes.len() * 8) {
+        *seen = HashTable::with_capacity(hashes.len());
     }
     seen.clear();
     let mut sum = 0_u128;

@@ -56,13 +56,14 @@ impl Rule {
     /// As [`Self::matches`], computing only the digests that the verdict needs.
     pub fn matches_rows(self, mut gold: Digester, mut pred: Digester) -> bool {
         let large = gold.row_count() + pred.row_count() > crate::WORTH_A_THREAD;
+        let same_bag = gold.bag() == pred.bag();
         match self {
-            Self::Bird if gold.bag() == pred.bag() => true,
+            Self::Bird if same_bag => true,
             Self::Bird => {
                 let (gold, pred) = crate::both(large, || gold.set(), || pred.set());
                 gold == pred
             }
-            Self::Bag => gold.bag() == pred.bag(),
+            Self::Bag => same_bag,
             Self::Ordered => gold.ordered() == pred.ordered(),
         }
     }

@@ -40,6 +40,7 @@ pub struct Scored {
     pub slices: Vec<(&'static str, String)>,
     pub gold_digest: Digest,
     pub wording_digest: Digest,
+    pub gold_rows_digest: Option<Digest>,
 }
 
 const SLICES: [&str; 4] = ["difficulty", "database", "dialect", "tag"];
@@ -77,6 +78,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
             slices: slices(question).map(|(kind, value)| (SLICES[kind], value.into())).collect(),
             gold_digest: question.gold_digest(),
             wording_digest: question.wording_digest(),
+            gold_rows_digest: question.gold.rows().map(|rows| rows.summary.digests.bag),
         }));
         Ok(())
     })?;

@@ -1,5 +1,6 @@
 //! All the labels, indexed by question and candidate.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use hashbrown::HashMap;
@@ -45,16 +46,23 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(candidate: &Candidate<'_>) -> Self {
-        let sql = candidate.sql.as_deref().map(|sql| key(sql::fingerprint(sql)));
+        let sql = label_sql(candidate).map(|sql| key(sql::fingerprint(sql)));
         Self { sql, id: label_id(candidate).as_deref().map(id_key) }
     }
 }
 
-/// The id to label a candidate by. One that has only rows is named after them.
-pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<std::borrow::Cow<'c, str>> {
-    let rows = candidate.answer.rows().filter(|_| candidate.sql.is_none());
-    let named = || rows.map(|rows| format!("rows-{}", rows.summary.digests.ordered).into());
-    candidate.id.as_deref().map(Into::into).or_else(named)
+fn label_sql<'c>(candidate: &'c Candidate<'_>) -> Option<&'c str> {
+    candidate.sql.as_deref().filter(|sql| !sql::is_blank(sql))
+}
+
+/// The id to label a candidate by. One with neither an id nor SQL is named after its answer.
+pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<Cow<'c, str>> {
+    match (&candidate.id, candidate.answer.rows()) {
+        (Some(id), _) => Some(Cow::Borrowed(id)),
+        _ if label_sql(candidate).is_some() => None,
+        (None, Some(rows)) => Some(format!("rows-{}", rows.summary.digests.ordered).into()),
+        (None, None) => Some("no-sql".into()),
+    }
 }
 
 #[derive(Default)]

@@ -18,6 +18,9 @@ pub const MARK: &str = "nlsql_snapshot";
 pub struct Header {
     pub questions: u64,
     checksum: Digest,
+    /// The header's own share of the checksum.
+    #[serde(skip)]
+    share: Digest,
     pub rule: Named<u32>,
     pub engine: Named<String>,
     pub limits: BTreeMap<String, serde_json::Number>,
@@ -48,7 +51,7 @@ pub struct Missing {
     pub reason: String,
 }
 
-/// Adds one question's line to the checksum of a snapshot.
+/// Adds a line to the checksum of a snapshot. The header counts too, with zeros for the checksum.
 pub fn checksum(so_far: Digest, line: &[u8]) -> Digest {
     so_far.plus(Digest::of(line.trim_ascii()))
 }
@@ -63,9 +66,14 @@ impl Header {
         let Ok(Value::Object(fields)) = serde_json::from_slice(line) else { return Ok(None) };
         match fields.get(MARK).map(Value::as_u64) {
             None => Ok(None),
-            Some(Some(FORMAT_VERSION)) => serde_json::from_slice(line).map(Some).map_err(|error| {
-                InputError::new("invalid_header", format!("the header is damaged: {error}"))
-            }),
+            Some(Some(FORMAT_VERSION)) => {
+                let header: Self = serde_json::from_slice(line).map_err(|error| {
+                    InputError::new("invalid_header", format!("the header is damaged: {error}"))
+                })?;
+                let (stored, zeros) = (header.checksum.to_string(), Digest::default().to_string());
+                let unsummed = String::from_utf8_lossy(line).replacen(&stored, &zeros, 1);
+                Ok(Some(Self { share: checksum(Digest::default(), unsummed.as_bytes()), ..header }))
+            }
             Some(Some(newer)) if newer > FORMAT_VERSION => {
                 let cause = format!(
                     "the snapshot has format version {newer}, and this release reads up to \
@@ -86,7 +94,7 @@ impl Header {
             );
             let error = InputError::new("truncated", cause);
             Err(error.with("expected", self.questions).with("found", questions))
-        } else if questions != self.questions || checksum != self.checksum {
+        } else if questions != self.questions || checksum.plus(self.share) != self.checksum {
             let cause = "the snapshot was changed after it was frozen; freeze the run again";
             Err(InputError::new("modified", cause))
         } else {

@@ -14,6 +14,9 @@ use crate::files::Line;
 use crate::json::Cursor;
 use crate::value::json::read_rows;
 
+/// What harnesses write under `error` when there was none, besides null and false.
+const NO_ERROR: [&str; 4] = ["0", "0.0", "[]", "{}"];
+
 /// A team's own names for the fields of a plain snapshot, as (ours, theirs).
 #[derive(Debug, Default, Deserialize)]
 pub struct Fields(Vec<(String, String)>);
@@ -50,6 +53,8 @@ fn name_the_cause(line: &[u8], error: InputError) -> InputError {
         not_json_lines()
     } else if std::str::from_utf8(line).is_err_and(|error| error.error_len().is_some()) {
         InputError::new("invalid_encoding", "the line is not UTF-8; save the file as UTF-8")
+    } else if memchr::memmem::find(line, b"}\r{").is_some() {
+        InputError::new("invalid_json", "its lines end in a bare carriage return; use line feeds")
     } else if error.to_string().contains("EOF") {
         InputError::new("truncated", "the line is cut short, in the middle of its JSON")
     } else {
@@ -197,7 +202,12 @@ impl<'a> Parser<'a, '_> {
                 let cause = "the line is from a frozen snapshot, but the file lacks its header";
                 return Err(InputError::new("truncated", cause));
             }
-            Some("error") => answer.error = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
+            Some("error") if cursor.peek()? == Peek::String => {
+                answer.error = Some(cursor.string()?).filter(|message| !message.is_empty());
+            }
+            Some("error") => {
+                answer.error = Some(any_text(cursor)?).filter(|json| !NO_ERROR.contains(&&**json));
+            }
             Some("error_kind") => answer.error_kind = Some(any_text(cursor)?),
             _ => drop(cursor.raw()?),
         }

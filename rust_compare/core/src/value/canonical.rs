@@ -9,7 +9,7 @@ use super::Value;
 use super::temporal::Temporal;
 
 /// Longer text and blobs are replaced by their hash, so that a huge cell is never copied.
-const INLINE_BYTES: usize = 1024;
+const INLINE_BYTES: usize = 254;
 
 /// 2^63, the first float beyond `i64`.
 const I64_END: f64 = 9_223_372_036_854_775_808.0;
@@ -63,10 +63,11 @@ fn word(out: &mut Vec<u8>, tag: u8, value: u64) {
 
 #[inline(always)]
 fn bytes(out: &mut Vec<u8>, tag: u8, value: &[u8]) {
-    word(out, tag, value.len() as u64);
     if value.len() <= INLINE_BYTES {
+        out.extend_from_slice(&[tag, value.len() as u8]);
         out.extend_from_slice(value);
     } else {
+        out.extend_from_slice(&[tag, u8::MAX]);
         out.extend_from_slice(&xxh3_128(value).to_le_bytes());
     }
 }

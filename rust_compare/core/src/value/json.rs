@@ -6,6 +6,7 @@ use std::io::Write;
 use jiter::{NumberAny, NumberInt, Peek};
 use serde::Serialize;
 
+use super::scan::common_cell;
 use super::temporal::Temporal;
 use super::{MAX_NESTING, RowSink, Value, is_decimal};
 use crate::error::{InputError, Result};
@@ -27,27 +28,61 @@ pub(crate) fn read_rows(cursor: &mut Cursor<'_>, sink: &mut impl RowSink) -> Res
         if peek != Peek::Array {
             return Err(bad_rows("each row must be a list of cells, as in [[1, \"a\"]]"));
         }
-        let mut cells = 0_usize;
-        cursor.array(|cursor, peek| {
-            cells += 1;
-            // The common types go straight to the sink, whose own match then folds away.
-            match peek {
-                Peek::String => sink.cell(&Value::text(cursor.jiter.known_str()?)),
-                peek if peek.is_num() => match cursor.jiter.known_number(peek)? {
-                    NumberAny::Int(NumberInt::Int(int)) => sink.cell(&Value::Int(int)),
-                    NumberAny::Float(float) => sink.cell(&Value::Float(float)),
-                    big => sink.cell(&number(big)),
-                },
-                _ => sink.cell(&read_value(cursor, peek, 0)?),
+        // This takes as many rows as follow each other with no surprise in between.
+        let text = cursor.rest();
+        let mut at = 0;
+        loop {
+            let (cells, end) = read_row(text, at + 1, sink)?;
+            if *width.get_or_insert(cells) != cells {
+                return Err(bad_rows("the rows of one result differ in their number of cells"));
             }
-            Ok(())
-        })?;
-        if *width.get_or_insert(cells) != cells {
-            return Err(bad_rows("the rows of one result differ in their number of cells"));
+            sink.end_row();
+            at = match text[end..] {
+                [b',', b'[', ..] => end + 1,
+                [b',', b' ', b'[', ..] => end + 2,
+                _ => break cursor.jump(end),
+            };
         }
-        sink.end_row();
         Ok(())
     })
+}
+
+/// Reads the cells from `at` to the closing bracket. Returns their number, and where the row ends.
+#[inline(always)]
+fn read_row(text: &[u8], mut at: usize, sink: &mut impl RowSink) -> Result<(usize, usize)> {
+    let skip_spacing = |at: usize| text.len() - text[at..].trim_ascii_start().len();
+    at = skip_spacing(at);
+    if text.get(at) == Some(&b']') {
+        return Ok((0, at + 1));
+    }
+    for cells in 1.. {
+        at += match common_cell(&text[at..], sink) {
+            Some(length) => length,
+            None => any_cell(&text[at..], sink)?,
+        };
+        if text.get(at) != Some(&b',') {
+            at = skip_spacing(at);
+        }
+        match text[at..] {
+            [b',', b' ', ..] => at += 2,
+            [b',', ..] => at += 1,
+            [b']', ..] => return Ok((cells, at + 1)),
+            _ => break,
+        }
+    }
+    // The parser knows how to say what is wrong here.
+    Cursor::new(&text[at..]).jiter.array_step()?;
+    Err(bad_rows("a row is not closed"))
+}
+
+#[inline(never)]
+fn any_cell(text: &[u8], sink: &mut impl RowSink) -> Result<usize> {
+    let mut cursor = Cursor::new(text);
+    match cursor.peek()? {
+        Peek::String => sink.cell(&Value::text(cursor.jiter.known_str()?)),
+        peek => sink.cell(&read_value(&mut cursor, peek, 0)?),
+    }
+    Ok(text.len() - cursor.rest().len())
 }
 
 #[cold]

@@ -2,6 +2,7 @@
 
 mod canonical;
 pub mod json;
+mod scan;
 pub mod temporal;
 
 use std::borrow::Cow;
@@ -82,6 +83,13 @@ impl fmt::Display for Value<'_> {
 pub trait RowSink {
     fn cell(&mut self, value: &Value<'_>);
     fn end_row(&mut self);
+
+    /// As [`Self::cell`], for a value that owns nothing. Not dropping it is a large part of the
+    /// time that a short cell takes.
+    #[inline(always)]
+    fn borrowed(&mut self, value: Value<'_>) {
+        self.cell(&std::mem::ManuallyDrop::new(value));
+    }
 }
 
 pub type Row = Vec<Value<'static>>;
