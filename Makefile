@@ -24,7 +24,9 @@ lint: install $(VENV)/.tools
 	cargo fmt --check
 	cargo clippy --release --locked --workspace --all-targets -- --deny warnings
 
+# An installed wheel has its bytecode, so the checkout gets it too.
 bench: install $(VENV)/.tools
+	$(BIN)/python -m compileall -q nlsql gate
 	$(BIN)/pytest tests/benchmarks --override-ini addopts=--import-mode=importlib $(BENCH)
 
 wheel: $(VENV)/.created

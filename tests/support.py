@@ -20,7 +20,8 @@ MINI_DEV = BIRD / "mini_dev"
 SHOP = """
 CREATE TABLE item(id INTEGER PRIMARY KEY, name TEXT, kind TEXT, price REAL);
 INSERT INTO item VALUES
-    (1, 'awl', 'tool', 4.5), (2, 'bolt', 'part', 0.25), (3, 'clamp', 'tool', 12), (4, 'dowel', 'part', NULL);
+    (1, 'awl', 'tool', 4.5), (2, 'bolt', 'part', 0.25),
+    (3, 'clamp', 'tool', 12), (4, 'dowel', 'part', NULL);
 """
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
 

@@ -1,0 +1,110 @@
+"""What a user would run in our place, each as a whole process: `peers.py NAME ARGUMENT...`.
+
+Each prints its answer as JSON. They are written from the rules, and are as fast as plain Python
+allows: BIRD's loop here has no time limit to pay for.
+"""
+
+import json
+import sqlite3
+import sys
+from functools import cache
+from multiprocessing import Pool
+from pathlib import Path
+
+
+def _pairs(gold_file, databases, prediction_file):
+    gold = json.loads(Path(gold_file).read_bytes())
+    predictions = json.loads(Path(prediction_file).read_bytes())
+    for position, question in enumerate(gold):
+        database = Path(databases, question["db_id"], question["db_id"] + ".sqlite")
+        if database.exists():
+            sql = predictions[str(position)].split("\t----- bird -----\t")[0]
+            yield f"file:{database}?mode=ro", question["SQL"], sql
+
+
+def _bird_pair(database, gold, prediction):
+    connection = sqlite3.connect(database, uri=True)
+    try:
+        predicted = connection.execute(prediction).fetchall()
+        return set(predicted) == set(connection.execute(gold).fetchall())
+    except sqlite3.Error:
+        return False
+    finally:
+        connection.close()
+
+
+def bird_loop(gold, databases, *runs):
+    """One process pool for each run, and a new connection for each pair."""
+    matched = []
+    for run in runs:
+        with Pool() as pool:
+            matched.append(sum(pool.starmap(_bird_pair, _pairs(gold, databases, run), 1)))
+    return matched
+
+
+@cache
+def _connection(database):
+    return sqlite3.connect(database, uri=True)
+
+
+def _run_once(database, sql):
+    try:
+        return len(_connection(database).execute(sql).fetchall())
+    except sqlite3.Error:
+        return 0
+
+
+def each_query_once(gold, databases, *runs):
+    """No verdicts: only each distinct query, once, on open connections."""
+    pairs = (pair for run in runs for pair in _pairs(gold, databases, run))
+    queries = {(database, sql): None for database, *texts in pairs for sql in texts}
+    with Pool() as pool:
+        return sum(pool.starmap(_run_once, queries, 4))
+
+
+def score_with_sets(snapshot):
+    import orjson
+
+    matched = 0
+    with Path(snapshot).open("rb") as file:
+        for line in file:
+            question = orjson.loads(line)
+            predicted = question["candidates"][0]["rows"]
+            matched += set(map(tuple, question["gold_rows"])) == set(map(tuple, predicted))
+    return matched
+
+
+def gate_with_a_dict(snapshot, labels_file):
+    import csv
+
+    import orjson
+
+    with Path(labels_file).open(newline="") as file:
+        rows = csv.reader(file)
+        next(rows)
+        labels = {(question, candidate): verdict for question, candidate, verdict, _ in rows}
+    counts = dict.fromkeys(["allowed", "rejected", "no_data", "unlabelled"], 0)
+    with Path(snapshot).open("rb") as file:
+        for line in file:
+            question = orjson.loads(line)
+            for candidate in question["candidates"]:
+                counts[labels.get((question["question_id"], candidate["id"]), "unlabelled")] += 1
+    return counts
+
+
+def read_bytes(*files):
+    buffer, total = bytearray(1 << 20), 0
+    for name in files:
+        with Path(name).open("rb", buffering=0) as file:
+            while size := file.readinto(buffer):
+                total += size
+    return total
+
+
+def process(name, *arguments):
+    """The command line that runs a peer."""
+    return [sys.executable, __file__, name, *arguments]
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,55 @@
+import json
+import random
+import sys
+from collections import Counter
+
+import pytest
+
+from benchmarks import peers
+from support import command, write_csv, write_jsonl
+
+
+def make_run(folder, questions):
+    """Ten ranked candidates for each question, each with a label, in no order."""
+    rng = random.Random(3)
+    ranked = {
+        f"q{n}": [f"part-{p}" for p in rng.sample(range(10**6), 10)] for n in range(questions)
+    }
+    verdicts = [("allowed", ""), ("allowed", ""), ("rejected", "noncritical"), ("no_data", "")]
+    labels = [(q, part, *rng.choice(verdicts)) for q, parts in ranked.items() for part in parts]
+    rng.shuffle(labels)
+    lines = ({"question_id": q, "candidates": [{"id": p} for p in ps]} for q, ps in ranked.items())
+    header = ("question_id", "candidate_id", "verdict", "severity")
+    return (
+        write_jsonl(folder / "run.jsonl", lines),
+        write_csv(folder / "labels.csv", [header, *labels]),
+        Counter(label[2] for label in labels),
+    )
+
+
+@pytest.mark.work("The gate, 1,000 pairs, beside importing click", "0.5x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_start_up(race, side, tmp_path):
+    run, labels, _ = make_run(tmp_path, 100)
+    if side == "ours":
+        output = race(command("nlsql-gate", "--responses", run, "--labels", labels), rounds=40)
+        assert b"with 1,000 pairs" in output
+    else:
+        assert race([sys.executable, "-c", "import click"], rounds=40) == b""
+
+
+@pytest.fixture(scope="module")
+def large_run(tmp_path_factory):
+    return make_run(tmp_path_factory.mktemp("gate"), 100_000)
+
+
+@pytest.mark.work("The gate, 1M pairs and 1M labels", "3x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_large_join(race, side, large_run):
+    run, labels, expected = large_run
+    if side == "ours":
+        work = command("nlsql-gate", "--responses", run, "--labels", labels, "--format", "json")
+    else:
+        work = peers.process("gate_with_a_dict", run, labels)
+    counts = json.loads(race(work))
+    assert {verdict: counts[verdict] for verdict in expected} == expected

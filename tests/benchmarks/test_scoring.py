@@ -1,0 +1,99 @@
+import json
+import random
+
+import orjson
+import polars as pl
+import pytest
+
+import nlsql
+
+from benchmarks import peers
+from support import command
+
+WORDS = [
+    "north",
+    "Student Club",
+    "TR000_1",
+    "a longer description",
+    "Zürich",
+    "2019-09-10",
+]
+
+
+def make_rows(rng, size):
+    return [
+        (
+            rng.randrange(10**6),
+            f"{rng.choice(WORDS)} {rng.randrange(1000)}",
+            round(rng.random() * 1000, rng.choice([2, 2, 12])),
+            rng.choice([None, *WORDS]),
+        )
+        for _ in range(size)
+    ]
+
+
+@pytest.fixture(scope="module")
+def large_snapshot(tmp_path_factory):
+    """400 MB. A third of the answers repeat the gold, a third reorder it, a third are wrong."""
+    rng, path = random.Random(1), tmp_path_factory.mktemp("large") / "large.jsonl"
+    pool, matched, number = make_rows(rng, 100_000), 0, 0
+    with path.open("wb") as file:
+        while file.tell() < 400e6:
+            start = rng.randrange(len(pool) - 500)
+            gold = pool[start : start + rng.choice([1, 1, 5, 20, 100, 500])]
+            kind = number % 3
+            rows = [gold, gold[::-1], [(-1, "", 0.0, None), *gold[1:]]][kind]
+            question = {
+                "question_id": number,
+                "gold_sql": f"SELECT id, name, price, note FROM item WHERE batch = {start}",
+                "gold_rows": gold,
+                "candidates": [{"sql": f"SELECT * FROM item WHERE batch = {start}", "rows": rows}],
+            }
+            file.write(orjson.dumps(question) + b"\n")
+            matched, number = matched + (kind < 2), number + 1
+    yield path, matched
+    path.unlink()
+
+
+@pytest.mark.work("score, 400 MB of plain JSONL", "8x")
+@pytest.mark.parametrize("side", ["ours", "peer", "floor"])
+def test_offline_scoring(race, side, large_snapshot):
+    path, matched = large_snapshot
+    if side == "ours":
+        output = race(command("nlsql", "score", path, "--format", "json"))
+        assert json.loads(output)["runs"][0]["matched"] == matched
+    elif side == "peer":
+        assert json.loads(race(peers.process("score_with_sets", path), rounds=3)) == matched
+    else:
+        assert json.loads(race(peers.process("read_bytes", path))) == path.stat().st_size
+
+
+@pytest.fixture(scope="module")
+def two_lists():
+    """The same million rows in two orders, sharing no object, as two fetches would give."""
+    gold, pred = (make_rows(random.Random(2), 1_000_000) for _ in range(2))
+    return gold, pred[::-1]
+
+
+@pytest.mark.work("Two lists of 1M tuples", "3x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_lists(race, side, two_lists):
+    gold, pred = two_lists
+    if side == "ours":
+        assert race(lambda: nlsql.compare_results(gold, pred).match)
+    else:
+        assert race(lambda: set(gold) == set(pred))
+
+
+@pytest.mark.work("Two frames of 1M x 4", "1.5x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_frames(race, side, two_lists):
+    gold, pred = (pl.DataFrame(rows, orient="row") for rows in two_lists)
+
+    def hashes(frame):
+        return frame.hash_rows().unique().sort()
+
+    if side == "ours":
+        assert race(lambda: nlsql.compare_results(gold, pred).match, rounds=15)
+    else:
+        assert race(lambda: hashes(gold).equals(hashes(pred)), rounds=15)
