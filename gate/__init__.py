@@ -3,8 +3,17 @@
 It is read-only, and needs no database, model or network.
 """
 
+from gate.bundle import Verification, verify_bundle, write_bundle
 from gate.decision import Report, check
 from gate.policy import Policy
 from gate.requirements import Requirement
 
-__all__ = ["Policy", "Report", "Requirement", "check"]
+__all__ = [
+    "Policy",
+    "Report",
+    "Requirement",
+    "Verification",
+    "check",
+    "verify_bundle",
+    "write_bundle",
+]

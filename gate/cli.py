@@ -1,5 +1,6 @@
 """The `nlsql-gate` command."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -7,21 +8,30 @@ from typing import Any, NoReturn
 
 import click
 
-from gate.decision import check
+from gate.bundle import verify_bundle, write_bundle
+from gate.decision import Release, Report, decide
 from gate.policy import Policy
 from gate.view import report_blocks
 from nlsql import __version__
 from nlsql.console.command import (
+    PATH,
     REQUIREMENT_FAILED,
     SETTINGS,
     emit,
-    emit_json,
+    emit_report,
     format_option,
     run,
+    tell,
 )
 from nlsql.console.document import render
-from nlsql.labelling.config import load_config
+from nlsql.errors import InputError, InputWarning
+from nlsql.formats.disk import refuse_to_overwrite, write_text
+from nlsql.labelling.config import given_flags, load_config
 from nlsql.labelling.flags import judging_options
+from nlsql.wording import count
+
+# What can be asked of a saved bundle, on top of its own policy.
+_WITH_VERIFY = {"require_complete", "require_release_ready", "require_bundle"}
 
 
 def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
@@ -53,28 +63,143 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @click.option(
     "--expect-questions", type=int, metavar="N", help="Fail unless the run has N questions."
 )
-@format_option("markdown")
+@click.option("--baseline", type=PATH, metavar="SNAPSHOT", help="An earlier run to compare with.")
+@click.option(
+    "--max-regressions", type=int, metavar="N", help="Fail if more of the baseline's matches broke."
+)
+@click.option(
+    "--max-drop", type=float, metavar="POINTS", help="Fail if accuracy fell further than this."
+)
+@click.option(
+    "--bundle", type=PATH, metavar="DIR", help="Save the report and its evidence in a new folder."
+)
+@click.option("--system-version", metavar="V", help="The version of the system to be released.")
+@click.option(
+    "--contract", type=PATH, metavar="FILE", help="For the bundle: what counts as a right answer."
+)
+@click.option("--require-bundle", is_flag=True, help="Fail unless a bundle is saved.")
+@click.option(
+    "--verify-bundle",
+    "verify",
+    type=PATH,
+    metavar="DIR",
+    help="Check a bundle, and decide again from it.",
+)
+@click.option(
+    "--write-unlabelled",
+    "todo",
+    type=PATH,
+    metavar="CSV",
+    help="Write the pairs that need a label.",
+)
+@click.option("--junit", type=PATH, metavar="FILE", help="Also write the report as JUnit XML.")
+@click.option("--markdown", type=PATH, metavar="FILE", help="Also write the report as Markdown.")
+@format_option("markdown", "junit")
 @click.version_option(__version__, prog_name="nlsql-gate")
-def gate(
-    responses: Path | None,
-    labels: Sequence[Path],
-    config: Path | None,
-    output_format: str,
-    **flags: Any,
-) -> int:
+def gate(verify: Path | None, config: Path | None, output_format: str, **options: Any) -> int:
     """Check every answer of a run against its labels, and decide on a release.
 
     Exits with 0 if every requirement holds, 1 if one does not, and 2 if the input is wrong.
     Settings are also read from [tool.nlsql-gate] in pyproject.toml.
     """
+    passed = (
+        _verify(verify, output_format, **options)
+        if verify
+        else _decide(config, output_format, **options)
+    )
+    return 0 if passed else REQUIREMENT_FAILED
+
+
+def _decide(
+    config: Path | None,
+    output_format: str,
+    *,
+    responses: Path | None,
+    labels: Sequence[Path],
+    baseline: Path | None,
+    system_version: str | None,
+    bundle: Path | None,
+    contract: Path | None,
+    todo: Path | None,
+    junit: Path | None,
+    markdown: Path | None,
+    **flags: Any,
+) -> bool:
     configured = load_config(config)
-    configured.refuse_unknown(["responses", "labels", *(entry.name for entry in fields(Policy))])
-    report = check(*configured.inputs(responses, labels), configured.settings(Policy, flags))
-    if output_format == "json":
-        emit_json(report.to_dict())
+    files = ["responses", "labels", "baseline", "contract"]
+    configured.refuse_unknown([*files, *(entry.name for entry in fields(Policy))])
+    policy = configured.settings(Policy, flags)
+    baseline = configured.path_or("baseline", baseline)
+    release = Release(*configured.inputs(responses, labels), baseline, system_version)
+    if contract and not bundle:
+        raise InputError(
+            "missing_option", "--contract is for a bundle; give --bundle", option="bundle"
+        )
+    contract = configured.path_or("contract", contract)
+    for output in filter(None, [todo, junit, markdown]):
+        refuse_to_overwrite(output, [*release.files, *filter(None, [contract, configured.path])])
+
+    if bundle is None:
+        report = decide(release, policy)
+    elif system_version and contract:
+        report = write_bundle(
+            bundle,
+            release.responses,
+            release.labels,
+            policy,
+            system_version=system_version,
+            contract=contract,
+            baseline=baseline,
+        )
+        tell(f"Saved the evidence in {bundle}")
     else:
-        emit(render(report_blocks(report), output_format))
-    return 0 if report.passed else REQUIREMENT_FAILED
+        cause = "a bundle needs both --system-version and --contract"
+        raise InputError(
+            "missing_option", cause, option="contract" if system_version else "system-version"
+        )
+
+    if todo:
+        _write_queue(todo, release, policy)
+    for path, form in [(junit, "junit"), (markdown, "markdown")]:
+        if path:
+            write_text(path, _rendered(report, form))
+    if output_format == "junit":
+        emit(_rendered(report, "junit"))
+    else:
+        emit_report(output_format, report.to_dict, report_blocks(report))
+    return report.passed
+
+
+def _rendered(report: Report, output_format: str) -> str:
+    if output_format == "markdown":
+        return render(report_blocks(report), output_format)
+    from gate.junit import junit
+
+    return junit(report)
+
+
+def _write_queue(path: Path, release: Release, policy: Policy) -> None:
+    from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
+
+    # The decision has already given every warning about these files.
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        pairs = unlabelled_pairs(release.responses, release.labels, policy)
+    write_unlabelled(path, pairs, policy)
+    tell(f"Wrote {count(len(pairs), 'pair')} to {path}")
+
+
+def _verify(folder: Path, output_format: str, *, system_version: str | None, **flags: Any) -> bool:
+    also = given_flags(flags)
+    if also.keys() - _WITH_VERIFY or output_format == "junit":
+        cause = (
+            "a bundle is verified under its own files and policy: --verify-bundle goes only with "
+            "--system-version, --require-complete, --require-release-ready and --require-bundle, "
+            "and prints text, JSON or Markdown"
+        )
+        raise InputError("usage", cause)
+    found = verify_bundle(folder, system_version=system_version, also=also)
+    emit_report(output_format, found.to_dict, found.blocks(folder))
+    return found.passed
 
 
 def main() -> NoReturn:

@@ -1,24 +1,51 @@
 """Decides on a run."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gate.counts import Counts
 from gate.policy import Policy
 from gate.requirements import Evidence, Requirement, requirements
-from nlsql.errors import StrPath
-from nlsql.formats.disk import stem
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.disk import as_paths, stem
 from nlsql.labelling.tally import Pair, tally
+
+if TYPE_CHECKING:
+    from nlsql.scoring.comparison import Comparison
 
 LISTED = 20
 
 _PAIR_KEYS = ("question_id", "rank", "candidate_id", "sql", "reason", "severity")
 
 
+class Release(NamedTuple):
+    """What is to be decided on."""
+
+    responses: Path
+    labels: Sequence[Path]
+    baseline: Path | None
+    system_version: str | None
+
+    @classmethod
+    def of(
+        cls,
+        responses: StrPath,
+        labels: StrPath | Sequence[StrPath],
+        baseline: StrPath | None,
+        system_version: str | None,
+    ) -> Self:
+        old = None if baseline is None else Path(baseline)
+        return cls(Path(responses), as_paths(labels), old, system_version)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.responses, *self.labels, *filter(None, [self.baseline])]
+
+
 class Report(NamedTuple):
     name: str
+    system_version: str | None
     evidence: Evidence
     requirements: Sequence[Requirement]
 
@@ -30,10 +57,6 @@ class Report(NamedTuple):
     def passed(self) -> bool:
         """Every requirement that was asked for holds."""
         return all(requirement.passed for requirement in self.requirements)
-
-    @property
-    def system_version(self) -> str | None:
-        return (self.evidence.tally.header or {}).get("system_version")
 
     @property
     def precision_at_k(self) -> float | None:
@@ -55,7 +78,7 @@ class Report(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         tally, k = self.evidence.tally, self.evidence.policy.top_k
-        precision = self.precision_at_k
+        precision, baseline = self.precision_at_k, self.evidence.baseline
         return {
             "name": self.name,
             "signature": tally.signature,
@@ -67,6 +90,8 @@ class Report(NamedTuple):
             "stale": tally.number(reason="stale_label"),
             "changed_results": tally.number(result_changed=True),
             "unknown_labels": tally.unknown_labels,
+            "baseline": baseline and baseline.to_dict(),
+            "bundled": self.evidence.is_bundled,
             "passed": self.passed,
             "requirements": [requirement._asdict() for requirement in self.requirements],
             "first_pairs": {
@@ -84,22 +109,50 @@ def check(
     labels: StrPath | Sequence[StrPath] = (),
     policy: Policy | None = None,
     *,
-    list_all: bool = False,
+    baseline: StrPath | None = None,
+    system_version: str | None = None,
 ) -> Report:
     """Gives each returned pair its verdict, and checks what `policy` requires.
 
     It changes no file. A run that fails a requirement gives a report whose `passed` is false; only
-    bad input raises. The report lists the first few pairs of each verdict, unless `list_all`.
+    bad input raises. `system_version` must equal the one that the snapshot records, if it has one.
     """
-    policy, path = policy or Policy(), Path(responses)
-    files = [labels] if isinstance(labels, str | os.PathLike) else labels
+    return decide(Release.of(responses, labels, baseline, system_version), policy or Policy())
+
+
+def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Report:
     verdicts = tally(
-        path,
-        [Path(file) for file in files],
+        release.responses,
+        release.labels,
         policy,
-        listed=None if list_all else LISTED,
+        listed=LISTED,
         require_severity=policy.require_release_ready,
         watched=policy.require_pass,
     )
-    evidence = Evidence(policy, Counts.of(verdicts, policy), verdicts)
-    return Report(stem(path), evidence, list(requirements(evidence)))
+    version = _system_version(release, (verdicts.header or {}).get("system_version"))
+    counts = Counts.of(verdicts, policy)
+    evidence = Evidence(policy, counts, verdicts, _against_baseline(release, policy), is_bundled)
+    return Report(stem(release.responses), version, evidence, list(requirements(evidence)))
+
+
+def _system_version(release: Release, recorded: str | None) -> str | None:
+    given = release.system_version
+    if given is not None and not given.strip():
+        raise InputError("invalid_option", "system-version is empty", option="system-version")
+    if given is not None and recorded is not None and given != recorded:
+        cause = f"was frozen from system version {recorded}, so it cannot release {given}"
+        raise InputError(
+            "system_version_mismatch", cause, file=release.responses, recorded=recorded, given=given
+        )
+    return given or recorded
+
+
+def _against_baseline(release: Release, policy: Policy) -> "Comparison | None":
+    if release.baseline is not None:
+        from nlsql.scoring.comparison import compare
+
+        return compare(release.baseline, release.responses, rule=policy.rule, fields=policy.fields)
+    if policy.max_regressions is not None or policy.max_drop is not None:
+        cause = "max-regressions and max-drop need a run to compare with; give --baseline"
+        raise InputError("missing_option", cause, option="baseline")
+    return None

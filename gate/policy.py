@@ -21,3 +21,6 @@ class Policy(Judging):
     min_answered: float | None = option(None, _RATIO)
     require_pass: Sequence[str] = option((), texts)
     expect_questions: int | None = option(None, whole(1))
+    max_regressions: int | None = option(None, whole(0))
+    max_drop: float | None = option(None, number(100, "percentage points, from 0 to 100"))
+    require_bundle: bool = option(False, flag)

@@ -2,12 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gate.counts import Counts, ratio
 from gate.policy import Policy
+from nlsql.labelling.config import given_flags
 from nlsql.labelling.tally import Tally
-from nlsql.wording import count, percent, some
+from nlsql.wording import count, percent, points, some
+
+if TYPE_CHECKING:
+    from nlsql.scoring.comparison import Comparison
 
 
 class Requirement(NamedTuple):
@@ -25,6 +29,8 @@ class Evidence(NamedTuple):
     policy: Policy
     counts: Counts
     tally: Tally
+    baseline: "Comparison | None"
+    is_bundled: bool
 
     @property
     def missing(self) -> int:
@@ -58,9 +64,9 @@ class _Finding(NamedTuple):
 
 def requirements(evidence: Evidence) -> Iterator[Requirement]:
     """Checks each requirement that the policy asks for."""
+    asked = given_flags(vars(evidence.policy))
     for name, finding in _REQUIREMENTS.items():
-        asked = getattr(evidence.policy, name)
-        if asked is not None and asked is not False and asked != ():
+        if name in asked:
             yield Requirement(name.replace("_", "-"), *finding(evidence))
 
 
@@ -156,6 +162,33 @@ def _expect_questions(evidence: Evidence) -> _Finding:
     )
 
 
+def _max_regressions(evidence: Evidence) -> _Finding:
+    assert evidence.baseline is not None
+    broken, most = evidence.baseline.possibly_broken, evidence.policy.max_regressions or 0
+    names = f" ({some(broken)})" if broken else ""
+    detail = f"{count(len(broken), 'regression')}{names}{_undecided(evidence.baseline)}"
+    return _Finding(len(broken) <= most, f"{detail}, at most {most:,} accepted")
+
+
+def _max_drop(evidence: Evidence) -> _Finding:
+    assert evidence.baseline is not None
+    baseline, most = evidence.baseline, evidence.policy.max_drop or 0.0
+    lost = len(baseline.possibly_broken) - len(baseline.surely_fixed)
+    detail = f"accuracy moved {points(-lost / baseline.questions)} points{_undecided(baseline)}"
+    passed = 100 * lost / baseline.questions <= most
+    return _Finding(passed, f"{detail}, a drop of {most:g} accepted")
+
+
+def _undecided(baseline: "Comparison") -> str:
+    undecided = len(baseline.undecided)
+    return f", taking the worst for {count(undecided, 'undecided question')}" * bool(undecided)
+
+
+def _bundle(evidence: Evidence) -> _Finding:
+    advice = "no evidence is saved; add --bundle, --system-version and --contract"
+    return _Finding(evidence.is_bundled, "the evidence is saved" if evidence.is_bundled else advice)
+
+
 _REQUIREMENTS: dict[str, Callable[[Evidence], _Finding]] = {
     "require_release_ready": _release_ready,
     "require_complete": _complete,
@@ -164,4 +197,7 @@ _REQUIREMENTS: dict[str, Callable[[Evidence], _Finding]] = {
     "min_answered": _min_answered,
     "require_pass": _pass,
     "expect_questions": _expect_questions,
+    "max_regressions": _max_regressions,
+    "max_drop": _max_drop,
+    "require_bundle": _bundle,
 }

@@ -73,6 +73,8 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"Allowed: {percent(counts.allowed_lower_bound)} of all pairs."
     if report.precision_at_k is not None:
         yield f"Precision@{report.evidence.policy.top_k}: {percent(report.precision_at_k)}."
+    if baseline := report.evidence.baseline:
+        yield f"Against {baseline.old.name}: {baseline.summary()}"
     sources = report.sources
     yield (
         f"Verdicts: {sources['labels']:,} from labels, {sources['execution']:,} from execution, "
@@ -104,3 +106,5 @@ def _advice(report: Report) -> Iterator[str]:
         yield "To label the rest, add --write-unlabelled todo.csv, or run nlsql label."
     if report.evidence.missing:
         yield "To decide without the missing questions, add --allow-partial."
+    if report.counts.release_ready and report.passed and not report.evidence.is_bundled:
+        yield "No evidence is saved. To release, add --bundle, --system-version and --contract."

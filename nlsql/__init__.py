@@ -13,27 +13,35 @@ from nlsql.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
+    from nlsql.labelling.sheet import merge_labels
+    from nlsql.scoring.comparison import Comparison, compare
     from nlsql.scoring.results import ResultComparison, compare_results
     from nlsql.scoring.score import Score, score
 
 _HOMES = {
+    "Comparison": "scoring.comparison",
     "Limits": "engines.execution",
     "ResultComparison": "scoring.results",
     "Score": "scoring.score",
+    "compare": "scoring.comparison",
     "compare_results": "scoring.results",
     "freeze": "freezing.freeze",
+    "merge_labels": "labelling.sheet",
     "score": "scoring.score",
 }
 
 __all__ = [
+    "Comparison",
     "InputError",
     "InputWarning",
     "Limits",
     "ResultComparison",
     "Score",
     "__version__",
+    "compare",
     "compare_results",
     "freeze",
+    "merge_labels",
     "score",
 ]
 

@@ -24,3 +24,12 @@ def some(names: Sequence[str], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def points(delta: float) -> str:
+    """A difference of two ratios, with its sign: `+5.7`."""
+    return f"{delta * 100:+.1f}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from nlsql import _compare
+from nlsql.console.document import Block, render
 from nlsql.console.escape import printable
 from nlsql.errors import InputError, InputWarning
 
@@ -68,6 +69,14 @@ def emit(text: str) -> None:
 
 def emit_json(value: object) -> None:
     emit(json.dumps(value, indent=2) + "\n")
+
+
+def emit_report(output_format: str, data: Callable[[], object], blocks: Iterable[Block]) -> None:
+    """Prints `data` as JSON, or else `blocks` as text or Markdown."""
+    if output_format == "json":
+        emit_json(data())
+    else:
+        emit(render(blocks, output_format))
 
 
 def tell(message: str) -> None:

@@ -6,7 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from nlsql.errors import InputError
+from nlsql.errors import InputError, StrPath
+
+
+def as_paths(files: StrPath | Iterable[StrPath]) -> list[Path]:
+    """One file or several, as a list."""
+    return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
 
 
 def temporary_beside(path: Path) -> Path:
@@ -43,6 +48,30 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder that appears at `path` only if the block ends without an error.
+
+    It takes the place of nothing but an empty folder.
+    """
+    import shutil
+
+    target = path.resolve()
+    temporary = temporary_beside(target)
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError("output_exists", "already exists, and is never overwritten", file=path)
+        temporary.mkdir(parents=True)
+        yield temporary
+        with suppress(FileNotFoundError):
+            target.rmdir()
+        temporary.rename(target)
+    except OSError as error:
+        raise InputError.unwritable(path, error) from error
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,5 @@
 """Executes runs once, into snapshots."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,7 @@ from nlsql.engines.connect import connect
 from nlsql.engines.execution import Engine, Limits, Query
 from nlsql.engines.sweep import Executions, Progress
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import refuse_to_overwrite, temporary_beside
+from nlsql.formats.disk import as_paths, refuse_to_overwrite, temporary_beside
 from nlsql.formats.gold import read_gold
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
@@ -42,8 +41,7 @@ def freeze(
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
     """
     limits = limits or Limits()
-    files = [predictions] if isinstance(predictions, str | os.PathLike) else predictions
-    paths = [Path(file) for file in files]
+    paths = as_paths(predictions)
     setting = {
         "tool": {"name": "nlsql-gate", "version": _compare.VERSION},
         "rule": {"name": rule, "version": _compare.rule_version(rule)},

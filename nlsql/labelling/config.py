@@ -31,6 +31,9 @@ class Config(NamedTuple):
             raise self._error("invalid_option", f"{key} must be {error}", key) from None
         return [self.path.parent / name for name in names]
 
+    def path_or(self, key: str, given: Path | None) -> Path | None:
+        return given or next(iter(self.paths(key)), None)
+
     def inputs(self, responses: Path | None, labels: Sequence[Path]) -> tuple[Path, list[Path]]:
         """The snapshot and the labels. The configured labels go with the configured snapshot."""
         if responses is None:
@@ -44,16 +47,15 @@ class Config(NamedTuple):
             warn(f"with --responses, the labels named in {self.path} are not read; give --labels")
         return responses, list(labels)
 
-    def settings(self, kind: type[_J], given: Mapping[str, Any]) -> _J:
-        """The configured values, with those of the flags that were `given` on top."""
+    def settings(self, kind: type[_J], flags: Mapping[str, Any]) -> _J:
+        """The configured values, with the flags that were given on top."""
         names = [entry.name for entry in fields(kind)]
         configured = {name: self.values[name] for name in names if name in self.values}
         try:
             kind(**configured)
         except InputError as error:
             raise self._error(error.reason, error.cause, error.details["option"]) from None
-        flags = {k: v for k, v in given.items() if v is not None and v is not False and v != ()}
-        return kind(**configured | flags)
+        return kind(**configured | given_flags(flags))
 
     def refuse_unknown(self, known: Sequence[str]) -> None:
         """A misspelt budget must not be a budget that is never checked."""
@@ -72,6 +74,11 @@ class Config(NamedTuple):
         found = pattern.search(content, max(content.find(f"[tool.{_TABLE}"), 0))
         line = found and content.count("\n", 0, found.start()) + 1
         return InputError(reason, cause, file=self.path, line=line, option=key.replace("_", "-"))
+
+
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set. A limit of 0 is."""
+    return {k: v for k, v in flags.items() if v is not None and v is not False and v != ()}
 
 
 def load_config(path: Path | None) -> Config:

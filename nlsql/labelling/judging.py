@@ -1,13 +1,11 @@
 """The settings that decide each pair's verdict."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nlsql import _compare
+from nlsql.formats.names import Names, pairs
 from nlsql.labelling.options import check_options, choice, flag, mapping, option, text, whole
-
-Names = Mapping[str, str | Sequence[str]]
 
 _COLUMNS = ("question_id", "candidate_id", "sql", "verdict", "severity", "seen")
 _FIELDS = (
@@ -40,12 +38,3 @@ class Judging:
         """How the core is to read a labels file."""
         words = {name: pairs(getattr(self, name)) for name in ("columns", "verdicts", "severities")}
         return {**words, "encoding": self.encoding}
-
-
-def pairs(names: Names) -> list[tuple[str, str]]:
-    """Each of their names beside ours."""
-    return [
-        (ours, name)
-        for ours, theirs in names.items()
-        for name in ([theirs] if isinstance(theirs, str) else theirs)
-    ]

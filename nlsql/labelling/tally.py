@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from nlsql import _compare
 from nlsql.errors import warn, warn_guessed_encoding
-from nlsql.labelling.judging import Judging, pairs
+from nlsql.formats.names import pairs
+from nlsql.labelling.judging import Judging
 from nlsql.wording import count, some
 
 REASONS = {

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from nlsql import _compare
 from nlsql.errors import StrPath, warn
 from nlsql.formats.disk import stem
+from nlsql.formats.names import Names, pairs
 from nlsql.scoring.statistics import wilson_interval
 from nlsql.wording import count
 
@@ -59,6 +60,7 @@ class QuestionOutcome(NamedTuple):
     slices: Sequence[Sequence[str]]
     gold_digest: str
     wording_digest: str
+    gold_rows_digest: str | None
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def score(
     *,
     rule: str | None = None,
     per_question: bool = False,
-    fields: Mapping[str, str] | None = None,
+    fields: Names | None = None,
 ) -> Score:
     """Judges each question's first candidate, with no database.
 
@@ -109,7 +111,7 @@ def score(
     of a plain snapshot. The file is read as a stream: only `per_question` takes much memory.
     """
     path = Path(snapshot)
-    options = {"rule": rule, "per_question": per_question, "fields": list((fields or {}).items())}
+    options = {"rule": rule, "per_question": per_question, "fields": pairs(fields or {})}
     raw = json.loads(_compare.score(path, json.dumps(options)))
     outcomes = {outcome: raw["outcomes"].get(outcome, 0) for outcome in OUTCOMES}
     return Score(

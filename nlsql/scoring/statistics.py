@@ -11,3 +11,33 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     centre = (successes + z2 / 2) / (trials + z2)
     half = _Z_95 * sqrt(successes * (trials - successes) / trials + z2 / 4) / (trials + z2)
     return (centre - half if successes else 0.0, centre + half if successes < trials else 1.0)
+
+
+def mcnemar_p(fixed: int, broken: int) -> float:
+    """The exact two-sided p-value: how often fair coins would split this unevenly."""
+    changed = fixed + broken
+    tail, ways = 0, 1
+    for heads in range(min(fixed, broken) + 1):
+        tail += ways
+        ways = ways * (changed - heads) // (heads + 1)
+    return min(1.0, 2 * tail / (1 << changed))
+
+
+def paired_interval(fixed: int, broken: int, questions: int) -> tuple[float, float]:
+    """Tango's 95% score interval for the change in accuracy on the same questions."""
+
+    def is_plausible(delta: float) -> bool:
+        # The variance is taken at the likeliest share of broken questions, given `delta`.
+        b = (2 * questions - fixed + broken) * delta - fixed - broken
+        root = sqrt(max(b * b + 8 * questions * broken * delta * (1 - delta), 0))
+        variance = questions * ((root - b) / (2 * questions) + delta * (1 - delta))
+        return (fixed - broken - questions * delta) ** 2 <= _Z_95**2 * variance
+
+    def limit(outside: float) -> float:
+        inside = (fixed - broken) / questions
+        for _ in range(60):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if is_plausible(middle) else (inside, middle)
+        return inside
+
+    return limit(-1.0), limit(1.0)

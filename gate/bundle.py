@@ -1,0 +1,196 @@
+"""A release's evidence: saved once, and verifiable by anyone later."""
+
+import json
+import os
+import re
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gate.counts import Counts
+from gate.decision import Release, Report, decide
+from gate.policy import Policy
+from gate.view import report_blocks
+from nlsql import __version__, _compare
+from nlsql.console.document import Block, Heading, Lines, render
+from nlsql.errors import InputError, InputWarning, StrPath
+from nlsql.formats.disk import new_folder, replacing, sha256, write_text
+
+FORMAT_VERSION = 1
+
+_SUMS = "SHA256SUMS"
+_MANIFEST = "bundle.json"
+_FILE_BROWSERS_OWN = {".DS_Store", "Thumbs.db"}
+
+
+class Verification(NamedTuple):
+    problems: Sequence[str]
+    """Each way in which the bundle is not as it was saved."""
+    report: Report | None
+    """The decision, made again from the bundle's files; `None` if they are damaged."""
+    digest: str
+    """The SHA-256 of `SHA256SUMS`, which stands for the whole bundle."""
+
+    @property
+    def passed(self) -> bool:
+        """The bundle is intact, and its run meets every requirement of its policy."""
+        return not self.problems and self.report is not None and self.report.passed
+
+    def blocks(self, directory: Path) -> Iterator[Block]:
+        if self.problems:
+            yield Heading(f"FAILED: {directory} is not as it was saved")
+            yield Lines(self.problems, is_list=True)
+        elif self.report:
+            yield Lines([f"Verified: {directory} is as it was saved.", f"Digest: {self.digest}"])
+            yield from report_blocks(self.report)
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {
+            "verified": not self.problems,
+            "problems": list(self.problems),
+            "digest": self.digest,
+        }
+        return {**(self.report.to_dict() if self.report else {}), **found, "passed": self.passed}
+
+
+def write_bundle(
+    directory: StrPath,
+    responses: StrPath,
+    labels: StrPath | Sequence[StrPath] = (),
+    policy: Policy | None = None,
+    *,
+    system_version: str,
+    contract: StrPath,
+    baseline: StrPath | None = None,
+) -> Report:
+    """As `check`, and saves the report with copies of all that it rests on.
+
+    `contract` is the text that says what a right answer is. The bundle appears whole or not at
+    all, whether the run passes or not, and never in place of anything.
+    """
+    release, policy = Release.of(responses, labels, baseline, system_version), policy or Policy()
+    if not Path(contract).is_file() or not Path(contract).stat().st_size:
+        cause = "the contract must be a file that says what a right answer is"
+        raise InputError("missing_contract", cause, file=contract)
+    report = decide(release, policy, is_bundled=True)
+    with new_folder(Path(directory)) as folder:
+        manifest = {
+            "nlsql_bundle": FORMAT_VERSION,
+            "tool_version": __version__,
+            "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "system_version": system_version,
+            "responses": _copy(release.responses, folder, "responses"),
+            "labels": [
+                _copy(path, folder, f"labels/{n}") for n, path in enumerate(release.labels, 1)
+            ],
+            "baseline": release.baseline and _copy(release.baseline, folder, "baseline"),
+            "contract": _copy(Path(contract), folder, "contract"),
+        }
+        documents = {
+            _MANIFEST: manifest,
+            "policy.json": asdict(policy),
+            "report.json": report.to_dict(),
+        }
+        for name, document in documents.items():
+            write_text(folder / name, json.dumps(document, indent=2) + "\n")
+        write_text(folder / "report.md", render(report_blocks(report), "markdown"))
+        write_text(folder / _SUMS, _sums_text(_digests(folder)))
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            if verify_bundle(folder).problems:
+                cause = "an input changed while the bundle was being saved; try again"
+                raise InputError("input_changed", cause, file=directory)
+    return report
+
+
+def verify_bundle(
+    directory: StrPath, *, system_version: str | None = None, also: Mapping[str, Any] | None = None
+) -> Verification:
+    """Checks every digest, and decides again from the bundle's own files and policy.
+
+    `also` holds fields of `Policy` to require on top of the bundle's own.
+    """
+    folder = Path(directory)
+    if not (folder / _SUMS).is_file():
+        raise InputError("not_a_bundle", f"is not a bundle: it has no {_SUMS}", file=folder)
+    digest, digests = sha256(folder / _SUMS), _digests(folder)
+    if problems := _damage(folder, digests):
+        return Verification(problems, None, digest)
+    release, policy, saved = _open(folder, digests)
+    if system_version not in (None, release.system_version):
+        cause = f"is the evidence for system version {release.system_version}, not {system_version}"
+        raise InputError("system_version_mismatch", cause, file=folder)
+    report = decide(release, policy, is_bundled=True)
+    again = report.to_dict()
+    problems = [
+        f"report.json gives {key} as {saved.get(key)}, but the files give {again[key]}"
+        for key in (*Counts._fields, "signature", "system_version", "passed")
+        if saved.get(key) != again[key]
+    ]
+    if also:
+        report = decide(release, replace(policy, **also), is_bundled=True)
+    return Verification(problems, report, digest)
+
+
+def _copy(source: Path, folder: Path, role: str) -> str:
+    import shutil
+
+    name = f"{role}/{re.sub(r'[^A-Za-z0-9._-]', '_', source.name)}"
+    if not source.is_file():
+        raise InputError("unreadable_file", "a bundle can copy only a regular file", file=source)
+    with source.open("rb") as original, replacing(folder / name) as copy:
+        shutil.copyfileobj(original, copy)
+    return name
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    paths = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
+    kept = (
+        path for path in paths if path != folder / _SUMS and path.name not in _FILE_BROWSERS_OWN
+    )
+    return {p.relative_to(folder).as_posix(): sha256(p) if p.is_file() else "" for p in kept}
+
+
+def _sums_text(digests: Mapping[str, str]) -> str:
+    """As `sha256sum` writes it, so that `sha256sum --check` reads it."""
+    return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests))
+
+
+def _damage(folder: Path, digests: Mapping[str, str]) -> list[str]:
+    text = (folder / _SUMS).read_bytes().decode(errors="replace")
+    listed = {name: digest for digest, name in re.findall(r"(?m)^([0-9a-f]{64})  (.+)$", text)}
+    if not listed or _sums_text(listed) != text:
+        return [f"{_SUMS} is damaged"]
+    faults = {name: "is missing" for name in listed if name not in digests}
+    faults |= {name: "has changed" for name in digests if listed.get(name) != digests[name]}
+    faults |= {name: f"is not listed in {_SUMS}" for name in digests if name not in listed}
+    return [f"{name} {fault}" for name, fault in sorted(faults.items())]
+
+
+def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict[str, Any]]:
+    def document(name: str) -> Any:
+        return json.loads(_compare.read_text(folder / name)[0])
+
+    def inside(name: str) -> Path:
+        if name not in files:
+            raise KeyError(name)
+        return folder / name
+
+    try:
+        manifest = document(_MANIFEST)
+        if (version := manifest["nlsql_bundle"]) > FORMAT_VERSION:
+            cause = f"has format version {version}, which is newer than this release; upgrade it"
+            raise InputError("newer_format", cause, file=folder, version=version)
+        inside(manifest["contract"])
+        release = Release(
+            inside(manifest["responses"]),
+            [inside(name) for name in manifest["labels"]],
+            manifest["baseline"] and inside(manifest["baseline"]),
+            manifest["system_version"],
+        )
+        return release, Policy(**document("policy.json")), dict(document("report.json"))
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        cause = f"is not a whole bundle: {_MANIFEST} does not describe its files"
+        raise InputError("not_a_bundle", cause, file=folder) from error

@@ -1,0 +1,84 @@
+import getpass
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nlsql.console.command import PATH, emit, tell
+from nlsql.errors import InputError
+from nlsql.formats.disk import refuse_to_overwrite
+from nlsql.labelling.config import load_config
+from nlsql.labelling.flags import judging_options
+from nlsql.labelling.judging import Judging
+from nlsql.labelling.review import review
+from nlsql.labelling.sheet import merge_labels, unlabelled_pairs
+from nlsql.wording import count
+
+
+@click.command("label")
+@judging_options
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="CSV",
+    help="The file to add labels to.  [default: the first --labels]",
+)
+@click.option("--by", metavar="NAME", help="Who is labelling.  [default: your login name]")
+@click.option(
+    "--merge",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Add this file's rows, and ask nothing. Repeatable.",
+)
+def command(
+    responses: Path | None,
+    labels: Sequence[Path],
+    config: Path | None,
+    out: Path | None,
+    by: str | None,
+    merge: Sequence[Path],
+    **flags: Any,
+) -> None:
+    """Label a run's unlabelled pairs in the terminal, or merge label files."""
+    configured = load_config(config)
+    judging = configured.settings(Judging, flags)
+    if merge:
+        out = _target(out, labels or configured.paths("labels"))
+        added = merge_labels([*(path for path in labels if path != out), *merge], out, judging)
+        tell(f"Added {count(added, 'row')} to {out}")
+        return
+    responses, labels = configured.inputs(responses, labels)
+    out = _target(out, labels)
+    refuse_to_overwrite(out, [responses])
+    known = [path for path in labels if path != out] + [out] * out.exists()
+    pairs = unlabelled_pairs(responses, known, judging)
+    added = review(pairs, out, judging, reviewer=by or _login_name(), ask=_ask)
+    tell(
+        f"Added {count(added, 'label')} to {out}; {count(len(pairs) - added, 'pair')} left to label"
+    )
+
+
+def _target(out: Path | None, labels: Sequence[Path]) -> Path:
+    if out is None and not (labels and labels[0].suffix.lower() == ".csv"):
+        raise InputError(
+            "missing_option", "name a CSV file for the labels with --out", option="out"
+        )
+    return out or labels[0]
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise InputError("missing_option", "say who is labelling with --by", option="by") from None
+
+
+def _ask(text: str) -> str:
+    emit(text)
+    line = sys.stdin.buffer.readline().decode(sys.stdin.encoding, errors="replace")
+    if not (line and sys.stdin.isatty()):
+        emit("\n")
+    return line or "q"

@@ -1,0 +1,153 @@
+"""Writes labels files: the pairs still to label, new labels, and merges."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from nlsql import _compare
+from nlsql.console.document import Table, to_csv
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.disk import as_paths, replacing
+from nlsql.labelling.judging import Judging
+from nlsql.labelling.tally import REASONS, Pair, tally
+
+Row = Mapping[str, str]
+
+_QUEUE_COLUMNS = (
+    *("why", "question_id", "db_id", "question", "evidence", "candidate_id", "sql", "result"),
+    *("gold_sql", "gold_result", "verdict", "severity", "note", "labelled_by", "seen"),
+)
+
+
+@dataclass
+class Sheet:
+    """The cells of a labels file, with every column that it has."""
+
+    columns: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path, judging: Judging) -> Self:
+        cells = json.loads(_compare.read_label_cells(path, json.dumps(judging.vocabulary())))
+        columns: list[str] = []
+        for position, name in enumerate(cells["columns"]):
+            # A column with no name, or a repeated one, still holds someone's work.
+            is_taken = not name or name in columns
+            columns.append(f"{name or 'column'} {position + 1}" if is_taken else name)
+        return cls(columns, [dict(zip(columns, row, strict=True)) for row in cells["rows"]])
+
+    def extend(self, other: "Sheet") -> None:
+        """Adds the columns and the rows that this sheet lacks."""
+        spelled = {_compare.column_key(name): name for name in self.columns}
+        names: dict[str, str] = {}
+        for name in other.columns:
+            ours = name if name in self.columns else spelled.get(_compare.column_key(name), name)
+            names[name] = (
+                name if ours != name and ours in (*other.columns, *names.values()) else ours
+            )
+        self.columns += [name for name in names.values() if name not in self.columns]
+        present = Counter(map(_filled, self.rows))
+        for row in other.rows:
+            renamed = {names[name]: cell for name, cell in row.items()}
+            present[_filled(renamed)] -= 1
+            if present[_filled(renamed)] < 0:
+                self.rows.append(renamed)
+
+    def to_bytes(self) -> bytes:
+        """CSV with a byte-order mark, without which Excel takes UTF-8 for its own code page."""
+        rows = [[row.get(column) for column in self.columns] for row in self.rows]
+        return to_csv(Table(self.columns, rows)).encode("utf-8-sig", errors="replace")
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.to_bytes())
+
+
+def _filled(row: Row) -> frozenset[tuple[str, str]]:
+    return frozenset((name, cell) for name, cell in row.items() if cell)
+
+
+def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
+    """Each pair that needs a label, once, with the best-ranked first."""
+    distinct: dict[object, Pair] = {}
+    for pair in tally(responses, labels, judging, listed=None).listed:
+        if pair.verdict == "unlabelled":
+            has_sql = pair.sql and not _compare.is_blank(pair.sql)
+            candidate = _compare.fingerprint(pair.sql or "") if has_sql else pair.candidate_id
+            distinct.setdefault((pair.question_id, candidate), pair)
+    return list(distinct.values())
+
+
+def queue_row(pair: Pair) -> dict[str, str]:
+    """What a reviewer sees of a pair. With a verdict, it is a label."""
+    shown = {**pair._asdict(), "why": REASONS[pair.reason], "verdict": "", "severity": ""}
+    return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
+
+
+def write_unlabelled(path: Path, pairs: Iterable[Pair], judging: Judging) -> None:
+    """Writes the pairs for a reviewer. It replaces only an earlier such file that is untouched."""
+    _refuse_workbook(path)
+    if path.is_file() and path.stat().st_size:
+        try:
+            earlier = Sheet.read(path, judging)
+            filled = ("verdict", "severity", "note", "labelled_by")
+            is_untouched = tuple(earlier.columns) == _QUEUE_COLUMNS and not any(
+                row[column].strip() for row in earlier.rows for column in filled
+            )
+        except InputError:
+            is_untouched = False
+        if not is_untouched:
+            cause = (
+                "holds work that would be lost; merge it with nlsql label --merge, and remove it"
+            )
+            raise InputError("output_exists", cause, file=path)
+    Sheet(list(_QUEUE_COLUMNS), [queue_row(pair) for pair in pairs]).write(path)
+
+
+def open_for_update(path: Path, judging: Judging) -> Sheet:
+    """The sheet at `path`, or an empty one. A file that saving would reformat is copied first."""
+    _refuse_workbook(path)
+    if not path.exists():
+        return Sheet()
+    sheet = Sheet.read(path, judging)
+    try:
+        original = path.read_bytes()
+    except OSError as error:
+        raise InputError.unreadable(path, error) from error
+    if _unmarked(original) != _unmarked(sheet.to_bytes()):
+        names = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
+        with replacing(next(name for name in names if not name.exists())) as file:
+            file.write(original)
+    return sheet
+
+
+def _unmarked(content: bytes) -> bytes:
+    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip()
+
+
+def _refuse_workbook(path: Path) -> None:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zst"):
+        raise InputError("invalid_option", "labels are written as CSV; name a .csv file", file=path)
+
+
+def merge_labels(
+    files: StrPath | Sequence[StrPath], out: StrPath, judging: Judging | None = None
+) -> int:
+    """Adds every row and column of `files` to the CSV `out`, and returns how many rows are new.
+
+    A row that `out` already has, cell for cell, is not repeated. Labels that disagree raise
+    `InputError`, and nothing is written.
+    """
+    judging, target, paths = judging or Judging(), Path(out), as_paths(files)
+    existing = [target] if target.exists() else []
+    _compare.check_labels([*existing, *paths], json.dumps(judging.vocabulary()))
+    sheet = open_for_update(target, judging)
+    before = len(sheet.rows)
+    for path in paths:
+        sheet.extend(Sheet.read(path, judging))
+    sheet.write(target)
+    return len(sheet.rows) - before

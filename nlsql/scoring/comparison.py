@@ -1,0 +1,190 @@
+"""One run against another, question by question."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nlsql.errors import InputError, StrPath, warn
+from nlsql.formats.names import Names
+from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
+from nlsql.scoring.statistics import mcnemar_p, paired_interval
+from nlsql.wording import count, p_value, points, some
+
+_NOISE_LEVEL = 0.05
+
+_Pairs = Sequence[tuple[QuestionOutcome, QuestionOutcome]]
+
+
+@dataclass(frozen=True)
+class Change:
+    questions: int
+    fixed: Sequence[str]
+    """Questions that match now, and did not."""
+    broken: Sequence[str]
+
+    @property
+    def delta(self) -> float:
+        """The new accuracy minus the old."""
+        return (len(self.fixed) - len(self.broken)) / self.questions
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% paired interval of `delta`."""
+        return paired_interval(len(self.fixed), len(self.broken), self.questions)
+
+    @property
+    def p_value(self) -> float:
+        """Of the exact two-sided McNemar test."""
+        return mcnemar_p(len(self.fixed), len(self.broken))
+
+    @property
+    def within_noise(self) -> bool:
+        return self.p_value >= _NOISE_LEVEL
+
+    def summary(self) -> str:
+        low, high = map(points, self.interval)
+        verdict = "within noise" if self.within_noise else "better" if self.delta > 0 else "worse"
+        p = p_value(self.p_value)
+        return (
+            f"{len(self.fixed):,} fixed, {len(self.broken):,} broken: {points(self.delta)} points "
+            f"(95% interval {low} to {high}), p {'< 0.001' if '<' in p else f'= {p}'}, {verdict}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "questions": self.questions,
+            "fixed": list(self.fixed),
+            "broken": list(self.broken),
+            "delta": self.delta,
+            "interval": list(self.interval),
+            "p_value": self.p_value,
+            "within_noise": self.within_noise,
+        }
+
+
+@dataclass(frozen=True)
+class Comparison(Change):
+    old: Score
+    new: Score
+    slices: Mapping[str, Mapping[str, Change]]
+    undecided: Sequence[str]
+    """Questions that are undecided in either run, which counts as no match."""
+    possibly_broken: Sequence[str]
+    """`broken`, had each undecided question gone the worst way."""
+
+    @property
+    def surely_fixed(self) -> list[str]:
+        undecided = set(self.undecided)
+        return [name for name in self.fixed if name not in undecided]
+
+    def to_dict(self) -> dict[str, Any]:
+        def totals(run: Score) -> dict[str, Any]:
+            return {key: value for key, value in run.to_dict().items() if key != "slices"}
+
+        return {
+            **super().to_dict(),
+            "undecided": list(self.undecided),
+            "old": totals(self.old),
+            "new": totals(self.new),
+            "slices": {
+                kind: {value: part.to_dict() for value, part in parts.items()}
+                for kind, parts in self.slices.items()
+            },
+        }
+
+
+def compare(
+    old: StrPath, new: StrPath, *, rule: str | None = None, fields: Names | None = None
+) -> Comparison:
+    """What changed from one run to the next.
+
+    Runs whose questions, gold, databases or rule differ raise `InputError`, with the difference
+    named: no question is dropped to make them fit.
+    """
+    paths = [Path(old), Path(new)]
+    before, after = (
+        replace(score(path, rule=rule, per_question=True, fields=fields), name=name)
+        for path, name in zip(paths, run_names(paths), strict=True)
+    )
+    pairs = _paired(before, after, paths)
+    by_slice: dict[tuple[str, str], list[tuple[QuestionOutcome, QuestionOutcome]]] = {}
+    for pair in pairs:
+        for kind, value in pair[1].slices:
+            by_slice.setdefault((kind, value), []).append(pair)
+    return Comparison(
+        **vars(_change(pairs)),
+        old=before,
+        new=after,
+        slices={
+            kind: {value: _change(by_slice[kind, value]) for value in values}
+            for kind, values in after.slices.items()
+        },
+        undecided=[b.question_id for a, b in pairs if "undecided" in (a.outcome, b.outcome)],
+        possibly_broken=[
+            b.question_id
+            for a, b in pairs
+            if a.outcome in ("match", "undecided") and b.outcome != "match"
+        ],
+    )
+
+
+def _change(pairs: _Pairs) -> Change:
+    return Change(
+        len(pairs),
+        fixed=[b.question_id for a, b in pairs if b.outcome == "match" != a.outcome],
+        broken=[b.question_id for a, b in pairs if a.outcome == "match" != b.outcome],
+    )
+
+
+def _paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
+    def refuse(difference: str, cause: str, names: Iterable[str] = ()) -> NoReturn:
+        raise InputError(
+            f"different_{difference}",
+            f"cannot be compared with {paths[0]}: {cause}",
+            file=paths[1],
+            other_file=paths[0],
+            names=list(names)[:20],
+        )
+
+    def refuse_any(difference: str, what: str, names: Sequence[str]) -> None:
+        if names:
+            refuse(difference, f"{what} for {count(len(names), 'question')} ({some(names)})", names)
+
+    if old.rule != new.rule:
+        refuse("rule", f"the rule is {new.rule}, not {old.rule}; choose one with --rule")
+    earlier = {question.question_id: question for question in old.per_question}
+    later = {question.question_id: question for question in new.per_question}
+    only = {
+        "the old": [name for name in earlier if name not in later],
+        "the new": [name for name in later if name not in earlier],
+    }
+    if any(only.values()):
+        causes = [
+            f"only {run} run has {count(len(names), 'question')} ({some(names)})"
+            for run, names in only.items()
+            if names
+        ]
+        refuse("questions", ", and ".join(causes), (n for names in only.values() for n in names))
+    pairs = [(earlier[name], question) for name, question in later.items()]
+    changed_gold = [b.question_id for a, b in pairs if a.gold_digest != b.gold_digest]
+    refuse_any("gold", "the gold differs", changed_gold)
+    reworded = [b.question_id for a, b in pairs if a.wording_digest != b.wording_digest]
+    refuse_any("questions", "the wording or the db_id differs", reworded)
+    if old.header and new.header:
+        ours, theirs = new.header["databases"], old.header["databases"]
+        both = [name for name in ours if name in theirs]
+        if changed := [name for name in both if ours[name]["sha256"] != theirs[name]["sha256"]]:
+            refuse("databases", f"the content of a database differs ({some(changed)})", changed)
+        settings = [key for key in ("engine", "extract") if old.header[key] != new.header[key]]
+        settings += ["timeout"] * (
+            old.header["limits"]["timeout"] != new.header["limits"]["timeout"]
+        )
+        if settings:
+            warn(f"the runs differ in their {' and '.join(settings)}, which can move a verdict")
+    else:
+        # A plain snapshot records no database, but the same gold must give the same rows.
+        digests = ((b.question_id, {a.gold_rows_digest, b.gold_rows_digest}) for a, b in pairs)
+        moved = [name for name, both_rows in digests if len(both_rows - {None}) > 1]
+        refuse_any("databases", "the same gold gave other rows", moved)
+    return pairs
