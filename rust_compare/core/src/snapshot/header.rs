@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
@@ -14,7 +15,7 @@ pub const FORMAT_VERSION: u64 = 1;
 /// The key that marks a header, and holds its format version.
 pub const MARK: &str = "nlsql_snapshot";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Header {
     pub questions: u64,
     checksum: Digest,
@@ -27,28 +28,33 @@ pub struct Header {
     pub extract: bool,
     pub databases: BTreeMap<String, Database>,
     pub missing: Vec<Missing>,
-    /// What no verdict depends on: the tool, the inputs, the system under test.
-    #[serde(flatten)]
-    pub provenance: Map<String, Value>,
+    /// The whole line, with what no verdict depends on: the tool, the inputs, the system.
+    #[serde(skip)]
+    line: Option<Box<RawValue>>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+impl Serialize for Header {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.line.serialize(serializer)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
 pub struct Named<Version> {
     pub name: String,
     pub version: Version,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Database {
     pub sha256: String,
     pub tables: Vec<Table>,
 }
 
 /// A question of the gold that the run leaves out.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Missing {
     pub question_id: String,
-    pub reason: String,
 }
 
 /// Adds a line to the checksum of a snapshot. The header counts too, with zeros for the checksum.
@@ -62,9 +68,13 @@ impl Header {
         if memchr::memmem::find(line, MARK.as_bytes()).is_none() {
             return Ok(None);
         }
+        #[derive(Deserialize)]
+        struct Marked {
+            nlsql_snapshot: Option<Value>,
+        }
         // A line that is not JSON is reported when it is read as a question.
-        let Ok(Value::Object(fields)) = serde_json::from_slice(line) else { return Ok(None) };
-        match fields.get(MARK).map(Value::as_u64) {
+        let Ok(Marked { nlsql_snapshot }) = serde_json::from_slice(line) else { return Ok(None) };
+        match nlsql_snapshot.as_ref().map(Value::as_u64) {
             None => Ok(None),
             Some(Some(FORMAT_VERSION)) => {
                 let header: Self = serde_json::from_slice(line).map_err(|error| {
@@ -72,7 +82,8 @@ impl Header {
                 })?;
                 let (stored, zeros) = (header.checksum.to_string(), Digest::default().to_string());
                 let unsummed = String::from_utf8_lossy(line).replacen(&stored, &zeros, 1);
-                Ok(Some(Self { share: checksum(Digest::default(), unsummed.as_bytes()), ..header }))
+                let share = checksum(Digest::default(), unsummed.as_bytes());
+                Ok(Some(Self { share, line: serde_json::from_slice(line).ok(), ..header }))
             }
             Some(Some(newer)) if newer > FORMAT_VERSION => {
                 let cause = format!(
