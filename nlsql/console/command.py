@@ -1,5 +1,6 @@
 """Runs a command so that every way of ending has its exit code and its message."""
 
+import gc
 import json
 import os
 import sys
@@ -90,6 +91,8 @@ def tell(message: str) -> None:
 def run(command: click.Command, name: str) -> NoReturn:
     """Runs `command` on the process's arguments, and exits with what it returns."""
     arguments = sys.argv[1:]
+    # A command builds many small objects and few cycles, so collecting often only costs time.
+    gc.set_threshold(200_000)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     warnings.simplefilter("always", InputWarning)
@@ -116,6 +119,7 @@ def run(command: click.Command, name: str) -> NoReturn:
         message = f"{name} failed with {type(error).__name__}; NLSQL_DEBUG=1 shows where"
         _report("internal", "internal_error", message, {}, arguments)
         code = TOOL_FAILED
+    gc.freeze()  # Spares the interpreter a last collection on its way out.
     sys.exit(code)
 
 

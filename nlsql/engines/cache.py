@@ -58,7 +58,7 @@ class Cache:
             query = f"SELECT key, value FROM entries WHERE key IN ({','.join('?' * len(batch))})"
             with self._tolerating_faults():
                 for key, stored in self._connect().execute(query, batch) if self._path else ():
-                    if isinstance(stored, bytes) and key in batch:
+                    if isinstance(stored, bytes) and isinstance(key, bytes):
                         value = stored[_CHECK_BYTES:]
                         if stored[:_CHECK_BYTES] == _compare.digest([key, value]):
                             yield key, value

@@ -32,6 +32,7 @@ class SqliteEngine:
         self._location = location
         self._cache = cache
         self._paths: dict[str, Path] = {}
+        self._in_folder: dict[str, Path | None] = {}
         self._stamps: dict[Path, _Stamp] = {}
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
@@ -48,6 +49,11 @@ class SqliteEngine:
             return self._location if is_alone or db_id in (None, self._location.stem) else None
         if db_id is None or Path(db_id).name != db_id or db_id == ".." or len(db_id) > 200:
             return None
+        if db_id not in self._in_folder:
+            self._in_folder[db_id] = self._search(db_id)
+        return self._in_folder[db_id]
+
+    def _search(self, db_id: str) -> Path | None:
         folders = (self._location / db_id, self._location)
         paths = (folder / (db_id + suffix) for suffix in _SUFFIXES for folder in folders)
         return next((path for path in paths if path.is_file()), None)

@@ -59,6 +59,8 @@ def numbered(ids: Iterable[str]) -> list[str]:
     """The ids, with a repeated `137` as `137#2`."""
     ids = list(ids)
     taken, seen = set(ids), Counter[str]()
+    if len(taken) == len(ids):
+        return ids
     for position, name in enumerate(ids):
         seen[name] += 1
         if seen[name] > 1:

@@ -1,6 +1,5 @@
 """Reads a system's answers."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,9 +50,9 @@ def split_bird_suffix(value: Any) -> tuple[Any, str | None]:
     if not isinstance(value, str) or _BIRD_MARK not in value:
         return value, None
     sql, _, db_id = value.rpartition(_BIRD_MARK)
-    if re.search(r"\s", db_id := db_id.strip()):
+    if len(words := db_id.split()) > 1:
         return value, None
-    return sql.removesuffix("\t"), db_id or None
+    return sql.removesuffix("\t"), words[0] if words else None
 
 
 def _could_be_answer(entry: Prediction) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,13 @@ class Source:
         where = cause if line else f"entry {position}: {cause}"
         return InputError(reason, where, file=self.path, line=line, position=position, **details)
 
+    @cached_property
+    def sha256(self) -> str:
+        return sha256(self.path)
+
     def describe(self, role: str) -> Record:
         """What a snapshot's header records of an input. The folder is left out."""
-        return {"role": role, "name": self.path.name, "sha256": sha256(self.path)}
+        return {"role": role, "name": self.path.name, "sha256": self.sha256}
 
 
 def read_source(path: Path, field_keys: Collection[str]) -> Source:

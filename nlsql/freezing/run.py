@@ -74,8 +74,9 @@ def read_run(path: Path, gold: Gold | None, *, allow_missing: bool) -> Run:
         gold = _own_gold(predictions)
     else:
         joined = join(gold, predictions, allow_missing=allow_missing)
+        run.inputs.insert(0, gold.source.describe("gold"))
     if source.header:
-        run.parents.append({"name": run.name, "sha256": run.inputs[0]["sha256"]})
+        run.parents.append({"name": run.name, "sha256": source.sha256})
     # A question that the gold's or the predictions' own snapshot left out is still missing.
     earlier = {
         missing["question_id"]: missing
@@ -83,12 +84,14 @@ def read_run(path: Path, gold: Gold | None, *, allow_missing: bool) -> Run:
         for missing in (header or {}).get("missing", ())
     }
     for question, entry in zip(gold.questions, joined, strict=True):
-        reason = earlier.pop(question.id, {}).get("reason", "no_prediction")
+        before = earlier.pop(question.id, None)
         if entry is None:
-            run.leave_out(question, reason)
+            run.leave_out(question, before["reason"] if before else "no_prediction")
             continue
-        extra = {k: v for k, v in entry.record.items() if k not in _NOT_COPIED}
-        record = {**question.record, **{k: v for k, v in extra.items() if k not in question.record}}
+        record = question.record.copy()
+        for key in entry.record:
+            if key not in _NOT_COPIED:
+                record.setdefault(key, entry.record[key])
         run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
     if gold.source.header:
         run.missing.extend(earlier.values())

@@ -7,7 +7,6 @@ allows: BIRD's loop here has no time limit to pay for.
 import json
 import sqlite3
 import sys
-from functools import cache
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -19,11 +18,11 @@ def _pairs(gold_file, databases, prediction_file):
         database = Path(databases, question["db_id"], question["db_id"] + ".sqlite")
         if database.exists():
             sql = predictions[str(position)].split("\t----- bird -----\t")[0]
-            yield f"file:{database}?mode=ro", question["SQL"], sql
+            yield str(database), question["SQL"], sql
 
 
 def _bird_pair(database, gold, prediction):
-    connection = sqlite3.connect(database, uri=True)
+    connection = sqlite3.connect(f"file:{database}?mode=ro", uri=True)
     try:
         predicted = connection.execute(prediction).fetchall()
         return set(predicted) == set(connection.execute(gold).fetchall())
@@ -42,24 +41,24 @@ def bird_loop(gold, databases, *runs):
     return matched
 
 
-@cache
-def _connection(database):
-    return sqlite3.connect(database, uri=True)
-
-
-def _run_once(database, sql):
-    try:
-        return len(_connection(database).execute(sql).fetchall())
-    except sqlite3.Error:
-        return 0
-
-
 def each_query_once(gold, databases, *runs):
-    """No verdicts: only each distinct query, once, on open connections."""
+    """The floor: only each distinct query, once, on the bundled SQLite, the most nested first."""
+    from nlsql import _compare
+
     pairs = (pair for run in runs for pair in _pairs(gold, databases, run))
-    queries = {(database, sql): None for database, *texts in pairs for sql in texts}
-    with Pool() as pool:
-        return sum(pool.starmap(_run_once, queries, 4))
+    queries = sorted({(database, sql) for database, *texts in pairs for sql in texts})
+    queries.sort(key=lambda query: -min(query[1].lower().count("select"), 3))
+    limits = {
+        "timeout": 30,
+        "max_rows": 10**9,
+        "max_memory": 2**30,
+        "keep_rows": 0,
+        "keep_bytes": 0,
+    }
+    pool, ended = _compare.SqlitePool(queries, json.dumps(limits), None), 0
+    while (batch := pool.poll(0.02)) is not None:
+        ended += len(batch)
+    return ended
 
 
 def score_with_sets(snapshot):

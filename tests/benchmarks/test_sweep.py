@@ -10,39 +10,56 @@ pytestmark = pytest.mark.usefixtures("data")
 
 GOLD = MINI_DEV / "mini_dev_sqlite.json"
 DATABASES = BIRD / "databases"
-# One query of the tenth run takes longer than all the others together.
-RUNS = sorted(run for run in MINI_DEV.glob("sqlite/*.json") if run.stem != "gpt-35-turbo")
-MATCHED = [56, 84, 62, 83, 75, 50, 36, 101, 110]
+MATCHED = {
+    "gpt-35-turbo-instruct": 56,
+    "gpt-4-32k": 84,
+    "gpt-4-turbo": 62,
+    "gpt-4": 83,
+    "meta-llama-3-70b-instruct-2": 75,
+    "meta-llama-3-8b-instruct-2": 50,
+    "mistralai-mixtral-8x7b-instru-4": 36,
+    "ta-gpt-4-turbo": 101,
+    "ta-gpt-4o": 110,
+}
+# The tenth run, gpt-35-turbo, has a query that takes longer than all of these together.
+NINE = list(MATCHED)
+# This run has a slow query that the bundled SQLite runs, and that 3.40 refuses at once.
+EIGHT = [name for name in NINE if name != "mistralai-mixtral-8x7b-instru-4"]
 
-FREEZE = command(
-    *("nlsql", "freeze", "--gold", GOLD, "--db", DATABASES, "--skip-missing-db"),
-    *(f"--pred={run}" for run in RUNS),
-    *("--out", "runs", "--format", "json"),
-)
 
-
-def matched(output):
-    return [run["matched"] for run in json.loads(output)["runs"]]
+def sweep(race, side, names, *, cached):
+    runs = [MINI_DEV / "sqlite" / f"{name}.json" for name in names]
+    expected = [MATCHED[name] for name in names]
+    if side == "ours":
+        freeze = command(
+            *("nlsql", "freeze", "--gold", GOLD, "--db", DATABASES, "--skip-missing-db"),
+            *(f"--pred={run}" for run in runs),
+            *("--out", "runs", "--format", "json"),
+        )
+        forget = None if cached else lambda: shutil.rmtree("cache", ignore_errors=True)
+        output = race(freeze, setup=forget, rounds=15 if cached else 3)
+        assert [run["matched"] for run in json.loads(output)["runs"]] == expected
+    elif side == "peer":
+        loop = peers.process("bird_loop", GOLD, DATABASES, *runs)
+        assert json.loads(race(loop, rounds=3)) == expected
+    else:
+        once = peers.process("each_query_once", GOLD, DATABASES, *runs)
+        assert json.loads(race(once, rounds=3)) > 1000
 
 
 @pytest.mark.work("Cold sweep, nine Mini-Dev runs", "3x")
 @pytest.mark.parametrize("side", ["ours", "peer", "floor"])
 def test_cold_sweep(race, side):
-    if side == "ours":
-        assert matched(race(FREEZE, setup=lambda: shutil.rmtree("cache", True))) == MATCHED
-    elif side == "peer":
-        loop = peers.process("bird_loop", GOLD, DATABASES, *RUNS)
-        assert json.loads(race(loop, rounds=3)) == MATCHED
-    else:
-        once = peers.process("each_query_once", GOLD, DATABASES, *RUNS)
-        assert json.loads(race(once, rounds=3)) > 0
+    sweep(race, side, NINE, cached=False)
 
 
 @pytest.mark.work("The same sweep, cached", "25x")
 @pytest.mark.parametrize("side", ["ours", "peer"])
 def test_cached_sweep(race, side):
-    if side == "ours":
-        assert matched(race(FREEZE, rounds=15)) == MATCHED
-    else:
-        loop = peers.process("bird_loop", GOLD, DATABASES, *RUNS)
-        assert json.loads(race(loop, rounds=3)) == MATCHED
+    sweep(race, side, NINE, cached=True)
+
+
+@pytest.mark.work("Cold sweep, eight of those runs", "")
+@pytest.mark.parametrize("side", ["ours", "peer", "floor"])
+def test_cold_sweep_of_equal_work(race, side):
+    sweep(race, side, EIGHT, cached=False)

@@ -146,7 +146,7 @@ def test_a_snapshot_cut_at_any_byte_is_refused(frozen):
         (b'"question_id":"3"', b'"question_id":"9"'),
         (b'"questions":4', b'"questions":3'),
         (b'"name":"bird"', b'"name":"bag"'),
-        (b'"system_version":null', b'"system_version":"2"'),
+        (b'"extract":false', b'"extract":true'),
     ],
 )
 def test_an_edited_snapshot_is_refused(frozen, old, new):
