@@ -1,0 +1,1 @@
+"""Explains a run: why it lost, and what a fix could gain."""

@@ -1,0 +1,69 @@
+"""The manual describes the product as it is."""
+
+import re
+from importlib import import_module
+
+import click
+import pytest
+
+import gate
+import nlsql
+from gate.cli import gate as gate_command
+
+from support import ROOT, nlsql_cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+
+def commands(command, name):
+    yield name, command
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for child in command.list_commands(context):
+            yield from commands(command.get_command(context, child), f"{name} {child}")
+
+
+COMMANDS = dict(commands(import_module("nlsql.cli").nlsql, "nlsql")) | {"nlsql-gate": gate_command}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_is_documented(name):
+    flags = {flag for option in COMMANDS[name].params for flag in option.opts if "--" in flag}
+    assert name in MANUAL
+    assert {f for f in flags - {"--version"} if not re.search(rf"{f}(?![\w-])", MANUAL)} == set()
+
+
+def test_every_flag_in_a_documented_call_exists():
+    for line in MANUAL.replace("\\\n", " ").splitlines():
+        name = max((n for n in COMMANDS if line.lstrip().startswith(n + " ")), key=len, default="")
+        if name:
+            flags = {flag for option in COMMANDS[name].params for flag in option.opts}
+            assert set(re.findall(r" (--[\w-]+)", line)) <= flags, line
+
+
+@pytest.mark.parametrize("package", [nlsql, gate])
+def test_every_public_name_exists_and_is_documented(package):
+    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    for name in package.__all__:
+        assert getattr(package, name)
+        assert re.search(rf"`{name}\b", page), name
+
+
+def test_the_python_examples_run():
+    assert nlsql_cli("demo", "demo").code == 0
+    examples = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
