@@ -4,15 +4,16 @@ use csv::StringRecord;
 
 use crate::error::{InputError, Result};
 
-/// What ends a line: a carriage return only in a file with no line feed.
-fn newline(text: &[u8]) -> u8 {
-    if memchr::memchr(b'\n', text).is_some() { b'\n' } else { b'\r' }
+/// Counts LF, CRLF and a bare CR alike: a Mac spreadsheet ends rows with one, and the lines of a
+/// cell with another.
+fn line_ends(text: &[u8]) -> u64 {
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text);
+    ends.filter(|&at| !text[at..].starts_with(b"\r\n")).count() as u64
 }
 
 pub struct Records<'a> {
     text: &'a [u8],
     reader: csv::Reader<&'a [u8]>,
-    newline: u8,
     counted: usize,
     line: u64,
 }
@@ -22,13 +23,7 @@ impl<'a> Records<'a> {
         let text = text.as_bytes();
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(1 << 16);
-        Self {
-            text,
-            reader: builder.from_reader(text),
-            newline: newline(text),
-            counted: 0,
-            line: 1,
-        }
+        Self { text, reader: builder.from_reader(text), counted: 0, line: 1 }
     }
 
     /// Reads the next record into `cells`, and returns the line on which it starts.
@@ -38,8 +33,7 @@ impl<'a> Records<'a> {
         self.reader.read_record(cells).ok().filter(|&found| found)?;
         let blank = self.text[before..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
         let start = before + blank.count();
-        let passed = &self.text[self.counted..start];
-        self.line += memchr::memchr_iter(self.newline, passed).count() as u64;
+        self.line += line_ends(&self.text[self.counted..start]);
         self.counted = start;
         Some(self.line)
     }
@@ -74,7 +68,7 @@ pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<Stri
         };
         let after = close.map(|close| text[close + 1..].trim_start_matches(' ').as_bytes());
         if !after.is_some_and(|after| is_edge(after.first())) {
-            let line_of = |at| memchr::memchr_iter(newline(bytes), &bytes[..at]).count() as u64 + 1;
+            let line_of = |at| line_ends(&bytes[..at]) + 1;
             let is_in_title = close.is_some_and(|close| line_of(close) < header_line);
             if !is_in_title {
                 let cause = "a quoted cell is not closed; inside one, a quote is written twice";

@@ -14,6 +14,9 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many rows of titles and notes may stand above the header.
 const HEADER_SEARCH_ROWS: usize = 30;
 
+/// A row with so many known names is a header, not a title.
+const SURE_HEADER_CELLS: usize = 3;
+
 pub struct Table {
     path: PathBuf,
     /// The header's cells as they were written, without spacing at their ends.
@@ -34,7 +37,8 @@ pub fn column_key(name: &str) -> String {
 }
 
 impl Table {
-    /// The header is the first row with the most cells whose [`column_key`] is `known`.
+    /// The header is the first row with three cells whose [`column_key`] is `known`, or else the
+    /// first with the most.
     pub fn open(
         path: &Path,
         code_page: Option<&str>,
@@ -58,7 +62,7 @@ impl Table {
             let mut with_header = 0;
             for sheet in sheets(bytes).map_err(|error| error.in_file(path))? {
                 let header = Header::find(sheet.iter().cloned(), &known);
-                with_header += usize::from(header.known >= 3);
+                with_header += usize::from(header.known >= SURE_HEADER_CELLS);
                 if header.beats(&best) {
                     (best, chosen) = (header, sheet);
                 }
@@ -140,6 +144,10 @@ impl Header {
             let header = Self { cells, line, known };
             if header.beats(&best) {
                 best = header;
+            }
+            // A fuller header further down would turn the rows above it into a title.
+            if best.known >= SURE_HEADER_CELLS {
+                break;
             }
         }
         best
