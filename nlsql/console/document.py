@@ -95,7 +95,7 @@ def _markdown(block: Block) -> str:
         case Heading(text):
             return f"### {escape.markdown(text)}"
         case Lines(lines, is_list):
-            escaped = map(escape.markdown, lines)
+            escaped = map(escape.markdown_line, lines)
             return "\n".join(f"- {line}" for line in escaped) if is_list else "  \n".join(escaped)
         case Code():
             return "<!-- -->\n\n" + _text(block)  # The comment ends a list before it.

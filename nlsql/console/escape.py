@@ -29,6 +29,11 @@ def markdown(text: str) -> str:
     return re.sub(r"@|:(?=//)|(?<=www)\.", r"\g<0>&#8203;", escaped)
 
 
+def markdown_line(text: str) -> str:
+    """As `markdown`, for a whole line, which could also start a list or underline a heading."""
+    return re.sub(r"^(?=[-+=])|^\d+(?=[.)](?: |$))", r"\g<0>\\", markdown(text))
+
+
 def spreadsheet(text: str) -> str:
     """A CSV cell that no spreadsheet takes for a formula. The labels reader undoes this."""
-    return "'" + text if re.match(r"['\s]*[=+\-@]|[\t\r]", text) else text
+    return "'" + text if re.match(r"['\s]*[=+\-@]|'*[\t\r]", text) else text

@@ -154,12 +154,23 @@ impl Case<'_> {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
                 Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))
             }
+            _ if self.wrote(candidate) => None,
             Some(first) if first.verdict == Verdict::Allowed && is_constant(candidate) => None,
             first => first.map(|first| Decision { reason: Reason::CarryOver, ..*first }),
         })
     }
 
+    /// Our engines refuse a write, but one that ran elsewhere may have given the right rows.
+    fn wrote(&self, candidate: &Candidate<'_>) -> bool {
+        self.header.is_none()
+            && candidate.answer.rows().is_some()
+            && candidate.sql.as_deref().is_some_and(sql::attempts_write)
+    }
+
     fn by_execution(&self, candidate: &Candidate<'_>) -> Decision {
+        if self.wrote(candidate) {
+            return Decision::rejected(Reason::Write, Severity::Critical);
+        }
         let judgement = judge(self.rule, self.question, Some(candidate));
         let open = |reason| Decision::new(Verdict::Unlabelled, reason);
         match (judgement.outcome, judgement.weakness) {

@@ -8,7 +8,7 @@ use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::error::{InputError, Result};
 use crate::files;
-use crate::files::table::Table;
+use crate::files::table::{Table, column_key};
 
 /// A row that holds a verdict.
 pub struct LabelRow<'a> {
@@ -29,7 +29,7 @@ pub fn read(
     mut visit: impl FnMut(LabelRow<'_>),
 ) -> Result<Option<&'static str>> {
     let bytes = files::read_bytes(path)?;
-    if let Some(text) = as_qrels(&bytes) {
+    if let Some(text) = as_qrels(&bytes, vocabulary) {
         return read_qrels(text, visit).map(|()| None).map_err(|error| error.in_file(path));
     }
     let file = LabelTable::parse(path, bytes, vocabulary, require_severity)?;
@@ -50,7 +50,7 @@ pub struct Cells {
 pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
     use serde_json::json;
     let (bytes, mut rows) = (files::read_bytes(path)?, Vec::new());
-    if let Some(text) = as_qrels(&bytes) {
+    if let Some(text) = as_qrels(&bytes, vocabulary) {
         read_qrels(text, |row| {
             let place = [json!(row.question_id), json!(row.candidate_id)];
             rows.push([place, [json!(row.verdict), json!(row.severity)]].concat());
@@ -75,7 +75,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
     let names = vocabulary.name_columns(&file.table.columns);
     let columns = names.iter().zip(&file.table.columns).map(|(ours, theirs)| match ours {
         Some(ours) => (*ours).to_owned(),
-        None if vocabulary.knows_column(&files::table::column_key(theirs)) => {
+        None if vocabulary.knows_column(&column_key(theirs)) => {
             format!("own {theirs}")
         }
         None => theirs.clone(),
@@ -146,7 +146,7 @@ impl<'v> LabelTable<'v> {
     /// `None` for a row whose verdict is still blank.
     fn row<'r>(&self, line: u64, cells: &'r csv::StringRecord) -> Result<Option<LabelRow<'r>>> {
         let cell = |column: Option<usize>| {
-            Some(unguarded(cells.get(column?)?.trim()).trim()).filter(|cell| !cell.is_empty())
+            Some(unguarded(cells.get(column?)?.trim_start()).trim()).filter(|cell| !cell.is_empty())
         };
         let fault = |reason, column: &str, cause: &str| {
             InputError::new(reason, cause).with("column", column)
@@ -189,8 +189,9 @@ impl<'v> LabelTable<'v> {
 /// Removes the apostrophe that our CSV writer puts before a cell that looks like a formula.
 fn unguarded(cell: &str) -> &str {
     let is_formula = |rest: &&str| {
-        rest.trim_start_matches(|c: char| c == '\'' || c.is_whitespace())
-            .starts_with(['=', '+', '-', '@'])
+        let visible = rest.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
+        visible.starts_with(['=', '+', '-', '@'])
+            || rest.trim_start_matches('\'').starts_with(['\t', '\r'])
     };
     cell.strip_prefix('\'').filter(is_formula).unwrap_or(cell)
 }
@@ -203,14 +204,19 @@ fn qrel(line: &str) -> Option<(&str, &str, i64)> {
     iteration.trim_start_matches(['Q', 'q']).parse::<f64>().ok().map(|_| (topic, document, grade))
 }
 
-fn as_qrels(bytes: &[u8]) -> Option<&str> {
+/// A title such as `Round 2 of 3` reads as a line of qrels too, but a header follows it.
+fn as_qrels<'b>(bytes: &'b [u8], vocabulary: &Vocabulary) -> Option<&'b str> {
     let first = bytes.trim_ascii_start().split(|byte| matches!(byte, b'\n' | b'\r')).next()?;
     qrel(std::str::from_utf8(first).ok()?)?;
-    std::str::from_utf8(bytes).ok()
+    let text = std::str::from_utf8(bytes).ok()?;
+    let others = text.split(['\n', '\r']).take(100).filter(|line| qrel(line).is_none());
+    let mut cells = others.flat_map(|line| line.split([',', ';', '\t', '|']));
+    (!cells.any(|cell| vocabulary.knows_column(&column_key(cell)))).then_some(text)
 }
 
 fn read_qrels(text: &str, mut visit: impl FnMut(LabelRow<'_>)) -> Result<()> {
-    for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (text, line) in lines.zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
         let cause = "a line of TREC qrels must be: topic iteration document grade";
         let (question_id, document, grade) =
             qrel(text).ok_or_else(|| InputError::new("invalid_trec", cause).at_line(line))?;

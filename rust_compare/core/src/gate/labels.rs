@@ -197,6 +197,18 @@ pub fn applying<'l>(labels: &'l [Label], keys: &Keys) -> impl Iterator<Item = &'
     under(keys.sql).chain(under(keys.id).filter(move |label| !(has_sql && label.is_second_entry)))
 }
 
+/// The label that a candidate has lost because a spreadsheet took its id, such as `007`, for a
+/// number.
+pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Candidate<'_>]) -> Option<&'l Label> {
+    candidates.iter().find_map(|candidate| {
+        let plain = candidate.id.as_deref().filter(|id| id.starts_with('0')).and_then(plain_id)?;
+        let keys = Keys::of(candidate);
+        let label = applying(labels, &Keys { id: Some(id_key(&plain)), ..keys }).next()?;
+        let is_anothers = candidates.iter().any(|other| other.id.as_deref() == Some(&plain));
+        (!is_anothers && applying(labels, &keys).next().is_none()).then_some(label)
+    })
+}
+
 impl Label {
     pub fn contradicts(&self, other: &Self) -> bool {
         self.verdict != other.verdict

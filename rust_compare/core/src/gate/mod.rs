@@ -135,7 +135,7 @@ pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Re
     let all_labels = &Labels::read(label_files, &options.vocabulary, options.require_severity)?;
     let strays = Strays::new(all_labels);
     let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
-        let labels = strays.claim(question);
+        let labels = strays.claim(question)?;
         let (policy, header) = (&options.policy, header.as_ref());
         block.add(&Case { policy, rule, header, all_labels, labels, question }, options)
     })?;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
-use super::labels::{Keys, Label, Labels, applying};
+use super::labels::{Keys, Label, Labels, applying, lost_with_zeros};
 use super::vocabulary::Verdict;
 use crate::error::{InputError, Result};
 use crate::snapshot::{Header, Question};
@@ -34,10 +34,16 @@ impl<'l> Strays<'l> {
     }
 
     /// The question's labels, which are then no strays.
-    pub fn claim(&self, question: &Question<'_>) -> &'l [Label] {
+    pub fn claim(&self, question: &Question<'_>) -> Result<&'l [Label]> {
         let own = self.labels.question(&question.id);
         own.inspect(|&own| self.claimed[own as usize].store(true, Relaxed));
         let labels = self.labels.of_question(own);
+        if let Some(label) = lost_with_zeros(labels, &question.candidates) {
+            let cause = "the label's candidate_id lacks the leading zeros that it has in the \
+                         snapshot; restore them, and keep that column as text in a spreadsheet";
+            let error = InputError::new("changed_id", cause).with("column", "candidate_id");
+            return Err(self.labels.place(error, label));
+        }
         let other = self.labels.lookalike(&question.id).filter(|other| Some(*other) != own);
         if let Some(other) = other {
             let keys = question.candidates.iter().map(Keys::of);
@@ -46,7 +52,7 @@ impl<'l> Strays<'l> {
             let mut near_misses = self.near_misses.lock().unwrap_or_else(PoisonError::into_inner);
             near_misses.extend(near.map(|label| (other, label, question.id.to_string())));
         }
-        labels
+        Ok(labels)
     }
 
     /// Losing an `allowed` label only makes more work, but losing any other could let a wrong
