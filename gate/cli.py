@@ -136,8 +136,16 @@ def _decide(
             "missing_option", "--contract is for a bundle; give --bundle", option="bundle"
         )
     contract = configured.path_or("contract", contract)
+    # A bundle is never overwritten, so every other output is checked before it is saved.
     for output in filter(None, [todo, junit, markdown]):
         refuse_to_overwrite(output, [*release.files, *filter(None, [contract, configured.path])])
+        if bundle and output.resolve().is_relative_to(bundle.resolve()):
+            cause = "is inside the bundle, which would then not verify; write it to another place"
+            raise InputError("invalid_option", cause, file=output, option="bundle")
+    if todo:
+        from nlsql.labelling.sheet import refuse_to_lose_work
+
+        refuse_to_lose_work(todo, policy)
 
     if bundle is None:
         report = decide(release, policy)

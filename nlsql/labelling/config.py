@@ -85,7 +85,10 @@ def load_config(path: Path | None) -> Config:
     """Reads `path`, or else the nearest pyproject.toml that has the table, up to the repository's
     root. A file of another name may hold the settings at its top level."""
     if path is not None:
-        return Config(path, _read(path) or {})
+        if (values := _read(path)) is None:
+            cause = f"has no [tool.{_TABLE}] table; add it, or name another file"
+            raise InputError("missing_option", cause, file=path, option="config")
+        return Config(path, values)
     here = Path()
     for folder in [here, *Path.cwd().parents]:
         candidate = folder / "pyproject.toml"

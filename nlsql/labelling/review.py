@@ -6,7 +6,14 @@ from pathlib import Path
 
 from nlsql.console.document import Block, Code, Heading, Lines, render
 from nlsql.labelling.judging import Judging
-from nlsql.labelling.sheet import Row, Sheet, open_for_update, queue_row
+from nlsql.labelling.sheet import (
+    Row,
+    Sheet,
+    column_name,
+    open_for_update,
+    queue_row,
+    refuse_workbook,
+)
 from nlsql.labelling.tally import REASONS, Pair
 
 _VERDICTS = {
@@ -32,6 +39,7 @@ def review(
 
     `ask` shows its text and returns a line: a key, and then perhaps a note.
     """
+    refuse_workbook(out)
     answered: list[tuple[int, Row]] = []
     position, lead = 0, "Type a key, then a note if you like, then Enter.\n"
     while position < len(pairs):
@@ -47,6 +55,7 @@ def review(
             _remove(label, out, judging)
         elif key in _VERDICTS:
             label = _label(pairs[position], key, note.strip(), reviewer)
+            label = {column_name(name, judging): cell for name, cell in label.items()}
             # The file is read afresh each time, so that edits made meanwhile are kept.
             sheet = open_for_update(out, judging)
             sheet.extend(Sheet(list(label), [label]))

@@ -12,6 +12,7 @@ from nlsql import _compare
 from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import as_paths, replacing
+from nlsql.formats.names import pairs
 from nlsql.labelling.judging import Judging
 from nlsql.labelling.tally import REASONS, Pair, tally
 
@@ -88,14 +89,31 @@ def queue_row(pair: Pair) -> dict[str, str]:
     return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
 
 
-def write_unlabelled(path: Path, pairs: Iterable[Pair], judging: Judging) -> None:
+def column_name(name: str, judging: Judging) -> str:
+    """The header for one of our columns. It gives way where a team's word for another is the same,
+    as `result` may be for the verdict."""
+    key = _compare.column_key
+    taken = {key(theirs) for ours, theirs in pairs(judging.columns) if ours != name}
+    return f"gate {name}" if key(name) in taken else name
+
+
+def write_unlabelled(path: Path, queue: Iterable[Pair], judging: Judging) -> None:
     """Writes the pairs for a reviewer. It replaces only an earlier such file that is untouched."""
-    _refuse_workbook(path)
+    refuse_to_lose_work(path, judging)
+    columns = [column_name(name, judging) for name in _QUEUE_COLUMNS]
+    rows = (zip(columns, queue_row(pair).values(), strict=True) for pair in queue)
+    Sheet(columns, [dict(row) for row in rows]).write(path)
+
+
+def refuse_to_lose_work(path: Path, judging: Judging) -> None:
+    """Raises `InputError` unless the pairs to label may be written to `path`."""
+    refuse_workbook(path)
     if path.is_file() and path.stat().st_size:
+        names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS}
         try:
             earlier = Sheet.read(path, judging)
-            filled = ("verdict", "severity", "note", "labelled_by")
-            is_untouched = tuple(earlier.columns) == _QUEUE_COLUMNS and not any(
+            filled = [names[name] for name in ("verdict", "severity", "note", "labelled_by")]
+            is_untouched = earlier.columns == list(names.values()) and not any(
                 row[column].strip() for row in earlier.rows for column in filled
             )
         except InputError:
@@ -105,12 +123,11 @@ def write_unlabelled(path: Path, pairs: Iterable[Pair], judging: Judging) -> Non
                 "holds work that would be lost; merge it with nlsql label --merge, and remove it"
             )
             raise InputError("output_exists", cause, file=path)
-    Sheet(list(_QUEUE_COLUMNS), [queue_row(pair) for pair in pairs]).write(path)
 
 
 def open_for_update(path: Path, judging: Judging) -> Sheet:
     """The sheet at `path`, or an empty one. A file that saving would reformat is copied first."""
-    _refuse_workbook(path)
+    refuse_workbook(path)
     if not path.exists():
         return Sheet()
     sheet = Sheet.read(path, judging)
@@ -129,7 +146,7 @@ def _unmarked(content: bytes) -> bytes:
     return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip()
 
 
-def _refuse_workbook(path: Path) -> None:
+def refuse_workbook(path: Path) -> None:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zst"):
         raise InputError("invalid_option", "labels are written as CSV; name a .csv file", file=path)
 
