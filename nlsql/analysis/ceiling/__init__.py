@@ -1,0 +1,1 @@
+"""Prices a fix: rewrites a run's predictions, runs them again, and counts what moved."""

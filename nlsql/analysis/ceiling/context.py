@@ -1,0 +1,96 @@
+"""All that a rewrite may know. The gold is not here, so no rewrite can see it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+from sqlglot import exp
+
+from nlsql.engines.cache import Cache
+from nlsql.engines.execution import Database, Engine, Limits, Query
+from nlsql.engines.sweep import Executions
+
+_SQLGLOT_NAMES = {"postgresql": "postgres"}
+
+
+class StoredColumn(NamedTuple):
+    table: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    dialect: str
+    """Under sqlglot's name for it."""
+    tables: Sequence[Mapping[str, Any]]
+    """The schema, as a snapshot's header has it."""
+    spellings: Callable[[StoredColumn, str], Sequence[str]]
+    """The values of a column that equal a text but for their letter case."""
+    question_id: str = ""
+    question: str | None = None
+
+    def stored(self, column: exp.Column) -> StoredColumn | None:
+        """The stored column that a name means, if that is certain."""
+        derived = {cte.alias.casefold() for cte in column.root().find_all(exp.CTE)}
+        select = column.find_ancestor(exp.Select)
+        while select is not None:
+            sources = [
+                source
+                for source in _sources(select)
+                if column.table.casefold() in ("", source.alias_or_name.casefold())
+            ]
+            tables = [s.name.casefold() for s in sources if isinstance(s, exp.Table)]
+            if found := self._columns(set(tables) - derived, column.name):
+                return found[0] if len(found) == 1 else None
+            if len(tables) < len(sources) or derived.intersection(tables):
+                return None  # It may be a subquery's column.
+            select = select.find_ancestor(exp.Select)
+        return None
+
+    def has_column(self, name: str) -> bool:
+        return bool(self._columns({table["name"].casefold() for table in self.tables}, name))
+
+    def _columns(self, tables: set[str], name: str) -> list[StoredColumn]:
+        return [
+            StoredColumn(table["name"], column["name"])
+            for table in self.tables
+            if table["name"].casefold() in tables
+            for column in table["columns"]
+            if column["name"].casefold() == name.casefold()
+        ]
+
+
+def _sources(select: exp.Select) -> Iterator[exp.Expr]:
+    for clause in (select.args.get("from_"), *(select.args.get("joins") or ())):
+        if clause is not None:
+            yield clause.this
+
+
+def sqlglot_dialect(engine: str) -> str:
+    return _SQLGLOT_NAMES.get(engine, engine)
+
+
+@dataclass(frozen=True)
+class StoredValues:
+    """Looks values up through the engine, each once."""
+
+    engine: Engine
+    databases: Mapping[str, Database]
+    limits: Limits
+    cache: Cache
+    executions: Executions
+
+    def spellings(self, db_id: str, column: StoredColumn, text: str) -> list[str]:
+        table = exp.table_(column.table, quoted=True)
+        # Unqualified, SQLite would take a quoted name that it cannot find for a string.
+        stored = exp.column(column.name, column.table, quoted=True)
+        is_alike = exp.Lower(this=stored).eq(exp.Lower(this=exp.Literal.string(text)))
+        select = exp.select(stored).distinct().from_(table).where(is_alike)
+        query = Query(db_id, select.sql(sqlglot_dialect(self.engine.name)))
+        if query not in self.executions:
+            self.executions.run(
+                [query], self.engine, self.databases, limits=self.limits, cache=self.cache, jobs=1
+            )
+        rows = orjson.loads(self.executions[query].rows or b"[]")
+        return [value for (value,) in rows if isinstance(value, str)]
