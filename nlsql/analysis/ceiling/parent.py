@@ -1,0 +1,102 @@
+"""The frozen run that rewrites start from, and the runs that are made of it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nlsql.analysis.ceiling.bounds import Result
+from nlsql.engines.execution import Database, Engine
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
+from nlsql.formats.source import Layout, Record, read_source
+from nlsql.freezing.run import Item, Run, read_run
+from nlsql.scoring.score import Score, score
+from nlsql.wording import count, some
+
+# With its id, new SQL would inherit the labels of the old.
+_NOT_INHERITED = {"id", "given", *ANSWER_FIELDS}
+
+
+class Edit(NamedTuple):
+    before: str
+    after: str
+
+
+class Answer(NamedTuple):
+    """A question's first candidate, which is the one that accuracy judges."""
+
+    question_id: str
+    db_id: str
+    question: str | None
+    sql: str
+    """The SQL that ran; empty if there was none."""
+    result: Result | None
+    gold: Result | None
+
+
+@dataclass(frozen=True)
+class Parent:
+    name: str
+    header: Mapping[str, Any]
+    score: Score
+    run: Run
+
+    def answers(self) -> Iterator[Answer]:
+        """Each answer that can run again: the snapshot must know its database."""
+        # `run` is ready to execute, so it has neither the results nor the SQL as it ran.
+        for line in read_source(self.run.path, Layout((), ())).entries:
+            if line.get("db_id") in self.header["databases"]:
+                first = line["candidates"][0] if line["candidates"] else {}
+                results = _result(first, ""), _result(line, "gold_")
+                sql = first.get("sql") or ""
+                yield Answer(
+                    line["question_id"], line["db_id"], line.get("question"), sql, *results
+                )
+
+    def databases(self, engine: Engine, db: StrPath) -> dict[str, Database]:
+        """The snapshot's databases. On other data, a verdict could move with no rewrite."""
+        frozen_on, theirs = self.header["engine"]["name"], self.header["databases"]
+        if engine.name != frozen_on:
+            cause = f"was frozen on {frozen_on}, but --db is {engine.name}"
+            raise InputError("different_engine", cause, file=self.run.path)
+        found = engine.find(list(theirs))
+        if absent := [name for name in theirs if name not in found]:
+            cause = f"{count(len(absent), 'database')} of {self.name} not found ({some(absent)})"
+            raise InputError("missing_database", cause, file=db, databases=absent)
+        ours = {name: engine.describe(name) for name in theirs}
+        if changed := [name for name in ours if ours[name].sha256 != theirs[name]["sha256"]]:
+            cause = (
+                f"was frozen on other data ({some(changed)}); give --db the same databases, "
+                "or freeze the run again"
+            )
+            raise InputError("different_databases", cause, file=self.run.path, names=changed)
+        return ours
+
+    def child(self, rewrite: str, edits: Mapping[str, Edit], *, is_whole: bool) -> Run:
+        """The run with these edits. Unless `is_whole`, it has only the edited answers."""
+        items = []
+        for item in self.run.items:
+            if is_whole or item.id in edits:
+                candidates = [c.copy() for c in item.candidates[: None if is_whole else 1]]
+                if edit := edits.get(item.id):
+                    old = candidates[0] if candidates else {}
+                    kept = {key: old[key] for key in old if key not in _NOT_INHERITED}
+                    new = {"sql": edit.after, "original_sql": edit.before, "rewrite": rewrite}
+                    candidates[:1] = [kept | new]
+                items.append(Item(item.id, item.db_id, item.record.copy(), candidates))
+        return replace(self.run, items=items, missing=list(self.run.missing))
+
+
+def read_parent(path: Path, name: str, rule: str | None) -> Parent:
+    scored = score(path, rule=rule, per_question=True)
+    if scored.header is None:
+        cause = "is not frozen, so it names no database to run on; make one with nlsql freeze"
+        raise InputError("not_frozen", cause, file=path)
+    return Parent(name, scored.header, scored, read_run(path, None, allow_missing=True))
+
+
+def _result(answer: Record, prefix: str) -> Result | None:
+    frozen = answer.get(prefix + "frozen", {})
+    columns = frozen.get("columns") if is_frozen(frozen) else None
+    return Result(columns, answer.get(prefix + "rows")) if columns else None
