@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from nlsql.errors import InputError
 from nlsql.formats import fields
+from nlsql.formats.names import Names
 from nlsql.formats.predictions import split_bird_suffix
-from nlsql.formats.snapshot import has_answer, thawed
-from nlsql.formats.source import Record, Shape, Source, read_source
+from nlsql.formats.snapshot import has_answer
+from nlsql.formats.source import Record, Shape, Source
 
 
 class Question(NamedTuple):
@@ -25,11 +26,11 @@ class Gold:
     questions: Sequence[Question]
 
 
-def read_gold(path: Path) -> Gold:
+def read_gold(path: Path, mapping: Names | None = None) -> Gold:
     """Reads records with a gold query each, or BIRD's and Spider's `SQL<tab>db_id` lines."""
-    source = read_source(path, fields.keys_of(fields.GOLD))
+    source, records = fields.read_fields(path, fields.GOLD, mapping)
     if source.shape is Shape.RECORDS:
-        records = fields.renamed(thawed(source.entries, source.header), fields.GOLD)
+        records = list(map(fields.without_answer, records))
     elif source.shape is Shape.VALUES:
         records = _from_lines(source)
     else:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nlsql import _compare
 from nlsql.errors import InputError
 from nlsql.formats import fields
-from nlsql.formats.snapshot import has_answer, thawed
-from nlsql.formats.source import Record, Shape, Source, read_source
+from nlsql.formats.names import Names
+from nlsql.formats.snapshot import has_answer
+from nlsql.formats.source import Record, Shape, Source
+from nlsql.formats.stored import stored_error
 
 _BIRD_MARK = "----- bird -----"
 
@@ -28,11 +31,10 @@ class Predictions:
     entries: Sequence[Prediction]
 
 
-def read_predictions(path: Path) -> Predictions:
+def read_predictions(path: Path, mapping: Names | None = None) -> Predictions:
     """Reads BIRD's keyed JSON, one query a line, or records (the plain snapshot among them)."""
-    source = read_source(path, fields.keys_of(fields.PREDICTION))
+    source, records = fields.read_fields(path, fields.PREDICTION, mapping)
     if source.shape is Shape.RECORDS:
-        records = fields.renamed(thawed(source.entries, source.header), fields.PREDICTION)
         entries = [_from_record(source, at, record) for at, record in enumerate(records)]
     else:
         keys: Sequence[str | None] = source.keys or [None] * len(source.entries)
@@ -40,7 +42,10 @@ def read_predictions(path: Path) -> Predictions:
     if not entries:
         raise InputError("no_predictions", "has no predictions", file=path)
     if not any(_could_be_answer(entry) for entry in entries):
-        cause = "holds no SQL text, so it is not a prediction file that nlsql knows"
+        cause = (
+            "holds no SQL text, so it is not a prediction file that nlsql knows; "
+            "say where the SQL is with --field sql=PATH"
+        )
         raise InputError("unknown_format", cause, file=path)
     return Predictions(source, entries)
 
@@ -66,20 +71,32 @@ def _from_value(key: str | None, value: Any) -> Prediction:
 
 def _from_record(source: Source, position: int, record: Record) -> Prediction:
     db_id = fields.name_in(source, position, record, "db_id")
+    error = stored_error(record)
     if "candidates" in record:
         candidates = _checked(source, position, record["candidates"])
     elif "prediction" in record:
         sql, suffix = split_bird_suffix(record["prediction"])
         candidates, db_id = [{"sql": sql}], db_id or suffix
-        # With no SQL, a recorded error is an accident, which must not pass for an abstention.
-        if record.get("error") and not str(sql or "").strip():
-            candidates[0]["error"] = record["error"]
+    elif error:
+        candidates = []
     else:
-        cause = "the record has no prediction: expected a field such as candidates or predicted_sql"
+        cause = (
+            "the record has no prediction: expected a field such as candidates or predicted_sql; "
+            "name another with --field sql=PATH"
+        )
         raise source.error(position, "missing_field", cause, field="candidates")
+    # With no SQL, a recorded error is an accident, which must not pass for an abstention.
+    if error and all(map(_is_empty, candidates)):
+        candidates = [{**candidate, "error": error} for candidate in candidates or [{}]]
     return Prediction(
         fields.name_in(source, position, record, "question_id"), db_id, candidates, record
     )
+
+
+def _is_empty(candidate: Record) -> bool:
+    if candidate.get("id") is not None or has_answer(candidate):
+        return False
+    return _compare.is_blank(str(candidate.get("sql") or "").encode(errors="replace").decode())
 
 
 def _checked(source: Source, position: int, candidates: Any) -> list[Record]:

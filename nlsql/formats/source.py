@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.formats.disk import sha256
+from nlsql.formats.mapping import find_records
 from nlsql.formats.snapshot import HEADER_MARK, holds_frozen
 
 Record = dict[str, Any]
@@ -28,6 +29,17 @@ class Shape(Enum):
     """One JSON object, from a position or an id to a value."""
     VALUES = auto()
     """Bare values, in order: lines of text, or a JSON list."""
+
+
+class Layout(NamedTuple):
+    """How to tell a file's records from what surrounds them."""
+
+    field_keys: Collection[str]
+    """The column keys that mark a table's header, or a lone JSON record."""
+    answer_keys: Collection[str]
+    """Those that only a record has, and never the report around it."""
+    records_at: Sequence[str] = ()
+    """Where in a JSON object the records are, if the user has said."""
 
 
 @dataclass(frozen=True)
@@ -55,23 +67,26 @@ class Source:
         return {"role": role, "name": self.path.name, "sha256": self.sha256}
 
 
-def read_source(path: Path, field_keys: Collection[str]) -> Source:
-    """Reads JSON, JSON Lines, a table, Parquet or lines of text.
-
-    `field_keys` are the column keys that mark a table's header, or a lone JSON record.
-    """
+def read_source(path: Path, layout: Layout) -> Source:
+    """Reads JSON, JSON Lines, a table, Parquet or lines of text."""
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     if suffix == ".parquet":
         return _parquet(path)
     if suffix in _TABLE_SUFFIXES:
-        return _table(path, field_keys)
+        return _table(path, layout.field_keys)
     text, guessed_encoding = _compare.read_text(path)
     warn_guessed_encoding(path, guessed_encoding)
     if not text.strip():
         raise InputError("empty_file", "is empty", file=path)
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
-        return _json(path, text, field_keys)
+        return _json(path, text, layout)
     return Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
+
+
+def snapshot_records(path: Path) -> Sequence[Record]:
+    """A snapshot's questions as they are written, for the fields that the core passes over."""
+    text, _ = _compare.read_text(path)
+    return _json(path, text, Layout(["candidates"], ["candidates"])).entries
 
 
 def _lines(text: str) -> list[str]:
@@ -120,9 +135,10 @@ def _object(pairs: list[tuple[str, Any]]) -> Record:
     return fields
 
 
-def _json(path: Path, text: str, field_keys: Collection[str]) -> Source:
+def _json(path: Path, text: str, layout: Layout) -> Source:
     documents, starts = _documents(path, text)
     first = documents[0]
+    is_lone_object = len(documents) == 1 and isinstance(first, dict)
 
     def line_at(offset: int) -> int:
         return text.count("\n", 0, offset) + 1
@@ -136,7 +152,9 @@ def _json(path: Path, text: str, field_keys: Collection[str]) -> Source:
         source = Source(
             path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=first
         )
-    elif len(documents) == 1 and isinstance(first, dict) and not _is_record(first, field_keys):
+    elif is_lone_object and (nested := _nested(path, first, layout)) is not None:
+        source = Source(path, Shape.RECORDS, nested, lambda _: None)
+    elif is_lone_object and not _is_record(first, layout.field_keys):
         source = Source(
             path,
             Shape.KEYED,
@@ -155,6 +173,13 @@ def _json(path: Path, text: str, field_keys: Collection[str]) -> Source:
                 cause = "the line is from a frozen snapshot, but the file lacks its header"
                 raise source.error(position, "truncated", cause)
     return source
+
+
+def _nested(path: Path, report: Record, layout: Layout) -> list[Any] | None:
+    """The records inside a report, each with what the report says once for them all."""
+    records = find_records(path, report, layout.answer_keys, layout.records_at)
+    shared = {key: report[key] for key in ("db_id", "dialect") if isinstance(report.get(key), str)}
+    return records and [shared | entry if isinstance(entry, dict) else entry for entry in records]
 
 
 def _is_record(fields: Record, field_keys: Collection[str]) -> bool:

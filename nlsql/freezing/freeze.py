@@ -8,6 +8,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import as_paths, refuse_to_overwrite
 from nlsql.formats.gold import read_gold
+from nlsql.formats.names import Names
 from nlsql.freezing.execute import Setup, execute
 from nlsql.freezing.run import Run, read_run
 
@@ -18,6 +19,8 @@ def freeze(
     gold: StrPath | None = None,
     db: StrPath,
     out: StrPath,
+    fields: Names | None = None,
+    gold_fields: Names | None = None,
     rule: str = "bird",
     skip_missing_db: bool = False,
     allow_missing: bool = False,
@@ -33,10 +36,13 @@ def freeze(
     Every input and database is checked before any query runs. A fault in them raises
     `InputError`, and is never scored. Each distinct query runs once, and each snapshot is written
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
+
+    `fields` maps our field names to dotted paths in the predictions' records, and `gold_fields`
+    to those in the gold's.
     """
     paths = as_paths(predictions)
-    questions = None if gold is None else read_gold(Path(gold))
-    runs = [read_run(path, questions, allow_missing=allow_missing) for path in paths]
+    questions = None if gold is None else read_gold(Path(gold), gold_fields)
+    runs = [read_run(path, questions, allow_missing=allow_missing, fields=fields) for path in paths]
     targets = _targets(runs, Path(out), [*paths, *([] if gold is None else [Path(gold)])])
     setup = Setup(
         db=db,

@@ -11,7 +11,9 @@ from nlsql import _compare
 from nlsql.engines.execution import Execution, Limits, Query
 from nlsql.errors import InputError, warn
 from nlsql.formats.disk import stem
+from nlsql.formats.fields import is_archived
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
+from nlsql.formats.names import Names
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Record, Shape
@@ -64,11 +66,17 @@ def sql_to_run(answer: Record, prefix: str) -> str | None:
     return None if sql is None or is_settled or _compare.is_blank(sql) else sql
 
 
-def read_run(path: Path, gold: Gold | None, *, allow_missing: bool) -> Run:
+def read_run(
+    path: Path, gold: Gold | None, *, allow_missing: bool, fields: Names | None = None
+) -> Run:
     """Reads a prediction file, and joins it with `gold` or else with the gold that it carries."""
-    predictions = read_predictions(path)
+    return run_of(read_predictions(path, fields), gold, allow_missing=allow_missing)
+
+
+def run_of(predictions: Predictions, gold: Gold | None, *, allow_missing: bool) -> Run:
+    """As `read_run`, for predictions that are already read."""
     source = predictions.source
-    run = Run(stem(path), path, [], [source.describe("predictions")])
+    run = Run(stem(source.path), source.path, [], [source.describe("predictions")])
     joined: list[Prediction | None] = list(predictions.entries)
     if gold is None:
         gold = _own_gold(predictions)
@@ -89,9 +97,9 @@ def read_run(path: Path, gold: Gold | None, *, allow_missing: bool) -> Run:
             run.leave_out(question, before["reason"] if before else "no_prediction")
             continue
         record = question.record.copy()
-        for key in entry.record:
-            if key not in _NOT_COPIED:
-                record.setdefault(key, entry.record[key])
+        for key, value in entry.record.items():
+            if key not in _NOT_COPIED and (key not in record or is_archived(key)):
+                record[key] = value
         run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
     if gold.source.header:
         run.missing.extend(earlier.values())
@@ -112,12 +120,15 @@ def _own_gold(predictions: Predictions) -> Gold:
 def settle(run: Run, *, extract: bool, limits: Limits) -> None:
     """Records all that needs no database: results given, and predictions that are no SQL."""
     for item in run.items:
-        for answer, prefix in item.answers():
-            try:
+        try:
+            for answer, prefix in item.answers():
                 _settle_given(answer, prefix, limits)
-            except InputError as error:
-                cause = f"question {item.id}: {error.cause}"
-                raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
+            if isinstance(first_pass := item.record.get("first_pass"), dict):
+                _settle_given(first_pass, "", limits)
+        except InputError as error:
+            cause = f"question {item.id}: {error.cause}"
+            raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
+        for answer, prefix in item.answers():
             if prefix + "sql" in answer:
                 _settle_sql(answer, prefix, extract=extract and not prefix)
 
