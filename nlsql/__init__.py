@@ -11,6 +11,13 @@ from nlsql._compare import VERSION as __version__  # noqa: N811
 from nlsql.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from nlsql.analysis.audit import Audit, audit
+    from nlsql.analysis.audit_moves import Moves, moved_verdicts
+    from nlsql.analysis.ceiling.gains import Ceiling
+    from nlsql.analysis.ceiling.measure import ceiling
+    from nlsql.analysis.diagnosis import Diagnosis, diagnose
+    from nlsql.analysis.metrics import Metrics, metrics
+    from nlsql.analysis.structure import SqlDiff, diff_sql
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
     from nlsql.labelling.sheet import merge_labels
@@ -19,29 +26,53 @@ if TYPE_CHECKING:
     from nlsql.scoring.score import Score, score
 
 _HOMES = {
+    "Diagnosis": "analysis.diagnosis",
+    "SqlDiff": "analysis.structure",
+    "diagnose": "analysis.diagnosis",
+    "diff_sql": "analysis.structure",
+    "Audit": "analysis.audit",
+    "Ceiling": "analysis.ceiling.gains",
     "Comparison": "scoring.comparison",
     "Limits": "engines.execution",
+    "Metrics": "analysis.metrics",
+    "Moves": "analysis.audit_moves",
     "ResultComparison": "scoring.results",
     "Score": "scoring.score",
+    "audit": "analysis.audit",
+    "ceiling": "analysis.ceiling.measure",
     "compare": "scoring.comparison",
     "compare_results": "scoring.results",
     "freeze": "freezing.freeze",
     "merge_labels": "labelling.sheet",
+    "metrics": "analysis.metrics",
+    "moved_verdicts": "analysis.audit_moves",
     "score": "scoring.score",
 }
 
 __all__ = [
+    "Audit",
+    "Ceiling",
     "Comparison",
+    "Diagnosis",
     "InputError",
     "InputWarning",
     "Limits",
+    "Metrics",
+    "Moves",
     "ResultComparison",
     "Score",
+    "SqlDiff",
     "__version__",
+    "audit",
+    "ceiling",
     "compare",
     "compare_results",
+    "diagnose",
+    "diff_sql",
     "freeze",
     "merge_labels",
+    "metrics",
+    "moved_verdicts",
     "score",
 ]
 

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from nlsql.analysis.diagnosis import moved_buckets
+from nlsql.analysis.diagnosis_view import moved_blocks
 from nlsql.console.command import PATH, emit_report, format_option, rule_option
 from nlsql.scoring.comparison import compare
 from nlsql.scoring.comparison_view import comparison_blocks
@@ -15,4 +17,6 @@ from nlsql.scoring.comparison_view import comparison_blocks
 def command(old: Path, new: Path, rule: str | None, output_format: str) -> None:
     """Show what NEW fixed and broke since OLD, and whether that is more than noise."""
     comparison = compare(old, new, rule=rule)
-    emit_report(output_format, comparison.to_dict, comparison_blocks(comparison))
+    moved = list(moved_buckets(old, new, rule))
+    blocks = comparison_blocks(comparison, moved_blocks(moved))
+    emit_report(output_format, lambda: {**comparison.to_dict(), "buckets": moved}, blocks)

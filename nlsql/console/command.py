@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -134,6 +135,6 @@ def _report(
     tell(f"error: {message}")
     # The arguments are searched, since the error may be that they could not be parsed.
     if "--format=json" in arguments or ("--format", "json") in pairwise(arguments):
-        emit_json(
-            {"error": {"code": code, "reason": reason, "message": message, "details": details}}
-        )
+        error = {"code": code, "reason": reason, "message": message, "details": details}
+        with suppress(InputError):  # A full disk must not change the exit code.
+            emit_json({"error": error})

@@ -1,6 +1,6 @@
 """A comparison as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.scoring.comparison import Change, Comparison
@@ -9,7 +9,7 @@ from nlsql.wording import count, p_value, percent, points, some
 _SHOWN_IDS = 40
 
 
-def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
+def comparison_blocks(comparison: Comparison, buckets: Iterable[Block]) -> Iterator[Block]:
     old, new = comparison.old, comparison.new
     yield Heading(
         f"{old.name} ({percent(old.accuracy)}) to {new.name} ({percent(new.accuracy)}), "
@@ -21,6 +21,7 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
         if len(parts) > 1:
             rows = [[value, *_figures(part)] for value, part in parts.items()]
             yield Table([kind, *columns], rows, "<>>>>>>")
+    yield from buckets
     lists = {
         "Fixed": comparison.fixed,
         "Broken": comparison.broken,

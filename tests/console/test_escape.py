@@ -7,13 +7,13 @@ import unicodedata
 from xml.etree import ElementTree
 
 import pytest
-from gating import question, write_run
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from nlsql.console.document import Code, Heading, Lines, Table, render, to_csv
 
+from gating import question, write_run
 from support import gate_cli, nlsql_cli
 
 PIECES = [

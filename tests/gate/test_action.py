@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from gating import WRONG, question, write_labels, write_run
 
 import gate
 
+from gating import WRONG, question, write_labels, write_run
 from support import ROOT, read_csv, require
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())

@@ -7,11 +7,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from gating import check, fill_in, freeze_run, refusal, write_labels
 
 import gate
 import nlsql
 
+from gating import check, fill_in, freeze_run, refusal, write_labels
 from support import gate_cli, read_csv, read_jsonl
 
 READY = gate.Policy(require_release_ready=True, require_bundle=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from gating import FILES, RIGHT, WRONG, freeze_run, question, write_labels, write_run
 
+from gating import FILES, RIGHT, WRONG, freeze_run, question, write_labels, write_run
 from support import command, gate_cli
 
 

@@ -5,9 +5,10 @@ from fractions import Fraction
 from itertools import product
 
 import pytest
-from gating import FAILED, RIGHT, WRONG, check, question, refusal, write_labels, write_run
 
 import gate
+
+from gating import FAILED, RIGHT, WRONG, check, question, refusal, write_labels, write_run
 
 STATES = ["allowed", "critical", "noncritical", "", "no_data", None, None, None]
 ENDINGS = ["allowed", "critical"]

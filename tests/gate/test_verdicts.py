@@ -7,6 +7,9 @@ from itertools import product
 from pathlib import Path
 
 import pytest
+
+import nlsql
+
 from gating import (
     FAILED,
     RIGHT,
@@ -20,9 +23,6 @@ from gating import (
     write_labels,
     write_run,
 )
-
-import nlsql
-
 from support import ENDLESS, make_database
 
 WEAK = {"sql": "SELECT a FROM t, u", "rows": [[1], [2], [2]]}

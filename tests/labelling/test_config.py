@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from gating import FILES, WRONG, question, write_labels, write_run
 
+from gating import FILES, WRONG, question, write_labels, write_run
 from support import ROOT, gate_cli
 
 TABLE = '[tool.nlsql-gate]\nresponses = "run.jsonl"\nlabels = "labels.csv"\n'

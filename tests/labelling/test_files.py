@@ -7,9 +7,10 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from gating import HEADER, check, question, refusal, verdicts, write_labels, write_run
 
 import nlsql
+
+from gating import HEADER, check, question, refusal, verdicts, write_labels, write_run
 
 ROWS = [
     ["007", "SELECT a,\n  b FROM t WHERE c = 'x;y'", "rejected", "critical"],

@@ -3,6 +3,14 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import nlsql
+from nlsql.labelling.judging import Judging
+from nlsql.labelling.review import review
+from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
+
 from gating import (
     FAILED,
     FILES,
@@ -18,14 +26,6 @@ from gating import (
     write_labels,
     write_run,
 )
-from hypothesis import example, given
-from hypothesis import strategies as st
-
-import nlsql
-from nlsql.labelling.judging import Judging
-from nlsql.labelling.review import review
-from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
-
 from support import gate_cli, nlsql_cli, read_csv
 
 RUN, TODO, LABELS = Path("run.jsonl"), Path("todo.csv"), Path("labels.csv")

@@ -3,6 +3,10 @@
 from pathlib import Path
 
 import pytest
+
+from nlsql.labelling.judging import Judging
+from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
+
 from gating import (
     GOLD,
     RIGHT,
@@ -17,10 +21,6 @@ from gating import (
     write_labels,
     write_run,
 )
-
-from nlsql.labelling.judging import Judging
-from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
-
 from support import make_database
 
 BOTH_KEYS = ["question_id", "candidate_id", "sql", "verdict"]

@@ -7,17 +7,20 @@
 pub mod digest;
 pub mod error;
 pub mod execution;
+pub mod explain;
 pub mod files;
 pub mod frame;
 pub mod gate;
 mod json;
 pub mod judge;
+pub mod result_diff;
 pub mod rule;
 pub mod score;
 pub mod signature;
 pub mod snapshot;
 pub mod sql;
 pub mod sqlite;
+pub mod structure;
 pub mod value;
 
 /// How many threads parallel work uses unless told otherwise.

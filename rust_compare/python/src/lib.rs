@@ -52,6 +52,7 @@ mod _compare {
     use nlsql_core::digest::Digest;
     use nlsql_core::files::table::Table;
     use nlsql_core::rule::Rule;
+    use nlsql_core::structure::{self, Catalog, Dialect};
     use nlsql_core::{files, gate, snapshot, sql, sqlite};
     use pyo3::prelude::*;
 
@@ -86,6 +87,33 @@ mod _compare {
     fn tally(py: Python<'_>, path: PathBuf, labels: Vec<PathBuf>, options: &str) -> Result<String> {
         let options = from_json(options)?;
         Ok(py.detach(|| gate::tally(&path, &labels, &options).map(|tally| to_json(&tally)))?)
+    }
+
+    #[pyfunction]
+    fn explain(py: Python<'_>, path: PathBuf, options: &str) -> Result<String> {
+        let options = from_json(options)?;
+        Ok(py.detach(|| nlsql_core::explain::explain(&path, &options).map(|all| to_json(&all)))?)
+    }
+
+    #[pyfunction]
+    fn glossary() -> String {
+        to_json(&nlsql_core::explain::glossary())
+    }
+
+    /// Returns the tags, the F1, and that of each component as JSON.
+    #[pyfunction]
+    fn diff_sql(
+        py: Python<'_>,
+        gold: &str,
+        pred: &str,
+        dialect: &str,
+        tables: &str,
+    ) -> Result<(Vec<&'static str>, Option<f64>, String)> {
+        let (dialect, tables) = (Dialect::named(dialect)?, from_json::<Vec<_>>(tables)?);
+        Ok(py.detach(|| {
+            let diff = structure::diff_sql(gold, pred, dialect, &Catalog::new(&tables), false);
+            (diff.tags, diff.f1, to_json(&diff.components))
+        }))
     }
 
     #[pyfunction]

@@ -71,9 +71,14 @@ impl Question<'_> {
 }
 
 impl Candidate<'_> {
-    /// An empty prediction that no accident caused.
+    /// An empty prediction that no accident caused, and that showed the user no rows.
     pub fn is_abstention(&self) -> bool {
-        !matches!(self.answer, Answer::Failed(..)) && self.sql.as_deref().is_some_and(sql::is_blank)
+        let is_silent = match &self.answer {
+            Answer::NotRun => true,
+            Answer::Failed(..) => false,
+            Answer::Rows(rows) => rows.summary.row_count == 0,
+        };
+        is_silent && self.sql.as_deref().is_some_and(sql::is_blank)
     }
 }
 

@@ -104,7 +104,7 @@ impl<'a> Parser<'a, '_> {
         }
         let mut question = Question { position: line.position, ..Question::default() };
         let (mut id, mut gold, mut candidates) = (None, AnswerFields::default(), None);
-        let fields = self.fields;
+        let (fields, mut accident) = (self.fields, AnswerFields::default());
         cursor.object(|cursor, key| {
             match fields.ours(key) {
                 "question_id" => id = name(cursor, key)?,
@@ -118,6 +118,7 @@ impl<'a> Parser<'a, '_> {
                 "tags" => question.tags = tags(cursor)?,
                 "gold_sql" => question.gold_sql = text(cursor, key)?,
                 "candidates" => candidates = Some(self.candidates(cursor, key)?),
+                "error" => self.answer_field(cursor, Some("error"), &mut accident)?,
                 header::MARK => {
                     let cause = "a second header: snapshots cannot be joined end to end";
                     return Err(InputError::new("invalid_header", cause));
@@ -133,6 +134,11 @@ impl<'a> Parser<'a, '_> {
             let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
             InputError::new("missing_field", cause).with("field", "candidates")
         })?;
+        // With no answer, a recorded error is an accident, which must not pass for an abstention.
+        if accident.error.is_some() && question.candidates.iter().all(Candidate::is_abstention) {
+            question.candidates =
+                vec![Candidate { answer: accident.into(), ..Candidate::default() }];
+        }
         Ok(question)
     }
 

@@ -1,0 +1,110 @@
+"""Why each question went as it did. The diffs themselves are in Rust."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nlsql import _compare
+from nlsql.errors import StrPath
+from nlsql.formats.disk import stem
+
+
+class Tag(NamedTuple):
+    name: str
+    kind: str
+    """`result`, `pattern`, `structure` or `failure`."""
+    meaning: str
+    clause: str | None
+
+
+@cache
+def glossary() -> Mapping[str, Tag]:
+    return {entry["name"]: Tag(**entry) for entry in json.loads(_compare.glossary())}
+
+
+class Finding(NamedTuple):
+    """A way in which the results differ, with rows that show it."""
+
+    tag: str
+    gold_rows: Sequence[str]
+    pred_rows: Sequence[str]
+
+
+class Line(NamedTuple):
+    indent: int
+    text: str
+    marked: bool
+
+
+class Explanation(NamedTuple):
+    """The question, its SQL and example rows are there only if it was explained alone."""
+
+    question_id: str
+    outcome: str
+    weakness: str | None
+    cause: str | None
+    """The one main cause of a loss."""
+    findings: Sequence[Finding]
+    differences: Sequence[str]
+    patterns: Sequence[str]
+    component_f1: float | None
+    gold_patterns: Sequence[str]
+    gold_clauses: Sequence[str]
+    gold_tables: Sequence[str] | None
+    gold_digest: str
+    gold_row_count: int | None
+    pred_row_count: int | None
+    error: str | None
+    question: str | None
+    evidence: str | None
+    gold_lines: Sequence[Line]
+    pred_lines: Sequence[Line]
+
+    @property
+    def tags(self) -> set[str]:
+        failure = [self.cause] if self.cause and self.outcome != "mismatch" else []
+        return {*(f.tag for f in self.findings), *self.differences, *self.patterns, *failure}
+
+    @property
+    def summary(self) -> str:
+        """One sentence on why it lost."""
+        if self.cause is None:
+            return "It matches."
+        named = dict.fromkeys([self.cause, *(finding.tag for finding in self.findings)])
+        sentence = ", and ".join(glossary()[tag].meaning for tag in named)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+class Explained(NamedTuple):
+    name: str
+    questions: Sequence[Explanation]
+
+
+def explain(
+    snapshot: StrPath, *, rule: str | None = None, question: str | None = None
+) -> Explained:
+    """Explains each question's first candidate; or only `question`, and then in full."""
+    path, options = Path(snapshot), json.dumps({"rule": rule, "question": question})
+    return Explained(
+        stem(path), list(map(_explanation, json.loads(_compare.explain(path, options))))
+    )
+
+
+def _explanation(raw: dict[str, Any]) -> Explanation:
+    structure = raw.pop("structure") or {}
+    gold, pred = structure.get("gold") or {}, structure.get("pred") or {}
+    gold_lines, pred_lines = structure.get("lines") or ([], [])
+    return Explanation(
+        findings=[Finding(**finding) for finding in raw.pop("findings")],
+        differences=structure.get("tags", []),
+        patterns=pred.get("patterns", []),
+        component_f1=structure.get("f1"),
+        gold_patterns=gold.get("patterns", []),
+        gold_clauses=gold.get("clauses", []),
+        gold_tables=gold.get("tables"),
+        gold_lines=[Line(**line) for line in gold_lines],
+        pred_lines=[Line(**line) for line in pred_lines],
+        **raw,
+    )

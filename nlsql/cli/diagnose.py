@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from nlsql.analysis.diagnosis import diagnose, diagnose_question
+from nlsql.analysis.diagnosis_view import diagnosis_blocks, question_blocks, question_json
+from nlsql.console.command import PATH, emit_report, format_option, rule_option
+
+
+@click.command("diagnose")
+@click.argument("snapshots", nargs=-1, required=True, type=PATH)
+@click.option("--question", metavar="ID", help="Show this question in full.")
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    metavar="N",
+    default=12,
+    show_default=True,
+    help="Rows in each table.",
+)
+@rule_option()
+@format_option("markdown")
+def command(
+    snapshots: Sequence[Path], question: str | None, top: int, rule: str | None, output_format: str
+) -> None:
+    """Explain the losses of snapshots, with no database."""
+    if question is None:
+        diagnosis = diagnose(snapshots, rule=rule)
+        emit_report(output_format, diagnosis.to_dict, diagnosis_blocks(diagnosis, top))
+    else:
+        one = diagnose_question(snapshots, question, rule=rule)
+        emit_report(output_format, lambda: question_json(one), question_blocks(one))

@@ -1,0 +1,139 @@
+//! Explains each question of a snapshot: both diffs, and for a loss its main cause.
+
+mod cause;
+
+use std::path::Path;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::judge::{Judgement, Outcome, judge};
+use crate::result_diff::{self, Finding, diff_results};
+use crate::snapshot::{Answer, Fields, Question, Snapshot};
+use crate::structure::tags::{DIFFERENCES, PATTERNS};
+use crate::structure::{Catalog, Clause, Dialect, OTHER_TAGS, SqlDiff, diff_sql};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Options {
+    pub rule: Option<String>,
+    /// Explain only this question, and in full.
+    pub question: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    pub question_id: String,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    pub cause: Option<&'static str>,
+    pub findings: Vec<Finding>,
+    /// `None` when the gold has no SQL.
+    pub structure: Option<SqlDiff>,
+    pub gold_digest: Digest,
+    pub gold_row_count: Option<u64>,
+    pub pred_row_count: Option<u64>,
+    /// The prediction's error, or the gold's if that failed.
+    pub error: Option<String>,
+    pub question: Option<String>,
+    pub evidence: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TagEntry {
+    pub name: &'static str,
+    pub kind: &'static str,
+    pub meaning: &'static str,
+    pub clause: Option<Clause>,
+}
+
+/// Every tag and cause.
+pub fn glossary() -> Vec<TagEntry> {
+    let entry = |kind, name, meaning, clause| TagEntry { name, kind, meaning, clause };
+    (result_diff::TAGS.iter().map(|tag| entry("result", tag.1, tag.2, None)))
+        .chain(PATTERNS.iter().map(|tag| entry("pattern", tag.name, tag.meaning, None)))
+        .chain(
+            DIFFERENCES
+                .iter()
+                .map(|tag| entry("structure", tag.name, tag.meaning, Some(tag.clause))),
+        )
+        .chain(OTHER_TAGS.iter().map(|tag| entry("structure", tag.0, tag.1, None)))
+        .chain(cause::CAUSES.iter().map(|tag| entry("failure", tag.0, tag.1, None)))
+        .collect()
+}
+
+pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
+    let snapshot = Snapshot::open(path)?;
+    let rule = snapshot.rule(options.rule.as_deref())?;
+    let databases = snapshot.header.iter().flat_map(|header| &header.databases);
+    let catalogs: HashMap<_, _> =
+        databases.map(|(name, db)| (name.clone(), Catalog::new(&db.tables))).collect();
+    let no_catalog = Catalog::default();
+    let blocks = snapshot.fold(&Fields::default(), |explained: &mut Vec<_>, question| {
+        if options.question.as_ref().is_none_or(|id| *id == question.id) {
+            let catalog = question.db_id.as_deref().and_then(|name| catalogs.get(name));
+            let judgement = judge(rule, question, question.candidates.first());
+            let in_full = options.question.is_some();
+            explained.push(explain_one(
+                question,
+                judgement,
+                catalog.unwrap_or(&no_catalog),
+                in_full,
+            )?);
+        }
+        Ok(())
+    })?;
+    Ok(blocks.into_iter().flatten().collect())
+}
+
+fn explain_one(
+    question: &Question<'_>,
+    judgement: Judgement,
+    catalog: &Catalog,
+    in_full: bool,
+) -> Result<Explanation> {
+    let candidate = question.candidates.first().filter(|candidate| !candidate.is_abstention());
+    let (gold, pred) =
+        (question.gold.rows(), candidate.and_then(|candidate| candidate.answer.rows()));
+    let mut findings = match gold.zip(pred) {
+        Some((gold, pred)) if in_full || judgement.outcome == Outcome::Mismatch => {
+            diff_results(gold, pred)?
+        }
+        _ => vec![],
+    };
+    if !in_full {
+        for finding in &mut findings {
+            (finding.gold_rows, finding.pred_rows) = (vec![], vec![]);
+        }
+    }
+    let dialect = question
+        .dialect
+        .as_deref()
+        .map_or(Dialect::Sqlite, |name| Dialect::named(name).unwrap_or(Dialect::Generic));
+    let pred_sql = candidate.and_then(|candidate| candidate.sql.as_deref());
+    let structure = question.gold_sql.as_deref().map(|gold_sql| {
+        let mut diff = diff_sql(gold_sql, pred_sql.unwrap_or_default(), dialect, catalog, in_full);
+        diff.tags.retain(|tag| pred_sql.is_some() || *tag != "unparsed");
+        diff
+    });
+    let differences = structure.as_ref().map_or(&[][..], |diff| &diff.tags);
+    let mut answers =
+        [&question.gold].into_iter().chain(candidate.map(|candidate| &candidate.answer));
+    let error = answers.find_map(|answer| {
+        if let Answer::Failed(_, message) = answer { Some(message) } else { None }
+    });
+    Ok(Explanation {
+        question_id: question.id.to_string(),
+        judgement,
+        cause: cause::cause(judgement.outcome, candidate, &findings, differences),
+        findings,
+        structure,
+        gold_digest: question.gold_digest(),
+        gold_row_count: gold.map(|rows| rows.summary.row_count),
+        pred_row_count: pred.map(|rows| rows.summary.row_count),
+        error: error.map(ToString::to_string),
+        question: question.text.as_deref().filter(|_| in_full).map(Into::into),
+        evidence: question.evidence.as_deref().filter(|_| in_full).map(Into::into),
+    })
+}

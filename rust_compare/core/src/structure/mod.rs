@@ -1,0 +1,210 @@
+//! How two queries differ in structure. This only ever explains: no verdict depends on it.
+
+mod catalog;
+mod layout;
+mod lower;
+mod lower_expression;
+mod outline;
+mod scope;
+pub mod tags;
+mod term;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use sqlparser::ast::{Query, Statement};
+use sqlparser::dialect::{
+    self, DuckDbDialect, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
+};
+use sqlparser::parser::{Parser, ParserError};
+
+pub use catalog::Catalog;
+pub use layout::Line;
+pub use outline::Clause;
+
+use self::lower::Lowering;
+use self::outline::Outline;
+use self::tags::{DIFFERENCES, PATTERNS, Sides};
+use self::term::Likeness;
+use crate::error::InputError;
+use crate::sql::tokens::tokens;
+
+/// Far above real queries. They bound the parser's time, and the stack that its tree needs.
+const MAX_TOKENS: usize = 8000;
+const MAX_BRACKETS: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgresql,
+    Mysql,
+    Duckdb,
+    Generic,
+}
+
+impl Dialect {
+    pub fn named(name: &str) -> Result<Self, InputError> {
+        match name.to_ascii_lowercase().as_str() {
+            "sqlite" => Ok(Self::Sqlite),
+            "postgresql" | "postgres" => Ok(Self::Postgresql),
+            "mysql" => Ok(Self::Mysql),
+            "duckdb" => Ok(Self::Duckdb),
+            "generic" => Ok(Self::Generic),
+            _ => {
+                let cause = "the dialect must be sqlite, postgresql, mysql, duckdb or generic";
+                Err(InputError::new("unknown_dialect", cause))
+            }
+        }
+    }
+
+    fn grammar(self) -> &'static dyn dialect::Dialect {
+        match self {
+            Self::Sqlite => &SQLiteDialect {},
+            Self::Postgresql => &PostgreSqlDialect {},
+            Self::Mysql => &MySqlDialect {},
+            Self::Duckdb => &DuckDbDialect {},
+            Self::Generic => &GenericDialect {},
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unparsed {
+    NotAQuery,
+    TooDeep,
+}
+
+/// The tags that are in neither table, with their meanings.
+pub const OTHER_TAGS: [(&str, &str); 5] = [
+    ("other_structure", "it differs in a way that has no tag of its own"),
+    ("unparsed", "the prediction is not one query that can be parsed"),
+    ("too_deep", "the prediction is too long or too deeply nested to compare"),
+    ("gold_unparsed", "the gold is not one query that can be parsed"),
+    ("gold_too_deep", "the gold is too long or too deeply nested to compare"),
+];
+
+#[derive(Debug, Default, Serialize)]
+pub struct SqlDiff {
+    /// Empty exactly when both parse, and nothing tells them apart.
+    pub tags: Vec<&'static str>,
+    /// The F1 of each clause that either query has.
+    pub components: BTreeMap<Clause, f64>,
+    /// The mean of those; `None` unless both parse.
+    pub f1: Option<f64>,
+    pub gold: Option<Traits>,
+    pub pred: Option<Traits>,
+    /// Both queries with their differing clauses marked, if that was asked for.
+    pub lines: Option<[Vec<Line>; 2]>,
+}
+
+/// What one query does.
+#[derive(Debug, Serialize)]
+pub struct Traits {
+    pub patterns: Vec<&'static str>,
+    pub clauses: Vec<Clause>,
+    pub tables: Vec<String>,
+}
+
+impl Traits {
+    fn of(outline: &Outline) -> Self {
+        Self {
+            patterns: PATTERNS.iter().filter(|p| (p.holds)(outline)).map(|p| p.name).collect(),
+            clauses: Clause::ALL.into_iter().filter(|clause| outline.has(*clause)).collect(),
+            tables: outline.tables(),
+        }
+    }
+}
+
+pub fn diff_sql(
+    gold_sql: &str,
+    pred_sql: &str,
+    dialect: Dialect,
+    catalog: &Catalog,
+    with_lines: bool,
+) -> SqlDiff {
+    let [gold, pred] = outlines([gold_sql, pred_sql], dialect, catalog, with_lines);
+    let traits = |outline: &Result<Outline, _>| outline.as_ref().ok().map(Traits::of);
+    let mut diff = SqlDiff { gold: traits(&gold), pred: traits(&pred), ..SqlDiff::default() };
+    let mut marks = [Vec::new(), Vec::new()];
+    if let (Ok(gold), Ok(pred)) = (&gold, &pred) {
+        let patterns = PATTERNS.iter().filter(|p| (p.holds)(pred) && !(p.holds)(gold));
+        let is_same = gold.whole.key(Likeness::Exact) == pred.whole.key(Likeness::Exact);
+        diff.tags.extend(patterns.filter(|_| !is_same).map(|pattern| pattern.name));
+        for clause in Clause::ALL.into_iter().filter(|&clause| gold.has(clause) || pred.has(clause))
+        {
+            let sides = Sides {
+                gold,
+                pred,
+                missing: gold.beyond(pred, clause),
+                extra: pred.beyond(gold, clause),
+            };
+            let all = gold.of(clause).count() + pred.of(clause).count();
+            let shared = all - sides.missing.len() - sides.extra.len();
+            diff.components.insert(clause, shared as f64 / all as f64);
+            let found =
+                DIFFERENCES.iter().filter(|d| !is_same && d.clause == clause && (d.holds)(&sides));
+            diff.tags.extend(found.map(|difference| difference.name));
+            marks[0].extend(sides.missing.iter().filter_map(|fact| fact.at));
+            marks[1].extend(sides.extra.iter().filter_map(|fact| fact.at));
+        }
+        diff.tags.extend((!is_same && diff.tags.is_empty()).then_some("other_structure"));
+        diff.f1 = Some(diff.components.values().sum::<f64>() / diff.components.len().max(1) as f64);
+    }
+    for (outline, [unparsed, too_deep]) in
+        [(&pred, ["unparsed", "too_deep"]), (&gold, ["gold_unparsed", "gold_too_deep"])]
+    {
+        let failure = outline.as_ref().err();
+        diff.tags
+            .extend(failure.map(|why| if *why == Unparsed::TooDeep { too_deep } else { unparsed }));
+    }
+    diff.lines = with_lines
+        .then(|| [layout::layout(gold_sql, &marks[0]), layout::layout(pred_sql, &marks[1])]);
+    diff
+}
+
+fn outlines(
+    texts: [&str; 2],
+    dialect: Dialect,
+    catalog: &Catalog,
+    locates: bool,
+) -> [Result<Outline, Unparsed>; 2] {
+    let queries = texts.map(|sql| parse(sql, dialect));
+    let lower = |catalog: &Catalog, strings: &[String]| {
+        let mut learnt = Vec::new();
+        let outlines = queries.each_ref().map(|query| {
+            let mut lowering = Lowering::new(dialect, catalog, strings, locates);
+            let outline = lowering.outline(query.as_ref().map_err(|why| *why)?);
+            learnt.append(&mut lowering.learnt);
+            outline
+        });
+        (outlines, learnt)
+    };
+    if catalog.is_complete {
+        return lower(catalog, &[]).0;
+    }
+    // With no schema, what either query shows of it resolves the names of both.
+    let quoted =
+        texts.iter().flat_map(|sql| tokens(sql)).filter(|token| token.text.starts_with('\''));
+    let strings: Vec<_> =
+        quoted.map(|token| token.text.trim_matches('\'').to_lowercase()).collect();
+    let mut pieced = Catalog::default();
+    lower(catalog, &strings).1.iter().for_each(|(table, column)| pieced.learn(table, column));
+    lower(&pieced, &strings).0
+}
+
+fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
+    let mut depth = 0_usize;
+    for (count, token) in tokens(sql).enumerate() {
+        depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
+        if count == MAX_TOKENS || depth > MAX_BRACKETS {
+            return Err(Unparsed::TooDeep);
+        }
+    }
+    let parser = Parser::new(dialect.grammar()).with_recursion_limit(2 * MAX_BRACKETS);
+    let statements = parser.try_with_sql(sql).and_then(|mut parser| parser.parse_statements());
+    match statements.map(<[Statement; 1]>::try_from) {
+        Ok(Ok([Statement::Query(query)])) => Ok(query),
+        Err(ParserError::RecursionLimitExceeded) => Err(Unparsed::TooDeep),
+        _ => Err(Unparsed::NotAQuery),
+    }
+}
