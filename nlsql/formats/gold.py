@@ -1,5 +1,6 @@
 """Reads questions and their gold."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,9 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
     if not records:
         raise InputError("no_questions", "has no questions", file=source.path)
     given = [fields.name_in(source, at, record, "question_id") for at, record in enumerate(records)]
+    # A data frame with a gap in its id column writes every 7 as 7.0.
+    if source.is_table and all(re.fullmatch(r"\d+\.0", name) for name in given if name):
+        given = [name and name.removesuffix(".0") for name in given]
     ids = fields.numbered(name or str(position) for position, name in enumerate(given))
     questions = []
     for position, (name, record) in enumerate(zip(ids, records, strict=True)):

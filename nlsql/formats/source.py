@@ -52,6 +52,8 @@ class Source:
     keys: Sequence[str] = ()
     header: Record | None = None
     """The header, if the file is a frozen snapshot."""
+    is_table: bool = False
+    """Its cells are all text, whatever they stand for."""
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)
@@ -106,7 +108,7 @@ def _table(path: Path, field_keys: Collection[str]) -> Source:
         {column: cell for column, cell in zip(columns, cells, strict=False) if column}
         for _, cells in rows
     ]
-    return Source(path, Shape.RECORDS, records, lambda position: rows[position][0])
+    return Source(path, Shape.RECORDS, records, lambda position: rows[position][0], is_table=True)
 
 
 def _parquet(path: Path) -> Source:

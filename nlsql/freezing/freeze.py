@@ -1,8 +1,11 @@
 """Executes runs once, into snapshots."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
+from nlsql.engines.cache import Cache
+from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
@@ -10,6 +13,7 @@ from nlsql.formats.disk import as_paths, refuse_to_overwrite
 from nlsql.formats.gold import read_gold
 from nlsql.formats.names import Names
 from nlsql.freezing.execute import Setup, execute
+from nlsql.freezing.join import Skipped
 from nlsql.freezing.run import Run, read_run
 
 
@@ -42,7 +46,11 @@ def freeze(
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
-    runs = [read_run(path, questions, allow_missing=allow_missing, fields=fields) for path in paths]
+    skipped = absent_from(db) if skip_missing_db else None
+    runs = [
+        read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
+        for path in paths
+    ]
     targets = _targets(runs, Path(out), [*paths, *([] if gold is None else [Path(gold)])])
     setup = Setup(
         db=db,
@@ -57,6 +65,17 @@ def freeze(
     )
     execute(runs, targets, setup)
     return targets
+
+
+def absent_from(db: StrPath) -> Skipped:
+    """Tells whether a database is not to be found there. It looks only when it is asked."""
+
+    @lru_cache
+    def is_absent(db_id: str) -> bool:
+        with Cache(None) as cache:
+            return not connect(db, cache).find([db_id])
+
+    return is_absent
 
 
 def _targets(runs: Sequence[Run], out: Path, inputs: Sequence[Path]) -> list[Path]:

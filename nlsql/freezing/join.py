@@ -1,6 +1,6 @@
 """Gives each question its prediction, and refuses any file that does not fit its gold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn
@@ -15,14 +15,28 @@ _ALLOW = "pass --allow-missing to freeze the rest"
 # No system words this many queries exactly as the gold does.
 _TOO_MANY_TO_COINCIDE = 20
 
+Skipped = Callable[[str], bool]
+"""Whether a database is absent, and its questions are to be left out."""
 
-def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[Prediction | None]:
-    """The prediction for each of the gold's questions; `None` only if `allow_missing`."""
+
+def join(
+    gold: Gold, predictions: Predictions, *, allow_missing: bool, skipped: Skipped | None = None
+) -> list[Prediction | None]:
+    """The prediction for each of the gold's questions, or `None` for one that may be left out.
+
+    Revisions of a benchmark differ in a few questions. Records with ids may hold one that the gold
+    lacks, or lack a repeated one, where its database is `skipped`: it would not have been run.
+    """
+
+    def is_skipped(db_id: str | None) -> bool:
+        has_ids = source.shape is Shape.RECORDS and entries[0].key is not None
+        return bool(has_ids and db_id and skipped and skipped(db_id))
+
     source, entries = predictions.source, predictions.entries
     joined: list[Prediction | None] = [None] * len(gold.questions)
     db_ids = {question.db_id for question in gold.questions}
     wordings = {_wording(question.record) for question in gold.questions} - {None}
-    for at, position in enumerate(_positions(gold, predictions)):
+    for at, position in enumerate(_positions(gold, predictions, is_skipped)):
         if position is None:
             continue
         question, entry = gold.questions[position], entries[at]
@@ -48,6 +62,8 @@ def join(gold: Gold, predictions: Predictions, *, allow_missing: bool) -> list[P
 
     lacking = [q.id for q, entry in zip(gold.questions, joined, strict=True) if entry is None]
     already = {missing["question_id"] for missing in (source.header or {}).get("missing", ())}
+    repeats = (gold.questions[at] for at in _repeats(gold) if joined[at] is None)
+    already.update(question.id for question in repeats if is_skipped(question.db_id))
     if not allow_missing and (new := [name for name in lacking if name not in already]):
         cause = (
             f"has no prediction for {len(new):,} of the {count(len(joined), 'question')} in "
@@ -70,7 +86,9 @@ def _wording(record: Record) -> str | None:
     return text.strip() or None if isinstance(text, str) else None
 
 
-def _positions(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
+def _positions(
+    gold: Gold, predictions: Predictions, is_skipped: Callable[[str | None], bool]
+) -> Sequence[int | None]:
     """For each entry, the position of its question in the gold."""
     source, entries = predictions.source, predictions.entries
     keys = [entry.key for entry in entries]
@@ -85,11 +103,12 @@ def _positions(gold: Gold, predictions: Predictions) -> Sequence[int | None]:
     by_id = [ids.get(name, ids.get(name.removesuffix(".0"))) for name in names]
     if source.shape is Shape.KEYED:
         return _by_key(gold, predictions, by_id)
-    unknown = [name for name, position in zip(names, by_id, strict=True) if position is None]
-    if unknown and source.header and len(unknown) < len(names):
-        warn(f"{source.path}: left out, as not in the gold: {some(unknown)}")
+    unknown = [at for at, position in enumerate(by_id) if position is None]
+    needed = [at for at in unknown if not is_skipped(entries[at].db_id)]
+    if 0 < len(unknown) < len(names) and (source.header or not needed):
+        warn(f"{source.path}: left out, as not in the gold: {some([names[at] for at in unknown])}")
     elif unknown:
-        at = by_id.index(None)
+        at = (needed or unknown)[0]
         if keys[at] in ids:
             cause = f"question {keys[at]} has a second prediction; list both as its candidates"
             raise source.error(at, "duplicate_question", cause, question_id=keys[at])
@@ -152,10 +171,14 @@ def _count_error(gold: Gold, predictions: Predictions, found: int, hint: str = "
     )
 
 
+def _repeats(gold: Gold) -> list[int]:
+    ids = {question.id for question in gold.questions}
+    return [at for at, q in enumerate(gold.questions) if q.id.rpartition("#")[0] in ids]
+
+
 def _refuse_dropped_repeats(gold: Gold, predictions: Predictions, found: int) -> None:
     """Some revisions of Mini-Dev drop its repeated questions, which shifts the later ones."""
-    ids = {question.id for question in gold.questions}
-    repeats = [at for at, q in enumerate(gold.questions) if q.id.rpartition("#")[0] in ids]
+    repeats = _repeats(gold)
     if repeats and found == len(gold.questions) - len(repeats) and repeats[0] < found:
         raise _count_error(gold, predictions, found, f", of which {len(repeats)} are repeats")
 

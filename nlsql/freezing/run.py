@@ -17,7 +17,7 @@ from nlsql.formats.names import Names
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Record, Shape
-from nlsql.freezing.join import join
+from nlsql.freezing.join import Skipped, join
 from nlsql.wording import count
 
 _GOLD_FIELDS = {"gold_sql", *(f"gold_{name}" for name in ANSWER_FIELDS)}
@@ -67,13 +67,26 @@ def sql_to_run(answer: Record, prefix: str) -> str | None:
 
 
 def read_run(
-    path: Path, gold: Gold | None, *, allow_missing: bool, fields: Names | None = None
+    path: Path,
+    gold: Gold | None,
+    *,
+    allow_missing: bool,
+    fields: Names | None = None,
+    skipped: Skipped | None = None,
 ) -> Run:
     """Reads a prediction file, and joins it with `gold` or else with the gold that it carries."""
-    return run_of(read_predictions(path, fields), gold, allow_missing=allow_missing)
+    return run_of(
+        read_predictions(path, fields), gold, allow_missing=allow_missing, skipped=skipped
+    )
 
 
-def run_of(predictions: Predictions, gold: Gold | None, *, allow_missing: bool) -> Run:
+def run_of(
+    predictions: Predictions,
+    gold: Gold | None,
+    *,
+    allow_missing: bool,
+    skipped: Skipped | None = None,
+) -> Run:
     """As `read_run`, for predictions that are already read."""
     source = predictions.source
     run = Run(stem(source.path), source.path, [], [source.describe("predictions")])
@@ -81,7 +94,7 @@ def run_of(predictions: Predictions, gold: Gold | None, *, allow_missing: bool) 
     if gold is None:
         gold = _own_gold(predictions)
     else:
-        joined = join(gold, predictions, allow_missing=allow_missing)
+        joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
     if source.header:
         run.parents.append({"name": run.name, "sha256": source.sha256})

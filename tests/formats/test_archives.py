@@ -114,7 +114,7 @@ def test_the_flags_map_the_predictions_and_the_gold_apart():
         ({"candidates": [], "error": "crashed"}, "pred_error"),
         ({"candidates": [{"sql": " "}], "exception": "crashed"}, "pred_error"),
         ({"pred_sql": "", "error_kind": None, "error_message": "", "match": False}, "no_answer"),
-        ({"pred_sql": "", "error": "None"}, "no_answer"),
+        ({"pred_sql": "", "error_kind": "None"}, "no_answer"),
         ({"pred_sql": "SELECT 1", "error_kind": "execution_failed"}, "match"),
     ],
     ids=str,
@@ -133,3 +133,28 @@ def test_an_archive_used_as_gold_lends_no_measurements_to_another_run():
     gold = write_jsonl("gold.jsonl", [{**PLAIN, "latency_ms": 5, "cost": 1, "topic": "kept"}])
     line = read_jsonl(freeze(write_json([{"pred": "SELECT 1", "cost": 2}]), gold=gold))[1]
     assert (line.get("latency_ms"), line["cost"], line["topic"]) == (None, 2, "kept")
+
+
+def test_ids_that_a_data_frame_wrote_as_floats_are_whole_again():
+    run = write_csv("run.csv", [["id", *PLAIN], ["7.0", *PLAIN.values()]])
+    assert outcomes(run) == {"7": "match"}
+
+
+def test_another_revision_of_the_gold_may_differ_only_where_nothing_would_run():
+    def records(*keys):
+        return [{"id": name, "db_id": db_id, **PLAIN} for name, db_id in keys]
+
+    make_database("db/shop.sqlite")
+    kept, skipped = (1, "shop"), (2, "zoo")
+    gold = write_jsonl("gold.jsonl", records(kept, skipped, skipped))
+    options = {"gold": gold, "db": "db", "skip_missing_db": True}
+    run = write_json(records(kept, skipped, (3, "zoo")))
+    with pytest.warns(nlsql.InputWarning, match="not in the gold: 3"):
+        score = nlsql.score(freeze(run, **options))
+    assert (score.questions, score.missing) == (1, 2)
+    assert refusal(run, gold=gold, db="db").reason == "unknown_question"
+    assert (
+        refusal(write_json(records(kept, skipped, (3, "shop"))), **options).reason
+        == "unknown_question"
+    )
+    assert refusal(write_json(records(kept)), **options).reason == "missing_predictions"
