@@ -1,13 +1,17 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from nlsql.console.command import PATH, emit, emit_json, format_option, rule_option
 from nlsql.console.document import render, to_csv
-from nlsql.scoring.score import SLICES, score_all
+from nlsql.scoring.score import SLICES, Score, score_all
 from nlsql.scoring.view import score_blocks, score_sheet
+
+if TYPE_CHECKING:
+    from nlsql.analysis.metrics import Metrics
 
 score_format_option = format_option("jsonl", "markdown", "csv")
 
@@ -18,22 +22,48 @@ score_format_option = format_option("jsonl", "markdown", "csv")
 @click.option(
     "--by", multiple=True, type=click.Choice(SLICES), help="Slice the accuracy. Repeatable."
 )
+@click.option(
+    "--metrics",
+    "with_metrics",
+    is_flag=True,
+    help="Add validity, repair, schema recall, latency, tokens and cost.",
+)
+@click.option(
+    "--recall-at",
+    type=click.IntRange(1),
+    metavar="K",
+    help="Take schema recall over the first K retrieved tables.  [default: all]",
+)
+@click.option("--parquet", type=PATH, metavar="FILE", help="Export each question's metrics.")
 @score_format_option
 def command(
-    snapshots: Sequence[Path], rule: str | None, by: Sequence[str], output_format: str
+    snapshots: Sequence[Path],
+    rule: str | None,
+    by: Sequence[str],
+    with_metrics: bool,
+    recall_at: int | None,
+    parquet: Path | None,
+    output_format: str,
 ) -> None:
     """Score snapshots, with no database."""
-    print_scores(snapshots, output_format, rule=rule, by=by)
+    if not (with_metrics or parquet):
+        if recall_at:
+            raise click.UsageError("--recall-at needs --metrics or --parquet.")
+        scores = score_all(snapshots, rule=rule, per_question=output_format == "jsonl")
+        print_scores(scores, output_format, by)
+        return
+    from nlsql.analysis.metrics import metrics  # polars and sqlglot take half a second to load.
+
+    measured = metrics(snapshots, rule=rule, recall_at=recall_at)
+    if parquet:
+        measured.write_parquet(parquet)
+    if with_metrics:
+        _print_metrics(measured, output_format, by)
+    else:
+        print_scores([run.score for run in measured.runs], output_format, by)
 
 
-def print_scores(
-    snapshots: Sequence[Path],
-    output_format: str,
-    *,
-    rule: str | None = None,
-    by: Sequence[str] = (),
-) -> None:
-    scores = score_all(snapshots, rule=rule, per_question=output_format == "jsonl")
+def print_scores(scores: Sequence[Score], output_format: str, by: Sequence[str] = ()) -> None:
     if output_format == "json":
         emit_json({"runs": [run.to_dict() for run in scores]})
     elif output_format == "jsonl":
@@ -47,3 +77,19 @@ def print_scores(
         emit(to_csv(score_sheet(scores, by)))
     else:
         emit(render(score_blocks(scores, by), output_format))
+
+
+def _print_metrics(measured: "Metrics", output_format: str, by: Sequence[str]) -> None:
+    from nlsql.analysis.metrics_view import metrics_blocks, metrics_sheet
+
+    if output_format == "json":
+        emit_json(measured.to_dict())
+    elif output_format == "jsonl":
+        rows = measured.questions.iter_rows(named=True)
+        known = ({key: value for key, value in row.items() if value is not None} for row in rows)
+        emit("".join(json.dumps(row) + "\n" for row in known))
+    elif output_format == "csv":
+        emit(to_csv(metrics_sheet(measured.runs, by)))
+    else:
+        scores = [run.score for run in measured.runs]
+        emit(render([*score_blocks(scores, by), *metrics_blocks(measured.runs)], output_format))
