@@ -1,36 +1,68 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, rule_option, tell
+from nlsql.console.command import PATH, emit, emit_json, options, rule_option, tell
+from nlsql.console.document import render
 from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
 from nlsql.freezing.freeze import freeze
+from nlsql.scoring.score import Score, score_all
 from nlsql.wording import count
+
+if TYPE_CHECKING:
+    from nlsql.analysis.audit_moves import Moves
+
+
+def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
+    mapping: dict[str, list[str]] = {}
+    for pair in given:
+        ours, _equals, theirs = map(str.strip, pair.partition("="))
+        if not (ours and theirs):
+            raise click.BadParameter("write OURS=THEIRS, as in sql=output.text.")
+        mapping.setdefault(ours, []).append(theirs)
+    return mapping
+
+
+def _mapping_option(flag: str, name: str, text: str) -> Any:
+    return click.option(
+        flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
+    )
+
+
+reading_options = options(
+    click.option(
+        "--gold", type=PATH, help="Questions and gold SQL, unless the predictions carry them."
+    ),
+    _mapping_option(
+        "--field", "fields", "Where the records keep a field, as a dotted path. Repeatable."
+    ),
+    _mapping_option("--gold-field", "gold_fields", "The same, for the --gold file."),
+    click.option(
+        "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
+    ),
+    click.option(
+        "--allow-missing", is_flag=True, help="Leave out questions that have no prediction."
+    ),
+    click.option("--extract", is_flag=True, help="Take the SQL out of Markdown fences."),
+)
 
 
 @click.command("freeze")
-@click.option(
-    "--gold", type=PATH, help="Questions and gold SQL, unless the predictions carry them."
-)
 @click.option(
     "--pred", type=PATH, multiple=True, required=True, help="A run's predictions. Repeatable."
 )
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
 )
+@reading_options
 @execution_options
 @rule_option(default="bird")
-@click.option(
-    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
-)
-@click.option("--allow-missing", is_flag=True, help="Leave out questions that have no prediction.")
-@click.option("--extract", is_flag=True, help="Take the SQL out of Markdown fences.")
 @click.option(
     "--keep-rows",
     type=click.IntRange(0),
@@ -48,12 +80,33 @@ def command(
     keep_rows: int,
     no_rows: bool,
     output_format: str,
-    **options: Any,
+    **settings: Any,
 ) -> None:
     """Run gold and predicted SQL once, into a snapshot for each prediction file."""
     limits = replace(limits, keep_rows=0 if no_rows else keep_rows)
     with progress_bar("Running queries") as progress:
-        snapshots = freeze(pred, limits=limits, progress=progress, **options)
-    many = f"{count(len(snapshots), 'snapshot')} to {options['out']}"
+        snapshots = freeze(pred, limits=limits, progress=progress, **settings)
+    many = f"{count(len(snapshots), 'snapshot')} to {settings['out']}"
     tell(f"Wrote {snapshots[0] if len(snapshots) == 1 else many}")
-    print_scores(snapshots, output_format)
+    scores = score_all(snapshots, per_question=output_format == "jsonl")
+    if output_format == "json":
+        moved = {name: {"refrozen": m.to_dict()} for name, m in _moves(pred, snapshots, scores)}
+        emit_json({"runs": [run.to_dict() | moved.get(run.name, {}) for run in scores]})
+        return
+    print_scores(scores, output_format)
+    if output_format in ("text", "markdown"):
+        for name, moves in _moves(pred, snapshots, scores):
+            from nlsql.analysis.audit_view import moves_blocks
+
+            emit("\n" + render(moves_blocks(name, moves), output_format))
+
+
+def _moves(
+    sources: Sequence[Path], snapshots: Sequence[Path], scores: Sequence[Score]
+) -> Iterator[tuple[str, "Moves"]]:
+    """What moved in each run whose predictions were themselves a frozen snapshot."""
+    for old, new, run in zip(sources, snapshots, scores, strict=True):
+        if run.header and run.header["parents"]:
+            from nlsql.analysis.audit_moves import moved_verdicts
+
+            yield run.name, moved_verdicts(old, new)

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nlsql.analysis.audit import audit
+from nlsql.analysis.audit_view import audit_blocks
+from nlsql.cli.execution import execution_options
+from nlsql.cli.freeze import reading_options
+from nlsql.console.command import PATH, REQUIREMENT_FAILED, emit_report, format_option, rule_option
+from nlsql.console.progress import progress_bar
+
+
+@click.command("audit")
+@click.argument("archive", type=PATH)
+@reading_options
+@execution_options
+@rule_option(default="bird")
+@format_option("markdown")
+def command(archive: Path, output_format: str, **options: Any) -> int:
+    """Run ARCHIVE again, and list each stored verdict that is not the true one."""
+    with progress_bar("Running queries") as progress:
+        result = audit(archive, progress=progress, **options)
+    emit_report(output_format, result.to_dict, audit_blocks(result))
+    return REQUIREMENT_FAILED if result.disagreements else 0
