@@ -59,7 +59,7 @@ mod _compare {
     #[pymodule_export]
     use super::rows::compare_results;
     #[pymodule_export]
-    use super::runner::{SqlitePool, record_rows};
+    use super::runner::{RowRecorder, SqlitePool, record_rows};
     use super::{Result, from_json, to_json};
 
     #[pymodule_export]
@@ -161,6 +161,17 @@ mod _compare {
     #[pyfunction]
     fn is_blank(text: &str) -> bool {
         sql::is_blank(text)
+    }
+
+    #[pyfunction]
+    fn attempts_write(text: &str) -> bool {
+        sql::attempts_write(text)
+    }
+
+    /// The text of each token, without spacing and comments.
+    #[pyfunction]
+    fn sql_tokens(text: &str) -> Vec<&str> {
+        sql::tokens::tokens(text).map(|token| token.text).collect()
     }
 
     #[pyfunction]

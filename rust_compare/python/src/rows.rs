@@ -76,7 +76,7 @@ fn digest(result: &Bound<'_, PyAny>, frame: Option<Vec<RecordBatch>>) -> Result<
 }
 
 #[inline]
-fn feed_row(row: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
+pub fn feed_row(row: &Bound<'_, PyAny>, sink: &mut impl RowSink) -> Result<()> {
     if let Ok(tuple) = row.cast_exact::<PyTuple>() {
         tuple.iter_borrowed().try_for_each(|cell| feed_cell(&cell, sink))?;
     } else if row.cast::<PySequence>().is_ok() && !is_scalar_sequence(row) {

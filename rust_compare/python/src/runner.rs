@@ -26,6 +26,39 @@ pub fn record_rows(rows: &[u8], limits: &str) -> Result<Fields> {
     Ok(fields(Execution { result, repeatable: false, seconds: 0.0 }))
 }
 
+/// Records the rows that a Python driver fetches, a batch at a time.
+#[pyclass]
+pub struct RowRecorder(Option<Recorder>);
+
+#[pymethods]
+impl RowRecorder {
+    #[new]
+    fn new(limits: &str) -> PyResult<Self> {
+        Ok(Self(Some(Recorder::new(from_json(limits)?))))
+    }
+
+    /// Returns the number of rows so far.
+    fn add(&mut self, rows: &Bound<'_, PyAny>) -> Result<u64> {
+        let recorder = self.0.as_mut().ok_or_else(finished)?;
+        rows.try_iter()?.try_for_each(|row| crate::rows::feed_row(&row?, recorder))?;
+        Ok(recorder.row_count())
+    }
+
+    fn finish(
+        &mut self,
+        py: Python<'_>,
+        columns: Vec<String>,
+    ) -> PyResult<(Vec<u8>, Option<Vec<u8>>)> {
+        let recorder = self.0.take().ok_or_else(finished)?;
+        let recorded = py.detach(|| recorder.finish(Some(&columns)));
+        Ok((recorded.frozen, recorded.rows))
+    }
+}
+
+fn finished() -> PyErr {
+    pyo3::exceptions::PyValueError::new_err("the recorder has finished")
+}
+
 #[pyclass(frozen)]
 pub struct SqlitePool(Mutex<Option<Pool>>);
 

@@ -117,8 +117,16 @@ fn pair_columns(gold: &Grid, pred: &Grid) -> Option<Vec<Evidence>> {
         .map(|own| {
             let fit = |other: usize| {
                 let (g, p) = pair(own, other);
-                let found = relate((gold, &gold_rows[g]), (pred, &pred_rows[p]), &[(g, p)])?;
-                Some((found.len(), other != own, other))
+                let found = relate((gold, &gold_rows[g]), (pred, &pred_rows[p]), &[(g, p)]);
+                // Rounding can make distinct numbers one, which only whole rows will show.
+                let may_round = || {
+                    [&gold.columns[g], &pred.columns[p]]
+                        .iter()
+                        .all(|column| column.iter().any(Cell::has_fraction))
+                };
+                let cost =
+                    found.map(|found| found.len()).or_else(|| may_round().then_some(usize::MAX))?;
+                Some((cost, other != own, other))
             };
             let best_first: BTreeSet<_> = (0..wide).filter_map(fit).collect();
             best_first.into_iter().map(|(.., other)| other).collect()

@@ -1,16 +1,17 @@
 //! From a parsed query to its [`Outline`]. Expressions are in `lower_expression.rs`.
 
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, LimitClause, ObjectName,
-    OrderByExpr, OrderByKind, OrderBySort, Query, Select, SelectItem,
+    BinaryOperator, Distinct, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, LimitClause,
+    ObjectName, OrderByExpr, OrderByKind, OrderBySort, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, Spanned, TableAlias, TableFactor,
     TableWithJoins,
 };
 
 use super::catalog::Catalog;
+use super::lower_expression::operands;
 use super::outline::{Clause, Fact, Outline};
 use super::scope::{Origin, Outputs, Scope, Source, named};
-use super::term::{Kind, Term};
+use super::term::{Kind, Likeness, Term};
 use super::{Dialect, Unparsed};
 
 pub type Lowered<T> = Result<T, Unparsed>;
@@ -395,23 +396,26 @@ impl<'c> Lowering<'c> {
 
     /// Files each AND term of a condition as a join or a filter.
     fn conditions(&mut self, condition: &Expr, clauses: &mut Vec<Term>) -> Lowered<()> {
-        for part in
-            super::lower_expression::operands(condition, &sqlparser::ast::BinaryOperator::And)
-        {
+        for part in operands(condition, &BinaryOperator::And) {
             let term = self.expression(part)?;
-            let table = |side: &Term| {
-                (side.kind == Kind::Column)
-                    .then(|| side.name.split_once('.').map(|(table, _)| table.to_owned()))
-            };
-            let is_join = term.is(Kind::Syntax, &["="])
-                && matches!(term.args.iter().map(table).collect::<Vec<_>>()[..], [Some(ref a), Some(ref b)] if a != b);
-            clauses.push(self.note(
-                if is_join { Clause::Joins } else { Clause::Filters },
-                term,
-                part,
-            ));
+            let clause = if is_join(&term) { Clause::Joins } else { Clause::Filters };
+            clauses.push(self.note(clause, term, part));
         }
         Ok(())
+    }
+}
+
+/// An equality between two tables' columns, or a key looked up in a subquery of what it refers to.
+fn is_join(condition: &Term) -> bool {
+    let [left, right] = condition.args.as_slice() else { return false };
+    let table = |column: &Term| column.name.split_once('.').map(|(table, _)| table.to_owned());
+    match (left.kind, right.kind) {
+        (Kind::Column, Kind::Column) => condition.name == "=" && table(left) != table(right),
+        (Kind::Column, Kind::Query) => {
+            let looked_up = right.args[0].args.iter().map(|output| output.key(Likeness::Loose));
+            condition.is(Kind::Syntax, &["=", "in"]) && looked_up.eq([left.key(Likeness::Loose)])
+        }
+        _ => false,
     }
 }
 

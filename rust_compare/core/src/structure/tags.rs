@@ -137,13 +137,13 @@ pub const DIFFERENCES: [Difference; 34] = {
             "it selects the same columns in another order"),
         difference("different_column", Projection, |s| s.missing.iter().any(|gold| replaces_column(gold, &s.extra)),
             "it selects another column"),
-        difference("different_formula", Projection, |s| s.swapped(|a, b| is_computed(a) && is_computed(b)),
+        difference("different_formula", Projection, |s| s.swapped(|a, b| is_computed(a) || is_computed(b)),
             "it computes an output in another way"),
         difference("extra_table", Tables, |s| s.only_extra(), "it reads a table more"),
         difference("missing_table", Tables, |s| s.only_missing(), "it leaves out a table"),
         difference("different_table", Tables, |s| s.both(), "it reads another table"),
-        difference("different_join", Joins, joins_otherwise, "it joins the same tables on other columns"),
-        difference("join_type", Joins, |s| s.missing.iter().chain(&s.extra).any(|f| f.term.name != "="),
+        difference("different_join", Joins, joins_otherwise, "it joins the same tables on other conditions"),
+        difference("join_type", Joins, |s| s.missing.iter().chain(&s.extra).any(|f| f.term.args.len() == 1),
             "an inner join is an outer one, or the reverse"),
         difference("missing_filter", Filters, |s| s.only_missing(), "it leaves out a condition"),
         difference("extra_filter", Filters, |s| s.only_extra(), "it adds a condition"),
@@ -234,9 +234,16 @@ fn joins_otherwise(sides: &Sides<'_>) -> bool {
         names.sort_unstable();
         names
     }
-    let is_equality = |fact: &&Fact| fact.term.name == "=";
-    sides.swapped(|a, b| a.name == "=" && b.name == "=" && tables(a) == tables(b))
-        || (sides.gold.tables() == sides.pred.tables()
-            && sides.missing.iter().any(is_equality)
-            && sides.extra.iter().any(is_equality))
+    let count = |query: &Outline, clause| query.of(clause).count();
+    let is_alike = |clause| count(sides.gold, clause) == count(sides.pred, clause);
+    let reads_the_same = sides.gold.tables() == sides.pred.tables()
+        && is_alike(Clause::Tables)
+        && is_alike(Clause::Subqueries);
+    sides.swapped(|a, b| is_equality(a) && is_equality(b) && tables(a) == tables(b))
+        || (reads_the_same
+            && sides.missing.iter().chain(&sides.extra).any(|f| is_equality(&f.term)))
+}
+
+fn is_equality(join: &Term) -> bool {
+    join.name == "=" && join.args.iter().all(|side| side.kind == Kind::Column)
 }
