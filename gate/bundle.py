@@ -1,7 +1,6 @@
 """A release's evidence: saved once, and verifiable by anyone later."""
 
 import json
-import os
 import re
 import time
 import warnings
@@ -17,13 +16,12 @@ from gate.view import report_blocks
 from nlsql import __version__, _compare
 from nlsql.console.document import Block, Heading, Lines, render
 from nlsql.errors import InputError, InputWarning, StrPath
+from nlsql.formats.checksums import SUMS, damage, digests_in, write_sums
 from nlsql.formats.disk import new_folder, replacing, sha256, write_text
 
 FORMAT_VERSION = 1
 
-_SUMS = "SHA256SUMS"
 _MANIFEST = "bundle.json"
-_FILE_BROWSERS_OWN = {".DS_Store", "Thumbs.db"}
 
 
 class Verification(NamedTuple):
@@ -97,7 +95,7 @@ def write_bundle(
         for name, document in documents.items():
             write_text(folder / name, json.dumps(document, indent=2) + "\n")
         write_text(folder / "report.md", render(report_blocks(report), "markdown"))
-        write_text(folder / _SUMS, _sums_text(_digests(folder)))
+        write_sums(folder, digests_in(folder))
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             if verify_bundle(folder).problems:
                 cause = "an input changed while the bundle was being saved; try again"
@@ -113,10 +111,10 @@ def verify_bundle(
     `also` holds fields of `Policy` to require on top of the bundle's own.
     """
     folder = Path(directory)
-    if not (folder / _SUMS).is_file():
-        raise InputError("not_a_bundle", f"is not a bundle: it has no {_SUMS}", file=folder)
-    digest, digests = sha256(folder / _SUMS), _digests(folder)
-    if problems := _damage(folder, digests):
+    if not (folder / SUMS).is_file():
+        raise InputError("not_a_bundle", f"is not a bundle: it has no {SUMS}", file=folder)
+    digest, digests = sha256(folder / SUMS), digests_in(folder)
+    if problems := damage(folder, digests):
         return Verification(problems, None, digest)
     release, policy, saved = _open(folder, digests)
     if system_version not in (None, release.system_version):
@@ -143,30 +141,6 @@ def _copy(source: Path, folder: Path, role: str) -> str:
     with source.open("rb") as original, replacing(folder / name) as copy:
         shutil.copyfileobj(original, copy)
     return name
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    paths = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
-    kept = (
-        path for path in paths if path != folder / _SUMS and path.name not in _FILE_BROWSERS_OWN
-    )
-    return {p.relative_to(folder).as_posix(): sha256(p) if p.is_file() else "" for p in kept}
-
-
-def _sums_text(digests: Mapping[str, str]) -> str:
-    """As `sha256sum` writes it, so that `sha256sum --check` reads it."""
-    return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests))
-
-
-def _damage(folder: Path, digests: Mapping[str, str]) -> list[str]:
-    text = (folder / _SUMS).read_bytes().decode(errors="replace")
-    listed = {name: digest for digest, name in re.findall(r"(?m)^([0-9a-f]{64})  (.+)$", text)}
-    if not listed or _sums_text(listed) != text:
-        return [f"{_SUMS} is damaged"]
-    faults = {name: "is missing" for name in listed if name not in digests}
-    faults |= {name: "has changed" for name in digests if listed.get(name) != digests[name]}
-    faults |= {name: f"is not listed in {_SUMS}" for name in digests if name not in listed}
-    return [f"{name} {fault}" for name, fault in sorted(faults.items())]
 
 
 def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict[str, Any]]:
