@@ -1,0 +1,134 @@
+"""Writes a sample of a gold file, and the predictions that belong to it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nlsql.console.document import Block, Lines, Table
+from nlsql.datasets.strata import DEFAULT_STRATA, check_strata, fields_of, sample, stratify
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.disk import as_paths, refuse_to_overwrite, stem, write_text
+from nlsql.formats.gold import Gold, read_gold
+from nlsql.formats.names import Names
+from nlsql.formats.predictions import Predictions, read_predictions
+from nlsql.formats.snapshot import holds_frozen
+from nlsql.formats.source import Record
+from nlsql.freezing.join import join
+from nlsql.wording import count
+
+_OTHER_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zst"}
+
+
+class Stratum(NamedTuple):
+    fields: dict[str, Any]
+    questions: int
+    sampled: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    gold: Path
+    predictions: Sequence[Path]
+    seed: int
+    question_ids: Sequence[str]
+    strata: Sequence[Stratum]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "gold": str(self.gold),
+            "predictions": list(map(str, self.predictions)),
+            "seed": self.seed,
+            "question_ids": list(self.question_ids),
+            "strata": [stratum._asdict() for stratum in self.strata],
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        total = count(sum(stratum.questions for stratum in self.strata), "question")
+        drawn = f"Wrote {len(self.question_ids):,} of {total} to {self.gold} (seed {self.seed})."
+        yield Lines([drawn, *(f"Wrote their predictions to {path}." for path in self.predictions)])
+        if names := list(self.strata[0].fields):
+            rows = [[*s.fields.values(), s.questions, s.sampled] for s in self.strata]
+            yield Table([*names, "questions", "sampled"], rows, "<" * len(names) + ">>")
+
+
+def sample_gold(
+    gold: StrPath,
+    *,
+    size: int,
+    seed: int,
+    out: StrPath,
+    by: str | Sequence[str] | None = None,
+    predictions: StrPath | Sequence[StrPath] = (),
+    fields: Names | None = None,
+    gold_fields: Names | None = None,
+    allow_missing: bool = False,
+) -> Sample:
+    """Writes a stratified sample to `out` as JSON Lines. The questions keep their ids.
+
+    The same gold, size, seed and strata give the same sample everywhere. Each prediction file is
+    joined with the whole gold, and its share is written beside `out`, as `<out's stem>.<its
+    stem>.jsonl`. Every input is checked before anything is written.
+    """
+    out, sources = Path(out), as_paths(predictions)
+    targets = _targets(out, Path(gold), sources)
+    whole = read_gold(Path(gold), gold_fields)
+    if by is None:
+        by = DEFAULT_STRATA
+    else:
+        by = [by] if isinstance(by, str) else by
+        check_strata(whole.questions, by)
+    chosen = sample(whole.questions, size, seed, by)
+    ids = [question.id for question in chosen]
+    texts = {out: _lines(list(map(fields_of, chosen)), Path(gold))}
+    for source, target in zip(sources, targets, strict=True):
+        answers = _answers(whole, read_predictions(source, fields), allow_missing)
+        texts[target] = _lines([answers[name] for name in ids if name in answers], source)
+    for path, text in texts.items():
+        write_text(path, text)
+    drawn = stratify(chosen, by)
+    strata = [
+        Stratum(json.loads(key), len(members), len(drawn.get(key, ())))
+        for key, members in sorted(stratify(whole.questions, by).items())
+    ]
+    return Sample(out, targets, seed, ids, strata)
+
+
+def _targets(out: Path, gold: Path, sources: Sequence[Path]) -> list[Path]:
+    if out.suffix.lower() in _OTHER_SUFFIXES or not out.name:
+        cause = "a sample is plain JSON Lines, so give it a name that ends in .jsonl"
+        raise InputError("invalid_option", cause, file=out, option="out")
+    targets = [out.with_name(f"{stem(out)}.{stem(source)}.jsonl") for source in sources]
+    # Some file systems ignore letter case.
+    names = [target.name.casefold() for target in targets]
+    for at, source in enumerate(sources):
+        if (first := names.index(names[at])) < at:
+            cause = f"would be sampled to the same file as {sources[first]}; rename one"
+            raise InputError("duplicate_name", cause, file=source)
+    for target in (out, *targets):
+        refuse_to_overwrite(target, [gold, *sources])
+    return targets
+
+
+def _answers(gold: Gold, predictions: Predictions, allow_missing: bool) -> dict[str, Record]:
+    """Each prediction as a record that joins by id, whatever form its file had."""
+    joined = join(gold, predictions, allow_missing=allow_missing)
+    answers = {}
+    for question, entry in zip(gold.questions, joined, strict=True):
+        if entry is not None:
+            ours = {"question_id": question.id, "db_id": question.db_id or entry.db_id}
+            theirs = {k: v for k, v in entry.record.items() if k not in (*ours, "prediction")}
+            answers[question.id] = ours | theirs | {"candidates": entry.candidates}
+    return answers
+
+
+def _lines(records: Sequence[Record], source: Path) -> str:
+    if not records:
+        cause = "has no prediction for any question of the sample"
+        raise InputError("no_predictions", cause, file=source)
+    if any(map(holds_frozen, records)):
+        cause = "holds results that were executed elsewhere; sample the file it was frozen from"
+        raise InputError("unknown_format", cause, file=source)
+    # ASCII, so that even text that is not valid Unicode reaches `freeze` as it was given.
+    return "".join(json.dumps(record) + "\n" for record in records)
