@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from nlsql.analysis.diagnosis import Diagnosis, diagnose
     from nlsql.analysis.metrics import Metrics, metrics
     from nlsql.analysis.structure import SqlDiff, diff_sql
+    from nlsql.datasets.download import download_data
+    from nlsql.datasets.sample import sample_gold
+    from nlsql.datasets.stackexchange import load_stackexchange
+    from nlsql.datasets.verify import verify_data
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
     from nlsql.labelling.sheet import merge_labels
@@ -42,11 +46,15 @@ _HOMES = {
     "ceiling": "analysis.ceiling.measure",
     "compare": "scoring.comparison",
     "compare_results": "scoring.results",
+    "download_data": "datasets.download",
     "freeze": "freezing.freeze",
+    "load_stackexchange": "datasets.stackexchange",
     "merge_labels": "labelling.sheet",
     "metrics": "analysis.metrics",
     "moved_verdicts": "analysis.audit_moves",
+    "sample_gold": "datasets.sample",
     "score": "scoring.score",
+    "verify_data": "datasets.verify",
 }
 
 __all__ = [
@@ -69,11 +77,15 @@ __all__ = [
     "compare_results",
     "diagnose",
     "diff_sql",
+    "download_data",
     "freeze",
+    "load_stackexchange",
     "merge_labels",
     "metrics",
     "moved_verdicts",
+    "sample_gold",
     "score",
+    "verify_data",
 ]
 
 

@@ -8,7 +8,7 @@ import click
 from nlsql import __version__
 from nlsql.console.command import SETTINGS, run
 
-_COMMANDS = ("audit", "ceiling", "compare", "demo", "diagnose", "freeze", "label", "score")
+_COMMANDS = ("audit", "ceiling", "compare", "data", "demo", "diagnose", "freeze", "label", "score")
 
 
 class _LazyGroup(click.Group):
