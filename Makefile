@@ -46,8 +46,9 @@ $(VENV)/.created:
 
 $(VENV)/.tools: $(VENV)/.created pyproject.toml
 	$(BIN)/python -m pip install --quiet --group dev
+	$(BIN)/maturin develop --release --quiet --extras duckdb,mysql,pipeline,postgres,tracing
 	touch $@
 
 $(VENV)/.built: $(VENV)/.created pyproject.toml $(RUST_SOURCES)
-	$(BIN)/maturin develop --release --quiet --extras duckdb,mysql,postgres
+	$(BIN)/maturin develop --release --quiet
 	touch $@

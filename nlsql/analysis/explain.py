@@ -93,6 +93,7 @@ def explain(
 
 
 def _explanation(raw: dict[str, Any]) -> Explanation:
+    del raw["score"]
     structure = raw.pop("structure") or {}
     gold, pred = structure.get("gold") or {}, structure.get("pred") or {}
     gold_lines, pred_lines = structure.get("lines") or ([], [])

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,7 @@ reading_options = options(
     "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
 )
 @reading_options
-@execution_options
+@partial(execution_options, needs_db=False)
 @rule_option(default="bird")
 @click.option(
     "--keep-rows",
@@ -69,10 +70,18 @@ reading_options = options(
     metavar="N",
     default=Limits().keep_rows,
     show_default=True,
-    help="Rows of each result to keep. Verdicts use every row.",
+    help="Rows of each result to keep. The exact rules need none.",
 )
 @click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data.")
 @click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1),
+    metavar="N",
+    default=100,
+    show_default=True,
+    help="How often r-ves times each query.",
+)
 @score_format_option
 def command(
     pred: Sequence[Path],

@@ -8,7 +8,7 @@ import click
 from nlsql.console.command import PATH, emit, emit_json, format_option, rule_option
 from nlsql.console.document import render, to_csv
 from nlsql.scoring.score import SLICES, Score, score_all
-from nlsql.scoring.view import score_blocks, score_sheet
+from nlsql.scoring.view import score_blocks, score_sheet, slice_table
 
 if TYPE_CHECKING:
     from nlsql.analysis.metrics import Metrics
@@ -18,7 +18,7 @@ score_format_option = format_option("jsonl", "markdown", "csv")
 
 @click.command("score")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
-@rule_option()
+@rule_option(multiple=True)
 @click.option(
     "--by", multiple=True, type=click.Choice(SLICES), help="Slice the accuracy. Repeatable."
 )
@@ -38,7 +38,7 @@ score_format_option = format_option("jsonl", "markdown", "csv")
 @score_format_option
 def command(
     snapshots: Sequence[Path],
-    rule: str | None,
+    rules: Sequence[str],
     by: Sequence[str],
     with_metrics: bool,
     recall_at: int | None,
@@ -46,6 +46,12 @@ def command(
     output_format: str,
 ) -> None:
     """Score snapshots, with no database."""
+    rule, *others = dict.fromkeys(rules) or [None]
+    if others:
+        if with_metrics or parquet or recall_at:
+            raise click.UsageError("Metrics are measured under one --rule.")
+        _print_side_by_side(snapshots, list(dict.fromkeys(rules)), output_format, by)
+        return
     if not (with_metrics or parquet):
         if recall_at:
             raise click.UsageError("--recall-at needs --metrics or --parquet.")
@@ -67,16 +73,39 @@ def print_scores(scores: Sequence[Score], output_format: str, by: Sequence[str] 
     if output_format == "json":
         emit_json({"runs": [run.to_dict() for run in scores]})
     elif output_format == "jsonl":
-        for run in scores:
-            rows = (
-                {"run": run.name, "question_id": q.question_id, "outcome": q.outcome}
-                for q in run.per_question
-            )
-            emit("".join(json.dumps(row) + "\n" for row in rows))
+        _print_outcomes(scores)
     elif output_format == "csv":
         emit(to_csv(score_sheet(scores, by)))
     else:
         emit(render(score_blocks(scores, by), output_format))
+
+
+def _print_outcomes(scores: Sequence[Score], *, with_rule: bool = False) -> None:
+    for run in scores:
+        rows = (
+            {"run": run.name, "question_id": q.question_id, "outcome": q.outcome}
+            | ({"rule": run.rule} if with_rule else {})
+            | ({} if run.score is None else {"score": q.score})
+            for q in run.per_question
+        )
+        emit("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def _print_side_by_side(
+    snapshots: Sequence[Path], rules: Sequence[str], output_format: str, by: Sequence[str]
+) -> None:
+    from nlsql.scoring.rules import side_by_side
+
+    compared = side_by_side(snapshots, rules)
+    if output_format == "json":
+        emit_json(compared.to_dict())
+    elif output_format == "jsonl":
+        _print_outcomes(compared.scores, with_rule=True)
+    elif output_format == "csv":
+        print_scores(compared.named_by_rule(), output_format, by)
+    else:
+        slices = [slice_table(compared.named_by_rule(), kind) for kind in by]
+        emit(render([*compared.blocks(), *slices], output_format))
 
 
 def _print_metrics(measured: "Metrics", output_format: str, by: Sequence[str]) -> None:

@@ -48,13 +48,15 @@ def format_option(*others: str) -> Callable[[_F], _F]:
     )
 
 
-def rule_option(*, default: str | None = None) -> Callable[[_F], _F]:
+def rule_option(*, default: str | None = None, multiple: bool = False) -> Callable[[_F], _F]:
     fallback = default or "the one that the run was frozen with"
     return click.option(
         "--rule",
+        "rules" if multiple else "rule",
+        multiple=multiple,
         type=click.Choice(_compare.rule_names()),
         default=default,
-        help=f"The match rule.  [default: {fallback}]",
+        help=f"The match rule.{' Repeatable.' * multiple}  [default: {fallback}]",
     )
 
 

@@ -20,7 +20,7 @@ class Limits:
     max_rows: int = 20_000_000
     """A longer result is an error of the kind `too_large`."""
     max_memory: int = 1024 * _MIB
-    """Bytes that SQLite may use for a query; more is an error of the kind `too_large`."""
+    """Bytes that SQLite or DuckDB may use for a query; more is an error of the kind `too_large`."""
     keep_rows: int = 50_000
     """Rows of a result that the snapshot keeps. The digests always cover every row."""
     keep_bytes: int = 4 * _MIB
@@ -61,7 +61,7 @@ class Execution(NamedTuple):
 @dataclass(frozen=True)
 class Database:
     sha256: str
-    """Identifies the content."""
+    """Identifies the content. For a live server: its name, its schema and its data version."""
     tables: list[dict[str, Any]]
 
 
@@ -75,6 +75,12 @@ class Engine(Protocol):
     def describe(self, db_id: str) -> Database:
         """Checks that the database is sound, and returns what a snapshot records of it."""
 
+    def origin(self, db_id: str) -> str:
+        """What decides a result besides the content: a server, its role and its settings.
+
+        It is a part of the cache's key, and never holds a password.
+        """
+
     def run(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None
     ) -> Generator[list[tuple[int, Execution]]]:
@@ -82,3 +88,24 @@ class Engine(Protocol):
 
         A fault that is not the query's own raises. Closing the generator stops every query.
         """
+
+
+class NoEngine:
+    """Stands in when every result was given, so that nothing has to run."""
+
+    name = "elsewhere"
+    version = "0"
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        return {}
+
+    def describe(self, db_id: str) -> Database:
+        raise LookupError(db_id)
+
+    def origin(self, db_id: str) -> str:
+        raise LookupError(db_id)
+
+    def run(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[list[tuple[int, Execution]]]:
+        yield from ()

@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from nlsql.errors import InputError
-from nlsql.formats import fields
+from nlsql.formats import fields, spider2
 from nlsql.formats.names import Names
 from nlsql.formats.predictions import split_bird_suffix
 from nlsql.formats.snapshot import has_answer
 from nlsql.formats.source import Record, Shape, Source
+
+_OWN_FIELDS = {"question_id", "db_id", "candidates", "prediction"}
+_NUMBERED_GOLD = re.compile(r"gold[ _]?sql[ _]?\d+", re.IGNORECASE)
+
+# Spider's own parses of each query: nine tenths of its file, and of no use to any rule.
+_SPIDER_PARSES = {"sql", "query_toks", "query_toks_no_value", "question_toks"}
 
 
 class Question(NamedTuple):
@@ -29,7 +35,12 @@ class Gold:
 
 def read_gold(path: Path, mapping: Names | None = None) -> Gold:
     """Reads records with a gold query each, or BIRD's and Spider's `SQL<tab>db_id` lines."""
+    path = spider2.standards_in(path) if path.is_dir() else path
     source, records = fields.read_fields(path, fields.GOLD, mapping)
+    if records and all(map(spider2.is_standard, records)):
+        # Not every question's tables are published, so those are asked for only when needed.
+        tables = spider2.add_gold_tables(path, records)
+        return gold_in(replace(source, parts=[path, *tables]), records)
     if source.shape is Shape.RECORDS:
         records = list(map(fields.without_answer, records))
     elif source.shape is Shape.VALUES:
@@ -61,6 +72,7 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
     ids = fields.numbered(name or str(position) for position, name in enumerate(given))
     questions = []
     for position, (name, record) in enumerate(zip(ids, records, strict=True)):
+        record = _with_alternatives(source, position, record)
         if not isinstance(record.get("gold_sql"), str | None):
             raise source.error(
                 position, "wrong_type", "the gold SQL must be text", field="gold_sql"
@@ -69,9 +81,33 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
         if not isinstance(record.get("dialect"), str | None):
             raise source.error(position, "wrong_type", "the dialect must be text", field="dialect")
         db_id = fields.name_in(source, position, record, "db_id")
-        own = ("question_id", "db_id", "candidates", "prediction")
-        questions.append(Question(name, db_id, {k: v for k, v in record.items() if k not in own}))
+        left_out = _OWN_FIELDS | _SPIDER_PARSES if "query_toks" in record else _OWN_FIELDS
+        kept = {key: value for key, value in record.items() if key not in left_out}
+        questions.append(Question(name, db_id, kept))
     return Gold(source, questions)
+
+
+def _with_alternatives(source: Source, position: int, record: Record) -> Record:
+    """The record with one gold, and any others as `gold_alternatives`, each like a candidate."""
+    given = record.get("gold_sql")
+    # A table has a column for each: gold_sql, gold_sql_2, gold_sql_3 and so on.
+    numbered = [key for key in record if _NUMBERED_GOLD.fullmatch(key)]
+    if not (numbered or isinstance(given, list) or record.get("gold_alternatives") is not None):
+        return record
+    first, *rest_of_list = given if isinstance(given, list) and given else [given or None]
+    others = [*rest_of_list, *filter(None, (record[key] for key in numbered))]
+    listed = record.get("gold_alternatives") or []
+    golds = [*others, *(listed if isinstance(listed, list) else [listed])]
+    alternatives = [{"sql": gold} if isinstance(gold, str) else gold for gold in golds]
+    for gold in alternatives:
+        sql = gold.get("sql") if isinstance(gold, dict) else None
+        if not (isinstance(sql, str) and sql.strip()) and not (
+            sql is None and isinstance(gold, dict) and has_answer(gold)
+        ):
+            cause = "each other gold must be SQL, or an object with sql or rows"
+            raise source.error(position, "wrong_type", cause, field="gold_alternatives")
+    rest = {k: v for k, v in record.items() if k not in numbered and k != "gold_alternatives"}
+    return {**rest, "gold_sql": first, **({"gold_alternatives": alternatives} if golds else {})}
 
 
 def _from_lines(source: Source) -> list[Record]:

@@ -11,6 +11,7 @@ from nlsql.formats import fields
 from nlsql.formats.names import Names
 from nlsql.formats.snapshot import has_answer
 from nlsql.formats.source import Record, Shape, Source
+from nlsql.formats.spider2 import read_submission
 from nlsql.formats.stored import stored_error
 
 _BIRD_MARK = "----- bird -----"
@@ -33,7 +34,11 @@ class Predictions:
 
 def read_predictions(path: Path, mapping: Names | None = None) -> Predictions:
     """Reads BIRD's keyed JSON, one query a line, or records (the plain snapshot among them)."""
-    source, records = fields.read_fields(path, fields.PREDICTION, mapping)
+    if path.is_dir():
+        source = read_submission(path)
+        records = list(source.entries)
+    else:
+        source, records = fields.read_fields(path, fields.PREDICTION, mapping)
     if source.shape is Shape.RECORDS:
         entries = [_from_record(source, at, record) for at, record in enumerate(records)]
     else:

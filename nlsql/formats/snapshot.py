@@ -11,7 +11,7 @@ from nlsql.formats.disk import replacing
 
 HEADER_MARK = "nlsql_snapshot"
 
-ANSWER_FIELDS = ("frozen", "rows", "error", "error_kind")
+ANSWER_FIELDS = ("frozen", "rows", "error", "error_kind", "executed_sql", "on_suite", "time_ratio")
 """What came of running a query. On a question they describe the gold, with the prefix `gold_`."""
 
 
@@ -65,6 +65,8 @@ def thawed(
     for record in records:
         if header is not None:
             _thaw(record, "gold_")
+            for gold in record.get("gold_alternatives") or ():
+                _thaw(gold, "")
             for candidate in record["candidates"]:
                 if not candidate.get("given") and _was_replaced(candidate, header):
                     candidate["sql"] = candidate.pop("raw")

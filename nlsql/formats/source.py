@@ -54,6 +54,8 @@ class Source:
     """The header, if the file is a frozen snapshot."""
     is_table: bool = False
     """Its cells are all text, whatever they stand for."""
+    parts: Sequence[Path] = ()
+    """The files that it was read from, if that is more than `path`."""
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)
@@ -62,7 +64,12 @@ class Source:
 
     @cached_property
     def sha256(self) -> str:
-        return sha256(self.path)
+        if not self.parts:
+            return sha256(self.path)
+        import hashlib
+
+        listing = "".join(f"{sha256(part)}  {part.name}\n" for part in self.parts)
+        return hashlib.sha256(listing.encode(errors="replace")).hexdigest()
 
     def describe(self, role: str) -> Record:
         """What a snapshot's header records of an input. The folder is left out."""

@@ -1,19 +1,21 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from nlsql import _compare
 from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.connect import connect
-from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.execution import Engine, Limits, NoEngine, Query
+from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.url import engine_of, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import temporary_beside
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
-from nlsql.freezing.run import Run, answer_fields, settle, sql_to_run, warn_of_fences
+from nlsql.freezing.run import Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
 
 
@@ -21,7 +23,8 @@ from nlsql.wording import count, some
 class Setup:
     """Where and how queries are run."""
 
-    db: StrPath
+    db: StrPath | None = field(repr=False)  # A URL may hold a password.
+    data_version: str | None = None
     rule: str = "bird"
     skip_missing_db: bool = False
     extract: bool = False
@@ -30,6 +33,8 @@ class Setup:
     cache: bool = True
     system_version: str | None = None
     progress: Progress | None = None
+    repeats: int = 100
+    """How often `r-ves` times each query."""
 
 
 def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
@@ -42,11 +47,15 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
         "system_version": setup.system_version,
     }
     with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
-        engine = connect(setup.db, cache)
+        engine = NoEngine() if setup.db is None else connect(setup.db, cache, setup.data_version)
         for run in runs:
             _find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db)
             settle(run, extract=setup.extract, limits=setup.limits)
+            prepare(run, setup.rule)
         queries = [[query for item in run.items for query in item.queries()] for run in runs]
+        suites = _suites(engine, {query.db_id for own in queries for query in own}, setup.rule)
+        for own in queries:
+            own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
         everything = [query for own in queries for query in own]
         databases = {name: engine.describe(name) for name in sorted({q.db_id for q in everything})}
         for folder in {target.parent for target in targets}:
@@ -63,6 +72,8 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
             jobs=setup.jobs,
             progress=setup.progress,
         )
+        if setup.rule == "r-ves":
+            _time(runs, executions, engine, setup)
         for run, own, target in zip(runs, queries, targets, strict=True):
             used = {query.db_id for query in own}
             header = {
@@ -74,7 +85,37 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
                 "databases": {name: vars(db) for name, db in databases.items() if name in used},
                 "missing": run.missing,
             }
-            write_snapshot(target, header, _lines(run, engine, executions))
+            write_snapshot(target, header, _lines(run, engine, executions, suites))
+
+
+def _suites(engine: Engine, db_ids: Collection[str], rule: str) -> dict[str, list[str]]:
+    """For each database, the others on which its queries must also run."""
+    if isinstance(engine, SqliteEngine) and _compare.is_spider(rule):
+        return {db_id: engine.test_suite(db_id) for db_id in db_ids}
+    return {db_id: [] for db_id in db_ids}
+
+
+def _time(runs: Sequence[Run], executions: Executions, engine: Engine, setup: Setup) -> None:
+    from nlsql.freezing.timing import time_ratios
+
+    timed = [
+        (candidate, (Query(item.db_id or "", gold), Query(item.db_id or "", sql)))
+        for run in runs
+        for item in run.items
+        for candidate in item.candidates
+        if (gold := sql_to_run(item.record, "gold_")) and (sql := sql_to_run(candidate, ""))
+    ]
+    ratios = time_ratios(
+        (pair for _, pair in timed),
+        executions,
+        engine,
+        limits=setup.limits,
+        repeats=setup.repeats,
+        progress=setup.progress,
+    )
+    for candidate, pair in timed:
+        if pair in ratios:
+            candidate["time_ratio"] = ratios[pair]
 
 
 def _check_writable(out: Path) -> None:
@@ -87,7 +128,7 @@ def _check_writable(out: Path) -> None:
         raise InputError.unwritable(out, error) from error
 
 
-def _find_databases(run: Run, engine: Engine, db: StrPath, *, skip_missing: bool) -> None:
+def _find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing: bool) -> None:
     """Leaves out, or refuses, each question that has SQL to run and no database."""
     found = engine.find(list({item.db_id: None for item in run.items}))
     kept = []
@@ -96,6 +137,9 @@ def _find_databases(run: Run, engine: Engine, db: StrPath, *, skip_missing: bool
         if item.db_id in found:
             item.db_id = found[item.db_id]
         elif any(_needs_database(*answer) for answer in item.answers()):
+            if db is None:
+                cause = f"question {item.id} has SQL to run; say where with --db"
+                raise InputError("missing_option", cause, file=run.path, option="db")
             if item.db_id is None:
                 cause = f"question {item.id} has no db_id; add one, or give --db a single file"
                 raise InputError("missing_field", cause, file=run.path, field="db_id")
@@ -103,14 +147,16 @@ def _find_databases(run: Run, engine: Engine, db: StrPath, *, skip_missing: bool
             run.leave_out(item, "no_database")
             continue
         kept.append(item)
-    if absent and not (skip_missing and kept):
+    if db is not None and absent and not (skip_missing and kept):
         advice = (
             "pass --skip-missing-db to leave their questions out"
             if kept
+            else "check what {db_id} stands for in the URL"
+            if engine_of(db)
             else "expected <db_id>/<db_id>.sqlite or <db_id>.sqlite there"
         )
         cause = f"{count(len(absent), 'database')} not found ({some(list(absent))}); {advice}"
-        raise InputError("missing_database", cause, file=db, databases=list(absent))
+        raise InputError("missing_database", cause, file=shown(db), databases=list(absent))
     if not kept:
         raise InputError("no_questions", "has no prediction for any question", file=run.path)
     run.items = kept
@@ -120,11 +166,17 @@ def _needs_database(answer: Record, prefix: str) -> bool:
     return bool(answer.get(prefix + "sql")) and not has_answer(answer, prefix)
 
 
-def _lines(run: Run, engine: Engine, executions: Executions) -> Iterator[Record]:
-    def executed(answer: Record, prefix: str, db_id: str | None) -> Record:
+def _lines(
+    run: Run, engine: Engine, executions: Executions, suites: Mapping[str, Sequence[str]]
+) -> Iterator[Record]:
+    def executed(answer: Record, prefix: str, db_id: str) -> Record:
         if (sql := sql_to_run(answer, prefix)) is None:
             return answer
-        return answer | answer_fields(executions[Query(db_id or "", sql)], prefix)
+        answer = answer | answer_fields(executions[Query(db_id, sql)], prefix)
+        if others := suites[db_id]:
+            on_suite = [answer_fields(executions[Query(other, sql)], "") for other in others]
+            answer[prefix + "on_suite"] = on_suite
+        return answer
 
     for item in run.items:
         line = {"question_id": item.id}
@@ -132,5 +184,9 @@ def _lines(run: Run, engine: Engine, executions: Executions) -> Iterator[Record]
             line["db_id"] = item.db_id
         if any(item.queries()):
             line["dialect"] = engine.name
-        candidates = [executed(candidate, "", item.db_id) for candidate in item.candidates]
-        yield {**line, **executed(item.record, "gold_", item.db_id), "candidates": candidates}
+        db_id = item.db_id or ""
+        question = {**line, **executed(item.record, "gold_", db_id)}
+        if golds := item.record.get("gold_alternatives"):
+            question["gold_alternatives"] = [executed(gold, "", db_id) for gold in golds]
+        question["candidates"] = [executed(candidate, "", db_id) for candidate in item.candidates]
+        yield question

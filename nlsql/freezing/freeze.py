@@ -21,7 +21,8 @@ def freeze(
     predictions: StrPath | Sequence[StrPath],
     *,
     gold: StrPath | None = None,
-    db: StrPath,
+    db: StrPath | None = None,
+    data_version: str | None = None,
     out: StrPath,
     fields: Names | None = None,
     gold_fields: Names | None = None,
@@ -33,6 +34,7 @@ def freeze(
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
+    repeats: int = 100,
     progress: Progress | None = None,
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
@@ -46,7 +48,7 @@ def freeze(
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
-    skipped = absent_from(db) if skip_missing_db else None
+    skipped = absent_from(db) if skip_missing_db and db is not None else None
     runs = [
         read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
         for path in paths
@@ -54,6 +56,7 @@ def freeze(
     targets = _targets(runs, Path(out), [*paths, *([] if gold is None else [Path(gold)])])
     setup = Setup(
         db=db,
+        data_version=data_version,
         rule=rule,
         skip_missing_db=skip_missing_db,
         extract=extract,
@@ -61,6 +64,7 @@ def freeze(
         jobs=jobs,
         cache=cache,
         system_version=system_version,
+        repeats=repeats,
         progress=progress,
     )
     execute(runs, targets, setup)

@@ -10,6 +10,7 @@ from orjson import Fragment
 from nlsql import _compare
 from nlsql.engines.execution import Execution, Limits, Query
 from nlsql.errors import InputError, warn
+from nlsql.formats import spider2
 from nlsql.formats.disk import stem
 from nlsql.formats.fields import is_archived
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
@@ -18,9 +19,9 @@ from nlsql.formats.predictions import Prediction, Predictions, read_predictions
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Record, Shape
 from nlsql.freezing.join import Skipped, join
-from nlsql.wording import count
+from nlsql.wording import count, some
 
-_GOLD_FIELDS = {"gold_sql", *(f"gold_{name}" for name in ANSWER_FIELDS)}
+_GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
 _NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
 
 
@@ -34,8 +35,10 @@ class Item:
     candidates: list[Record]
 
     def answers(self) -> Iterator[tuple[Record, str]]:
-        """The gold and each candidate: where its fields are, and their prefix."""
+        """Each gold and each candidate: where its fields are, and their prefix."""
         yield self.record, "gold_"
+        for gold in self.record.get("gold_alternatives", ()):
+            yield gold, ""
         for candidate in self.candidates:
             yield candidate, ""
 
@@ -63,7 +66,10 @@ def sql_to_run(answer: Record, prefix: str) -> str | None:
     """The SQL of an answer that has no result yet and is no abstention."""
     sql: str | None = answer.get(prefix + "sql")
     is_settled = answer.get(prefix + "given") or answer.get(prefix + "error")
-    return None if sql is None or is_settled or _compare.is_blank(sql) else sql
+    if sql is None or is_settled or _compare.is_blank(sql):
+        return None
+    executed: str = answer.get(prefix + "executed_sql", sql)
+    return executed
 
 
 def read_run(
@@ -109,7 +115,12 @@ def run_of(
         if entry is None:
             run.leave_out(question, before["reason"] if before else "no_prediction")
             continue
+        if spider2.is_standard(question.record):
+            cause = f"has no gold table for question {question.id}, which {run.name} answers"
+            raise InputError("missing_gold", cause, file=gold.source.path, question_id=question.id)
         record = question.record.copy()
+        if "gold_alternatives" in record:
+            record["gold_alternatives"] = [dict(other) for other in record["gold_alternatives"]]
         for key, value in entry.record.items():
             if key not in _NOT_COPIED and (key not in record or is_archived(key)):
                 record[key] = value
@@ -144,6 +155,27 @@ def settle(run: Run, *, extract: bool, limits: Limits) -> None:
         for answer, prefix in item.answers():
             if prefix + "sql" in answer:
                 _settle_sql(answer, prefix, extract=extract and not prefix)
+
+
+def prepare(run: Run, rule: str) -> None:
+    """Records the SQL that is to run, where the rule changes it."""
+    is_changed, damaged = _compare.is_spider(rule), {}
+    for item in run.items:
+        for answer, prefix in item.answers():
+            answer.pop(prefix + "executed_sql", None)
+            if is_changed and (sql := sql_to_run(answer, prefix)) is not None:
+                is_gold = not any(answer is candidate for candidate in item.candidates)
+                if (prepared := _compare.prepare_sql(rule, sql, is_gold)) != sql:
+                    answer[prefix + "executed_sql"] = prepared
+                if not is_gold and "value" in sql and _compare.spider_damages_names(sql):
+                    damaged[item.id] = sql
+    if damaged:
+        warn(
+            f"{run.path}: the rule {rule} puts 1 for every lower-case 'value', which damages a "
+            f"name or a string in {count(len(damaged), 'prediction')} ({some(list(damaged))})"
+        )
+    if rule != "spider2" and any("condition_cols" in item.record for item in run.items):
+        warn(f"{run.path}: the gold has Spider 2.0's standards, which only --rule spider2 applies")
 
 
 def warn_of_fences(run: Run) -> None:

@@ -17,20 +17,28 @@ class ResultComparison:
     rule: str
     gold_rows: int
     pred_rows: int
+    score: float
+    """Under `soft-f1` the F1, and else 1 or 0."""
+    undecided: bool
+    """The rule could not tell, so `match` is false."""
 
     def __bool__(self) -> bool:
         return self.match
 
 
-def compare_results(gold: object, pred: object, rule: str = "bird") -> ResultComparison:
+def compare_results(
+    gold: object, pred: object, rule: str = "bird", *, gold_sql: str | None = None
+) -> ResultComparison:
     """Whether two results are the same answer under `rule`.
 
     Each is an iterable of tuples or lists, or a frame with Arrow's stream interface (polars,
     pyarrow), whose cells never become Python objects. Cells compare as in Python, except that NaN
-    equals NaN. Other threads run meanwhile.
+    equals NaN. Other threads run meanwhile. Some rules learn from `gold_sql` whether order counts;
+    without it, it does not.
     """
-    match, gold_rows, pred_rows = _compare.compare_results(_readable(gold), _readable(pred), rule)
-    return ResultComparison(match, rule, gold_rows, pred_rows)
+    gold, pred = _readable(gold), _readable(pred)
+    match, score, gold_rows, pred_rows = _compare.compare_results(gold, pred, rule, gold_sql)
+    return ResultComparison(bool(match), rule, gold_rows, pred_rows, score, match is None)
 
 
 def _readable(result: object) -> object:

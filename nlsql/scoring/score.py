@@ -57,6 +57,7 @@ class QuestionOutcome(NamedTuple):
     outcome: str
     weakness: str | None
     """Why a match is weak, if it is."""
+    score: float
     slices: Sequence[Sequence[str]]
     gold_digest: str
     wording_digest: str
@@ -69,6 +70,8 @@ class Score(Accuracy):
     rule: str
     signature: str
     """Two scores are comparable when their signatures are equal."""
+    score: float | None
+    """The mean score under a graded rule. What is no match or mismatch scores 0."""
     outcomes: Mapping[str, int]
     weak: Mapping[str, int]
     """The weak matches, by cause. They are among `matched`."""
@@ -87,7 +90,9 @@ class Score(Accuracy):
         return {
             "name": self.name,
             "signature": self.signature,
+            "rule": self.rule,
             **super().to_dict(),
+            **({} if self.score is None else {"score": self.score}),
             "missing": self.missing,
             "outcomes": dict(self.outcomes),
             "weak": dict(self.weak),
@@ -120,6 +125,7 @@ def score(
         name=stem(path),
         rule=raw["rule"],
         signature=raw["signature"],
+        score=raw["total"] and raw["total"] / sum(outcomes.values()),
         outcomes=outcomes,
         weak={weakness: raw["weak"].get(weakness, 0) for weakness in WEAKNESSES},
         slices={
@@ -145,8 +151,12 @@ def score_all(
                 "can match; check the gold's dialect, the databases and the time limit"
             )
         if undecided := run.outcomes["undecided"]:
-            advice = "" if run.header else "; nlsql freeze executes SQL that has no rows yet"
-            warn(f"{path}: no results to compare for {count(undecided, 'question')}{advice}")
+            advice = (
+                "its rows were not all kept (see --keep-rows), or it cannot tell"
+                if run.header
+                else "nlsql freeze executes SQL that has no rows yet"
+            )
+            warn(f"{path}: {run.rule} leaves {count(undecided, 'question')} undecided; {advice}")
     return [replace(run, name=name) for run, name in zip(scores, names, strict=True)]
 
 

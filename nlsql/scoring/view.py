@@ -18,18 +18,23 @@ def score_blocks(scores: Sequence[Score], by: Sequence[str]) -> Iterator[Block]:
     """One row a run, then the slices in `by`; a lone run shows every slice that divides it."""
     usual = {"mismatch", "pred_error"}
     shown = [o for o in OUTCOMES[1:] if o in usual or any(run.outcomes[o] for run in scores)]
-    yield Table(
-        ["run", "matched", "accuracy", "95% interval", "weak", *shown],
+    graded = ["score"] * any(run.score is not None for run in scores)
+    rows = [
         [
-            [run.name, *_figures(run), sum(run.weak.values()), *(run.outcomes[o] for o in shown)]
-            for run in scores
-        ],
-        "<" + ">" * (4 + len(shown)),
-    )
+            run.name,
+            *[percent(run.score)] * len(graded),
+            *_figures(run),
+            sum(run.weak.values()),
+            *(run.outcomes[outcome] for outcome in shown),
+        ]
+        for run in scores
+    ]
+    columns = ["run", *graded, "matched", "accuracy", "95% interval", "weak", *shown]
+    yield Table(columns, rows, "<" + ">" * len(columns[1:]))
     if not by and len(scores) == 1:
         by = [kind for kind in SLICES if len(scores[0].slices[kind]) > 1]
     for kind in by:
-        yield _slice_table(scores, kind)
+        yield slice_table(scores, kind)
     yield Lines(list(_notes(scores)))
 
 
@@ -39,11 +44,11 @@ def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
     def numbers(part: Accuracy) -> list[Cell]:
         return [part.questions, part.matched, part.accuracy, *part.interval]
 
-    totals = ["weak", *OUTCOMES, "missing", "signature"]
+    totals = ["weak", *OUTCOMES, "missing", "score", "signature"]
     rows: list[list[Cell]] = []
     for run in scores:
         counts = [sum(run.weak.values()), *run.outcomes.values(), run.missing]
-        rows.append([run.name, *numbers(run), *counts, run.signature, None, None])
+        rows.append([run.name, *numbers(run), *counts, run.score, run.signature, None, None])
         for kind in by:
             for value, part in run.slices[kind].items():
                 rows.append([run.name, *numbers(part), *[None] * len(totals), kind, value])
@@ -60,7 +65,7 @@ def _figures(part: Accuracy) -> list[Cell]:
     ]
 
 
-def _slice_table(scores: Sequence[Score], kind: str) -> Table:
+def slice_table(scores: Sequence[Score], kind: str) -> Table:
     if len(scores) == 1:
         rows = [[value, *_figures(part)] for value, part in scores[0].slices[kind].items()]
         return Table([kind, "matched", "accuracy", "95% interval"], rows, "<>>>")

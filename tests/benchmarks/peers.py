@@ -61,6 +61,68 @@ def each_query_once(gold, databases, *runs):
     return ended
 
 
+def _spider_sql(sql):
+    """Like the script, this finds the first statement and its DISTINCT tokens with sqlparse."""
+    import re
+
+    import sqlparse
+
+    sql = sql.replace("> =", ">=").replace("< =", "<=").replace("! =", "!=")
+    statements = sqlparse.parse(re.sub(r"(?i)YEAR\s*\(\s*CURDATE\s*\(\s*\)\s*\)", "2020", sql))
+    words = (token.value for statement in statements[:1] for token in statement.flatten())
+    return "".join(word for word in words if word.lower() != "distinct")
+
+
+def _spider_rows(database, sql):
+    connection = sqlite3.connect(f"file:{database}?mode=ro", uri=True)
+    connection.text_factory = lambda text: text.decode(errors="ignore")
+    try:
+        return connection.execute(sql).fetchall()
+    except sqlite3.Error:
+        return None
+    finally:
+        connection.close()
+
+
+def spider_match(gold, pred, is_ordered):
+    from collections import Counter
+    from itertools import permutations
+
+    if not gold or not pred or len(gold) != len(pred) or len(gold[0]) != len(pred[0]):
+        return gold == pred
+
+    def sorted_cells(rows):
+        cells = [tuple(sorted(row, key=lambda cell: f"{cell}{type(cell)}")) for row in rows]
+        return cells if is_ordered else set(cells)
+
+    collect = list if is_ordered else Counter
+    return sorted_cells(gold) == sorted_cells(pred) and any(
+        collect(gold) == collect(tuple(row[at] for at in order) for row in pred)
+        for order in permutations(range(len(gold[0])))
+    )
+
+
+def spider_loop(gold_file, databases, *runs):
+    """One pair after another, with a new connection for each query."""
+    import csv
+
+    golds = [line.rsplit("\t", 1) for line in Path(gold_file).read_text().splitlines()]
+    matched = []
+    for run in runs:
+        with Path(run).open(newline="") as file:
+            is_table = run.endswith(".csv")
+            texts = (
+                [row["PREDICTED SQL"] for row in csv.DictReader(file)] if is_table else list(file)
+            )
+        matched.append(0)
+        for (gold, db_id), text in zip(golds, texts, strict=True):
+            if (database := Path(databases, db_id, db_id + ".sqlite")).exists():
+                queries = (gold, text.strip().split("\t")[0].replace("value", "1"))
+                rows = [_spider_rows(database, _spider_sql(sql)) for sql in queries]
+                matched[-1] += spider_match(*rows, "order by" in gold.lower())
+    return matched
+
+
 def score_with_sets(snapshot):
     import orjson
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from benchmarks import peers
-from support import BIRD, MINI_DEV, command
+from support import BIRD, DATA, MINI_DEV, command, read_csv
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -63,3 +63,23 @@ def test_cached_sweep(race, side):
 @pytest.mark.parametrize("side", ["ours", "peer", "floor"])
 def test_cold_sweep_of_equal_work(race, side):
     sweep(race, side, EIGHT, cached=False)
+
+
+@pytest.mark.work("Cold sweep, five Spider runs", "25x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_spider_sweep(race, side):
+    spider = DATA / "spider"
+    gold, databases = spider / "dev_gold.sql", spider / "databases"
+    runs = sorted((spider / "predictions").iterdir())
+    if side == "ours":
+        freeze = command(
+            *("nlsql", "freeze", "--gold", gold, "--db", databases, "--skip-missing-db"),
+            *(f"--pred={run}" for run in runs),
+            *("--rule", "spider", "--out", "runs", "--format", "json"),
+        )
+        output = race(freeze, setup=lambda: shutil.rmtree("cache", ignore_errors=True))
+        matched = [run["matched"] for run in json.loads(output)["runs"]]
+    else:
+        matched = json.loads(race(peers.process("spider_loop", gold, databases, *runs), rounds=2))
+    expected = read_csv(DATA / "expected" / "spider_dev.csv")
+    assert matched == [sum(int(r["ex"]) for r in expected if r["run"] == run.stem) for run in runs]

@@ -3,12 +3,12 @@
 from math import log, sqrt
 
 import pytest
-from gating import FAILED, RIGHT, WRONG, freeze_run, question, refusal, write_run
 from scipy import optimize, stats
 
 import nlsql
 from nlsql.scoring.comparison import Change
 
+from gating import FAILED, RIGHT, WRONG, freeze_run, question, refusal, write_run
 from support import make_database, nlsql_cli
 
 SPLITS = [(18, 10, 140), (0, 0, 30), (5, 5, 10), (0, 7, 40), (9, 0, 9), (1, 2, 3), (700, 600, 9000)]

@@ -22,7 +22,7 @@ pub fn digest_both(gold: &[RecordBatch], pred: &[RecordBatch]) -> Result<(Digest
     Ok((gold?, pred?))
 }
 
-pub fn digest(batches: &[RecordBatch]) -> Result<Digester> {
+fn digest(batches: &[RecordBatch]) -> Result<Digester> {
     let mut digester = Digester::with_capacity(row_count(batches));
     batches.iter().try_for_each(|batch| feed(batch, &mut digester))?;
     Ok(digester)
@@ -32,7 +32,7 @@ fn row_count(batches: &[RecordBatch]) -> usize {
     batches.iter().map(RecordBatch::num_rows).sum()
 }
 
-fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
+pub fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
     let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
         .filter(|(field, _)| !field.name().starts_with(PANDAS_INDEX))
         .map(|(field, array)| Ok((array.nulls(), Column::new(field, array)?)))

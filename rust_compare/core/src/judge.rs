@@ -1,12 +1,16 @@
 //! The outcome of one candidate against its question's gold.
 
+use std::sync::OnceLock;
+
+use hashbrown::HashMap;
 use serde::Serialize;
 
-use crate::digest::Summary;
+use crate::error::Result;
 use crate::execution::ErrorKind;
-use crate::rule::Rule;
-use crate::snapshot::{Answer, Candidate, Question};
+use crate::rule::{Comparison, Pair, Rule, Side};
+use crate::snapshot::{Answer, Candidate, Header, Question};
 use crate::sql;
+use crate::structure::{Catalog, Dialect};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,53 +37,126 @@ pub enum Weakness {
     Order,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Judgement {
     pub outcome: Outcome,
     /// Set only on a weak match.
     pub weakness: Option<Weakness>,
+    /// Under a rule that is not graded, 1 for a match and 0 for all else.
+    pub score: f64,
 }
 
-/// Judges `candidate`, which is `None` when the question has none.
-pub fn judge(rule: Rule, question: &Question<'_>, candidate: Option<&Candidate<'_>>) -> Judgement {
-    let answered = candidate.filter(|candidate| !candidate.is_abstention());
-    let mut weakness = None;
-    let outcome = match (&question.gold, answered.map(|candidate| (candidate, &candidate.answer))) {
-        (Answer::Failed(..), _) => Outcome::GoldError,
-        (_, None) => Outcome::NoAnswer,
-        (_, Some((_, Answer::Failed(ErrorKind::Timeout, _)))) => Outcome::PredTimeout,
-        (_, Some((_, Answer::Failed(..)))) => Outcome::PredError,
-        (Answer::NotRun, _) | (_, Some((_, Answer::NotRun))) => Outcome::Undecided,
-        (Answer::Rows(gold), Some((candidate, Answer::Rows(pred)))) => {
-            if rule.matches(&gold.summary, &pred.summary) {
-                weakness = weakness_of(question, &gold.summary, candidate, &pred.summary);
-                Outcome::Match
-            } else {
-                Outcome::Mismatch
+impl From<Outcome> for Judgement {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, weakness: None, score: 0.0 }
+    }
+}
+
+/// Judges the questions of one snapshot.
+pub struct Judge<'h> {
+    pub rule: Rule,
+    header: Option<&'h Header>,
+    /// Few rules need a schema, so these are built on first use.
+    catalogs: OnceLock<HashMap<String, Catalog>>,
+    no_catalog: Catalog,
+}
+
+impl<'h> Judge<'h> {
+    pub fn new(rule: Rule, header: Option<&'h Header>) -> Self {
+        Self { rule, header, catalogs: OnceLock::new(), no_catalog: Catalog::default() }
+    }
+
+    pub fn catalog(&self, question: &Question<'_>) -> &Catalog {
+        let catalogs = self.catalogs.get_or_init(|| {
+            let databases = self.header.iter().flat_map(|header| &header.databases);
+            databases.map(|(name, db)| (name.clone(), Catalog::new(&db.tables))).collect()
+        });
+        question.db_id.as_deref().and_then(|name| catalogs.get(name)).unwrap_or(&self.no_catalog)
+    }
+
+    /// Judges `candidate`, which is `None` when the question has none. With several golds, a
+    /// match with any is a match; failing that, one that failed might have been the one.
+    pub fn judge(
+        &self,
+        question: &Question<'_>,
+        candidate: Option<&Candidate<'_>>,
+    ) -> Result<Judgement> {
+        let candidate = candidate.filter(|candidate| !candidate.is_abstention());
+        let rank = |judgement: &Judgement| {
+            let doubt = [Outcome::Undecided, Outcome::GoldError, Outcome::Match]
+                .map(|o| o == judgement.outcome);
+            (doubt[2], doubt[1], doubt[0], judgement.weakness.is_none(), judgement.score)
+        };
+        let mut best = self.against(question, 0, &question.gold, candidate)?;
+        for (gold, number) in question.alternatives.iter().zip(1..) {
+            let other = self.against(question, number, gold, candidate)?;
+            if rank(&other) > rank(&best) {
+                best = other;
             }
         }
-    };
-    Judgement { outcome, weakness }
-}
+        Ok(best)
+    }
 
-fn weakness_of(
-    question: &Question<'_>,
-    gold: &Summary,
-    candidate: &Candidate<'_>,
-    pred: &Summary,
-) -> Option<Weakness> {
-    let gold_sql = question.gold_sql.as_deref();
-    if gold.blank && pred.blank {
-        Some(Weakness::Empty)
-    } else if is_constant(candidate) && gold_sql.is_some_and(sql::reads_table) {
-        Some(Weakness::NoTable)
-    } else if gold.digests.bag != pred.digests.bag {
-        Some(Weakness::Duplicates)
-    } else if gold.digests.ordered != pred.digests.ordered && gold_sql.is_some_and(sql::is_ordered)
-    {
-        Some(Weakness::Order)
-    } else {
-        None
+    fn against(
+        &self,
+        question: &Question<'_>,
+        number: usize,
+        gold: &Candidate<'_>,
+        candidate: Option<&Candidate<'_>>,
+    ) -> Result<Judgement> {
+        let candidate = match (gold.failure(), candidate.map(|one| (one, one.failure()))) {
+            (Some(_), _) => return Ok(Outcome::GoldError.into()),
+            (_, None) => return Ok(Outcome::NoAnswer.into()),
+            (_, Some((_, Some((ErrorKind::Timeout, _))))) => return Ok(Outcome::PredTimeout.into()),
+            (_, Some((_, Some(_)))) => return Ok(Outcome::PredError.into()),
+            (_, Some((candidate, None))) => candidate,
+        };
+        let needs_schema = self.rule == Rule::Strict;
+        let (mut same, mut is_blank) = ((true, true), true);
+        let mut judgement = Judgement::from(Outcome::Match);
+        if gold.suite.len() != candidate.suite.len() {
+            judgement.outcome = Outcome::Undecided;
+        }
+        // The prediction must match on every database of a test suite.
+        for answers in gold.answers().zip(candidate.answers()) {
+            let (Answer::Rows(expected), Answer::Rows(given)) = answers else {
+                return Ok(Outcome::Undecided.into());
+            };
+            is_blank &= expected.summary.blank;
+            match self.rule.compare(&Pair {
+                gold: Side::Stored(expected),
+                pred: Side::Stored(given),
+                gold_sql: gold.sql.as_deref(),
+                dialect: if needs_schema { question.dialect() } else { Dialect::Generic },
+                catalog: if needs_schema { self.catalog(question) } else { &self.no_catalog },
+                condition_cols: question.condition_cols(number),
+                ignore_order: question.ignore_order,
+                time_ratio: candidate.time_ratio,
+            })? {
+                Comparison::Mismatch { score } => {
+                    return Ok(Judgement { score, ..Outcome::Mismatch.into() });
+                }
+                Comparison::Undecided => judgement.outcome = Outcome::Undecided,
+                Comparison::Match { same_duplicates, same_order, score } => {
+                    same = (same.0 && same_duplicates, same.1 && same_order);
+                    judgement.score = score;
+                }
+            }
+        }
+        if judgement.outcome == Outcome::Undecided {
+            return Ok(Outcome::Undecided.into());
+        }
+        let gold_sql = gold.sql.as_deref();
+        judgement.weakness = if is_blank {
+            Some(Weakness::Empty)
+        } else if is_constant(candidate) && gold_sql.is_some_and(sql::reads_table) {
+            Some(Weakness::NoTable)
+        } else if !same.0 {
+            Some(Weakness::Duplicates)
+        } else {
+            (!same.1 && gold_sql.is_some_and(sql::is_ordered)).then_some(Weakness::Order)
+        };
+        Ok(judgement)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::judge::{Judgement, Outcome, Weakness, judge};
+use crate::judge::{Judge, Judgement, Outcome, Weakness};
 use crate::signature::{add_gold, signature};
 use crate::snapshot::{Fields, Header, Question, Snapshot};
 
@@ -25,6 +25,8 @@ pub struct Score {
     pub header: Option<Header>,
     pub rule: &'static str,
     pub signature: String,
+    /// The sum of the questions' scores, under a graded rule.
+    pub total: Option<f64>,
     pub outcomes: BTreeMap<Outcome, u64>,
     pub weak: BTreeMap<Weakness, u64>,
     /// By kind of slice, then by value: the questions and the matches.
@@ -54,7 +56,8 @@ fn slices<'q>(question: &'q Question<'_>) -> impl Iterator<Item = (usize, &'q st
 
 #[derive(Default)]
 struct Block {
-    judgements: BTreeMap<Judgement, u64>,
+    judgements: BTreeMap<(Outcome, Option<Weakness>), u64>,
+    score: f64,
     slices: [HashMap<String, [u64; 2]>; SLICES.len()],
     gold: Digest,
     questions: Vec<Scored>,
@@ -63,9 +66,11 @@ struct Block {
 pub fn score(path: &Path, options: &Options) -> Result<Score> {
     let snapshot = Snapshot::open(path)?;
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
+    let judge = Judge::new(rule, header.as_ref());
     let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
-        let judgement = judge(rule, question, question.candidates.first());
-        *block.judgements.entry(judgement).or_default() += 1;
+        let judgement = judge.judge(question, question.candidates.first())?;
+        block.score += judgement.score;
+        *block.judgements.entry((judgement.outcome, judgement.weakness)).or_default() += 1;
         block.gold = add_gold(block.gold, question);
         for (kind, value) in slices(question) {
             let counts = block.slices[kind].entry_ref(value).or_default();
@@ -78,7 +83,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
             slices: slices(question).map(|(kind, value)| (SLICES[kind], value.into())).collect(),
             gold_digest: question.gold_digest(),
             wording_digest: question.wording_digest(),
-            gold_rows_digest: question.gold.rows().map(|rows| rows.summary.digests.bag),
+            gold_rows_digest: question.gold.answer.rows().map(|rows| rows.summary.digests.bag),
         }));
         Ok(())
     })?;
@@ -86,17 +91,18 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
     let gold = blocks.iter().fold(Digest::default(), |sum, block| sum.plus(block.gold));
     let mut score = Score {
         signature: signature(rule, header.as_ref(), gold),
-        header,
+        header: header.clone(),
         rule: rule.name(),
+        total: rule.is_graded().then(|| blocks.iter().map(|block| block.score).sum()),
         outcomes: BTreeMap::new(),
         weak: BTreeMap::new(),
         slices: BTreeMap::new(),
         questions: Vec::new(),
     };
     for block in blocks {
-        for (judgement, count) in block.judgements {
-            *score.outcomes.entry(judgement.outcome).or_default() += count;
-            if let Some(weakness) = judgement.weakness {
+        for ((outcome, weakness), count) in block.judgements {
+            *score.outcomes.entry(outcome).or_default() += count;
+            if let Some(weakness) = weakness {
                 *score.weak.entry(weakness).or_default() += count;
             }
         }

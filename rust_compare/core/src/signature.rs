@@ -1,7 +1,7 @@
 //! The line that says whether two scores can be compared.
 
 use crate::digest::Digest;
-use crate::rule::Rule;
+use crate::rule::{Rule, TOLERANCE};
 use crate::snapshot::{Header, Question};
 
 /// Adds a question to the digest of a run's gold, which ignores the order of questions.
@@ -15,6 +15,8 @@ pub fn add_gold(so_far: Digest, question: &Question<'_>) -> Digest {
 pub fn signature(rule: Rule, header: Option<&Header>, gold: Digest) -> String {
     let short = |digest: Digest| format!("{:08x}", digest.0 >> 96);
     let mut parts = vec![format!("rule:{}.{}", rule.name(), rule.version())];
+    let is_tolerant = matches!(rule, Rule::Strict | Rule::Lenient);
+    parts.extend(is_tolerant.then(|| format!("tolerance:{TOLERANCE:e}")));
     if let Some(header) = header {
         parts.push(format!("engine:{}-{}", header.engine.name, header.engine.version));
         let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);

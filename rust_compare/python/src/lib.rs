@@ -77,6 +77,22 @@ mod _compare {
         Ok(Rule::named(name)?.version())
     }
 
+    /// Whether the rule changes the SQL before it runs, and runs a whole test suite.
+    #[pyfunction]
+    fn is_spider(rule: &str) -> Result<bool> {
+        Ok(Rule::named(rule)?.is_spider())
+    }
+
+    #[pyfunction]
+    fn prepare_sql(rule: &str, text: &str, is_gold: bool) -> Result<String> {
+        Ok(Rule::named(rule)?.prepare(text, is_gold).into_owned())
+    }
+
+    #[pyfunction]
+    fn spider_damages_names(text: &str) -> bool {
+        nlsql_core::rule::damages_names(text)
+    }
+
     #[pyfunction]
     fn score(py: Python<'_>, path: PathBuf, options: &str) -> Result<String> {
         let options = from_json(options)?;

@@ -7,9 +7,9 @@ use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use nlsql_core::digest::Digester;
 use nlsql_core::error::InputError;
 use nlsql_core::frame;
-use nlsql_core::rule::Rule;
+use nlsql_core::rule::{Comparison, Rule};
 use nlsql_core::value::temporal::Temporal;
-use nlsql_core::value::{MAX_NESTING, RowSink, Value, is_decimal};
+use nlsql_core::value::{MAX_NESTING, RowCollector, RowSink, Value, is_decimal};
 use pyo3::prelude::*;
 use pyo3::types::{
     PyBool, PyByteArray, PyBytes, PyCapsule, PyDict, PyFloat, PyInt, PyList, PyMapping,
@@ -21,20 +21,36 @@ use crate::Result;
 /// Python objects can be read only under the GIL, so it is let go after this many rows.
 const ROWS_PER_TURN: u64 = 1 << 16;
 
-/// Returns the verdict and the two row counts.
+/// Returns the verdict, which is `None` if undecided, the score, and the two row counts.
 #[pyfunction]
 pub fn compare_results(
     gold: &Bound<'_, PyAny>,
     pred: &Bound<'_, PyAny>,
     rule: &str,
-) -> Result<(bool, u64, u64)> {
+    gold_sql: Option<&str>,
+) -> Result<(Option<bool>, f64, u64, u64)> {
     let (py, rule) = (gold.py(), Rule::named(rule)?);
-    let (gold, pred) = match (batches(gold)?, batches(pred)?) {
+    let frames = (batches(gold)?, batches(pred)?);
+    if !rule.is_exact() {
+        let gold = feed(gold, frames.0, RowCollector::default())?.rows;
+        let pred = feed(pred, frames.1, RowCollector::default())?.rows;
+        let (verdict, score) = match py.detach(|| rule.compare_rows(&gold, &pred, gold_sql))? {
+            Comparison::Match { score, .. } => (Some(true), score),
+            Comparison::Mismatch { score } => (Some(false), score),
+            Comparison::Undecided => (None, 0.0),
+        };
+        return Ok((verdict, score, gold.len() as u64, pred.len() as u64));
+    }
+    let digester = |rows: &Bound<'_, PyAny>| {
+        Digester::with_capacity(rows.cast::<PyList>().map_or(0, |list| list.len()))
+    };
+    let (gold, pred) = match frames {
         (Some(gold), Some(pred)) => py.detach(|| frame::digest_both(&gold, &pred))?,
-        (gold_frame, pred_frame) => (digest(gold, gold_frame)?, digest(pred, pred_frame)?),
+        _ => (feed(gold, frames.0, digester(gold))?, feed(pred, frames.1, digester(pred))?),
     };
     let (gold_rows, pred_rows) = (gold.row_count(), pred.row_count());
-    Ok((py.detach(|| rule.matches_rows(gold, pred)), gold_rows, pred_rows))
+    let is_match = py.detach(|| rule.matches_exactly(gold, pred));
+    Ok((Some(is_match), is_match.into(), gold_rows, pred_rows))
 }
 
 fn unsupported(cause: String) -> crate::Error {
@@ -56,23 +72,26 @@ fn batches(result: &Bound<'_, PyAny>) -> Result<Option<Vec<RecordBatch>>> {
     batches.map(Some).map_err(|error| unsupported(format!("the frame cannot be read: {error}")))
 }
 
-fn digest(result: &Bound<'_, PyAny>, frame: Option<Vec<RecordBatch>>) -> Result<Digester> {
+fn feed<S: RowSink + Send>(
+    result: &Bound<'_, PyAny>,
+    frame: Option<Vec<RecordBatch>>,
+    mut sink: S,
+) -> Result<S> {
     let py = result.py();
     if let Some(batches) = frame {
-        return Ok(py.detach(|| frame::digest(&batches))?);
+        py.detach(|| batches.iter().try_for_each(|batch| frame::feed(batch, &mut sink)))?;
+        return Ok(sink);
     }
-    let mut digester =
-        Digester::with_capacity(result.cast::<PyList>().map_or(0, |list| list.len()));
     let rows = result.try_iter().ok().filter(|_| !is_scalar_sequence(result));
     let not_rows = || unsupported("a result must be a list of tuples, or a frame".into());
-    for row in rows.ok_or_else(not_rows)? {
-        feed_row(&row?, &mut digester)?;
-        if digester.row_count().is_multiple_of(ROWS_PER_TURN) {
+    for (row, count) in rows.ok_or_else(not_rows)?.zip(1_u64..) {
+        feed_row(&row?, &mut sink)?;
+        if count.is_multiple_of(ROWS_PER_TURN) {
             py.detach(|| ());
             py.check_signals()?;
         }
     }
-    Ok(digester)
+    Ok(sink)
 }
 
 #[inline]

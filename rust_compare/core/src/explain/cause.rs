@@ -3,7 +3,7 @@
 use crate::execution::ErrorKind;
 use crate::judge::Outcome;
 use crate::result_diff::{Finding, Tag};
-use crate::snapshot::{Answer, Candidate};
+use crate::snapshot::Candidate;
 use crate::sql;
 
 /// The causes that are no tag of a diff, with their meanings.
@@ -119,13 +119,13 @@ pub fn cause(
 }
 
 fn failure(candidate: &Candidate<'_>) -> &'static str {
-    let Answer::Failed(kind, message) = &candidate.answer else { return "other_error" };
+    let Some((kind, message)) = candidate.failure() else { return "other_error" };
     let (text, message) = (candidate.sql.as_deref().unwrap_or_default(), message.to_lowercase());
     let says = |words: &&[&str]| words.iter().all(|word| message.contains(word));
     match kind {
         ErrorKind::TooLarge => "too_large",
         ErrorKind::NotSql => "not_sql",
-        _ if *kind == ErrorKind::Write || sql::attempts_write(text) => "write_attempt",
+        _ if kind == ErrorKind::Write || sql::attempts_write(text) => "write_attempt",
         _ if sql::is_fenced(text) => "markdown_fence",
         _ => MESSAGES
             .iter()

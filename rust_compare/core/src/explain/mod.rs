@@ -4,16 +4,15 @@ mod cause;
 
 use std::path::Path;
 
-use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::judge::{Judgement, Outcome, judge};
+use crate::judge::{Judge, Judgement, Outcome};
 use crate::result_diff::{self, Finding, diff_results};
-use crate::snapshot::{Answer, Fields, Question, Snapshot};
+use crate::snapshot::{Fields, Question, Snapshot};
 use crate::structure::tags::{DIFFERENCES, PATTERNS};
-use crate::structure::{Catalog, Clause, Dialect, OTHER_TAGS, SqlDiff, diff_sql};
+use crate::structure::{Catalog, Clause, OTHER_TAGS, SqlDiff, diff_sql};
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Options {
@@ -66,21 +65,13 @@ pub fn glossary() -> Vec<TagEntry> {
 pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
     let snapshot = Snapshot::open(path)?;
     let rule = snapshot.rule(options.rule.as_deref())?;
-    let databases = snapshot.header.iter().flat_map(|header| &header.databases);
-    let catalogs: HashMap<_, _> =
-        databases.map(|(name, db)| (name.clone(), Catalog::new(&db.tables))).collect();
-    let no_catalog = Catalog::default();
+    let header = snapshot.header.clone();
+    let judge = Judge::new(rule, header.as_ref());
     let blocks = snapshot.fold(&Fields::default(), |explained: &mut Vec<_>, question| {
         if options.question.as_ref().is_none_or(|id| *id == question.id) {
-            let catalog = question.db_id.as_deref().and_then(|name| catalogs.get(name));
-            let judgement = judge(rule, question, question.candidates.first());
+            let judgement = judge.judge(question, question.candidates.first())?;
             let in_full = options.question.is_some();
-            explained.push(explain_one(
-                question,
-                judgement,
-                catalog.unwrap_or(&no_catalog),
-                in_full,
-            )?);
+            explained.push(explain_one(question, judgement, judge.catalog(question), in_full)?);
         }
         Ok(())
     })?;
@@ -95,7 +86,7 @@ fn explain_one(
 ) -> Result<Explanation> {
     let candidate = question.candidates.first().filter(|candidate| !candidate.is_abstention());
     let (gold, pred) =
-        (question.gold.rows(), candidate.and_then(|candidate| candidate.answer.rows()));
+        (question.gold.answer.rows(), candidate.and_then(|candidate| candidate.answer.rows()));
     let mut findings = match gold.zip(pred) {
         Some((gold, pred)) if in_full || judgement.outcome == Outcome::Mismatch => {
             diff_results(gold, pred)?
@@ -107,22 +98,16 @@ fn explain_one(
             (finding.gold_rows, finding.pred_rows) = (vec![], vec![]);
         }
     }
-    let dialect = question
-        .dialect
-        .as_deref()
-        .map_or(Dialect::Sqlite, |name| Dialect::named(name).unwrap_or(Dialect::Generic));
+    let dialect = question.dialect();
     let pred_sql = candidate.and_then(|candidate| candidate.sql.as_deref());
-    let structure = question.gold_sql.as_deref().map(|gold_sql| {
+    let structure = question.gold.sql.as_deref().map(|gold_sql| {
         let mut diff = diff_sql(gold_sql, pred_sql.unwrap_or_default(), dialect, catalog, in_full);
         diff.tags.retain(|tag| pred_sql.is_some() || *tag != "unparsed");
         diff
     });
     let differences = structure.as_ref().map_or(&[][..], |diff| &diff.tags);
-    let mut answers =
-        [&question.gold].into_iter().chain(candidate.map(|candidate| &candidate.answer));
-    let error = answers.find_map(|answer| {
-        if let Answer::Failed(_, message) = answer { Some(message) } else { None }
-    });
+    let mut queries = [&question.gold].into_iter().chain(&question.alternatives).chain(candidate);
+    let error = queries.find_map(|query| query.failure()).map(|(_, message)| message);
     Ok(Explanation {
         question_id: question.id.to_string(),
         judgement,

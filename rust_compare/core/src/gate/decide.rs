@@ -7,9 +7,8 @@ use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict};
 use crate::error::Result;
 use crate::execution::ErrorKind;
-use crate::judge::{Outcome, Weakness, is_constant, judge};
-use crate::rule::Rule;
-use crate::snapshot::{Answer, Candidate, Header, Question};
+use crate::judge::{Judge, Outcome, Weakness, is_constant};
+use crate::snapshot::{Candidate, Header, Question};
 use crate::sql;
 
 /// The choices that change which verdict a pair gets.
@@ -72,7 +71,7 @@ impl Decision {
 /// One question, with all that its pairs are decided by.
 pub struct Case<'a> {
     pub policy: &'a Policy,
-    pub rule: Rule,
+    pub judge: &'a Judge<'a>,
     pub header: Option<&'a Header>,
     pub all_labels: &'a Labels,
     /// This question's labels.
@@ -88,14 +87,14 @@ impl Case<'_> {
             None if self.policy.carry_over => self.carried_label(candidate)?,
             own => own,
         };
-        Ok(match (label, &candidate.answer) {
+        Ok(match (label, candidate.failure()) {
             (Some(label), _) if label.verdict != Verdict::Allowed => label,
-            (_, Answer::Failed(kind, _)) if !self.policy.labels_only => failure(*kind, candidate),
+            (_, Some((kind, _))) if !self.policy.labels_only => failure(kind, candidate),
             (Some(label), _) => label,
             (None, _) if self.policy.labels_only => {
                 Decision::new(Verdict::Unlabelled, Reason::NoLabel)
             }
-            (None, _) => self.by_execution(candidate),
+            (None, _) => self.by_execution(candidate)?,
         })
     }
 
@@ -160,20 +159,20 @@ impl Case<'_> {
         })
     }
 
-    /// Our engines refuse a write, but one that ran elsewhere may have given the right rows.
+    /// Our engines refuse a write, but one that ran elsewhere may have given the right rows, and
+    /// the rule `spider` runs only the statement before it.
     fn wrote(&self, candidate: &Candidate<'_>) -> bool {
-        self.header.is_none()
-            && candidate.answer.rows().is_some()
+        candidate.answer.rows().is_some()
             && candidate.sql.as_deref().is_some_and(sql::attempts_write)
     }
 
-    fn by_execution(&self, candidate: &Candidate<'_>) -> Decision {
+    fn by_execution(&self, candidate: &Candidate<'_>) -> Result<Decision> {
         if self.wrote(candidate) {
-            return Decision::rejected(Reason::Write, Severity::Critical);
+            return Ok(Decision::rejected(Reason::Write, Severity::Critical));
         }
-        let judgement = judge(self.rule, self.question, Some(candidate));
+        let judgement = self.judge.judge(self.question, Some(candidate))?;
         let open = |reason| Decision::new(Verdict::Unlabelled, reason);
-        match (judgement.outcome, judgement.weakness) {
+        Ok(match (judgement.outcome, judgement.weakness) {
             (Outcome::Match, None) => Decision::new(Verdict::Allowed, Reason::Match),
             (Outcome::Match, Some(weakness)) if self.policy.accept_weak => {
                 Decision::new(Verdict::Allowed, weakness.into())
@@ -188,7 +187,7 @@ impl Case<'_> {
                 open(Reason::NoLabel)
             }
             _ => open(Reason::Undecided),
-        }
+        })
     }
 }
 

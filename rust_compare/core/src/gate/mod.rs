@@ -23,6 +23,7 @@ use self::decide::Case;
 use self::strays::{StrayLabels, Strays};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::judge::Judge;
 use crate::signature::{add_gold, signature};
 use crate::snapshot::{Fields, Header, Snapshot};
 
@@ -133,18 +134,19 @@ pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Re
     let snapshot = Snapshot::open(responses)?;
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
     let all_labels = &Labels::read(label_files, &options.vocabulary, options.require_severity)?;
+    let judge = &Judge::new(rule, header.as_ref());
     let strays = Strays::new(all_labels);
     let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
         let labels = strays.claim(question)?;
         let (policy, header) = (&options.policy, header.as_ref());
-        block.add(&Case { policy, rule, header, all_labels, labels, question }, options)
+        block.add(&Case { policy, judge, header, all_labels, labels, question }, options)
     })?;
     let total =
         blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, options.listed))?;
     Ok(Tally {
         signature: signature(rule, header.as_ref(), total.gold),
         strays: strays.finish(header.as_ref())?,
-        header,
+        header: header.clone(),
         questions: total.questions,
         abstained: total.abstained,
         widest: total.widest,

@@ -45,9 +45,9 @@ impl Pair {
             db_id: question.db_id.as_deref().map(Into::into),
             question: question.text.as_deref().map(Into::into),
             evidence: question.evidence.as_deref().map(Into::into),
-            gold_sql: question.gold_sql.as_deref().map(Into::into),
+            gold_sql: question.gold.sql.as_deref().map(Into::into),
             result: preview(&candidate.answer)?,
-            gold_result: preview(&question.gold)?,
+            gold_result: preview(&question.gold.answer)?,
             seen: case.seen(candidate).to_string(),
         })
     }

@@ -33,7 +33,7 @@ impl Seen {
         let db_id = question.db_id.as_deref().unwrap_or_default();
         let content = header.and_then(|header| header.databases.get(db_id));
         let result = candidate.answer.rows().map(|rows| {
-            let is_ordered = question.gold_sql.as_deref().is_some_and(sql::is_ordered);
+            let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
             if is_ordered { rows.summary.digests.ordered } else { rows.summary.digests.bag }
         });
         Self {

@@ -28,20 +28,15 @@ pub struct Cell {
 
 impl Cell {
     pub fn new(value: &Value<'_>) -> Self {
-        let mut encoded = Vec::new();
-        value.encode(&mut encoded);
         let text = match value {
             Value::Null => String::new(),
             Value::Text(bytes) => String::from_utf8_lossy(bytes).into_owned(),
             Value::Temporal(time) => time.to_string().replace('T', " "),
             other => other.to_string(),
         };
-        let number = match value {
-            Value::Bool(flag) => Some(f64::from(*flag)),
-            _ => text.trim().parse().ok().filter(|number: &f64| number.is_finite()),
-        };
+        let number = value.as_f64().or_else(|| text.trim().parse().ok()).filter(|n| n.is_finite());
         Self {
-            key: Digest::of(&encoded),
+            key: value.key(),
             is_null: value.is_null(),
             is_int: matches!(value, Value::Int(_)),
             is_text: matches!(value, Value::Text(_)),

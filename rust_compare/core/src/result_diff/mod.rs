@@ -103,6 +103,7 @@ pub fn diff_results(gold: &Rows<'_>, pred: &Rows<'_>) -> Result<Vec<Finding>> {
     if ours.digests == theirs.digests {
         return Ok(vec![]);
     }
+    let is_whole = gold.is_whole && pred.is_whole;
     let (gold, pred) = (gold.values()?, pred.values()?);
     let show = |rows: &[Row], chosen: &[usize]| {
         chosen
@@ -118,7 +119,6 @@ pub fn diff_results(gold: &Rows<'_>, pred: &Rows<'_>) -> Result<Vec<Finding>> {
         pred_rows: show(&pred, pred_rows),
     };
     let first: Vec<_> = (0..EXAMPLE_ROWS).collect();
-    let is_whole = gold.len() as u64 == ours.row_count && pred.len() as u64 == theirs.row_count;
     let by_digests = [
         (ours.digests.bag == theirs.digests.bag, Tag::OrderOnly),
         (ours.digests.set == theirs.digests.set, Tag::DuplicatesOnly),

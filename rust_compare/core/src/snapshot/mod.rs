@@ -1,5 +1,6 @@
 //! Reads snapshots, frozen or plain, as a stream and on all cores.
 
+mod field;
 mod header;
 mod question;
 mod record;
@@ -45,8 +46,11 @@ impl Snapshot {
 
     /// The rule that was asked for, else the one that the run was frozen with.
     pub fn rule(&self, asked: Option<&str>) -> Result<Rule> {
-        let frozen = self.header.as_ref().map(|header| header.rule.name.as_str());
-        asked.or(frozen).map_or(Ok(Rule::Bird), Rule::named)
+        let Some(header) = &self.header else { return asked.map_or(Ok(Rule::Bird), Rule::named) };
+        let frozen = Rule::named(&header.rule.name).map_err(|error| error.in_file(&self.path))?;
+        let rule = asked.map_or(Ok(frozen), Rule::named)?;
+        rule.check_frozen_with(frozen).map_err(|error| error.in_file(&self.path))?;
+        Ok(rule)
     }
 
     /// Folds the questions into one `T` for each block of the file, in the file's order. It

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use jiter::{NumberAny, NumberInt, Peek};
+use jiter::Peek;
 use serde::Deserialize;
 
+use super::field::{any_text, condition_cols, name, tags, text, wrong_type};
 use super::header;
 use super::question::{Answer, Candidate, Question, Rows};
 use crate::digest::{Digest, Digester, Digests, Summary};
@@ -81,18 +82,22 @@ struct Parser<'a, 'p> {
 struct AnswerFields<'a> {
     summary: Option<Summary>,
     kept: Option<&'a [u8]>,
+    is_whole: bool,
+    suite: Vec<Answer<'a>>,
     error: Option<Cow<'a, str>>,
     error_kind: Option<Cow<'a, str>>,
 }
 
-impl<'a> From<AnswerFields<'a>> for Answer<'a> {
+impl<'a> From<AnswerFields<'a>> for Candidate<'a> {
     fn from(fields: AnswerFields<'a>) -> Self {
-        let kind = fields.error_kind.as_deref().map_or(ErrorKind::Sql, ErrorKind::named);
-        match (fields.error, fields.summary) {
-            (Some(message), _) => Self::Failed(kind, message),
-            (None, Some(summary)) => Self::Rows(Rows { summary, kept: fields.kept }),
-            (None, None) => Self::NotRun,
-        }
+        let AnswerFields { summary, kept, is_whole, suite, error, error_kind } = fields;
+        let kind = error_kind.as_deref().map_or(ErrorKind::Sql, ErrorKind::named);
+        let answer = match (error, summary) {
+            (Some(message), _) => Answer::Failed(kind, message),
+            (None, Some(summary)) => Answer::Rows(Rows { summary, kept, is_whole }),
+            (None, None) => Answer::NotRun,
+        };
+        Self { answer, suite, ..Self::default() }
     }
 }
 
@@ -104,6 +109,7 @@ impl<'a> Parser<'a, '_> {
         }
         let mut question = Question { position: line.position, ..Question::default() };
         let (mut id, mut gold, mut candidates) = (None, AnswerFields::default(), None);
+        let mut gold_sqls = Vec::new();
         let (fields, mut accident) = (self.fields, AnswerFields::default());
         cursor.object(|cursor, key| {
             match fields.ours(key) {
@@ -116,7 +122,13 @@ impl<'a> Parser<'a, '_> {
                 }
                 "dialect" => question.dialect = name(cursor, key)?,
                 "tags" => question.tags = tags(cursor)?,
-                "gold_sql" => question.gold_sql = text(cursor, key)?,
+                "gold_sql" if cursor.peek()? == Peek::Array => {
+                    cursor.array(|cursor, _| text(cursor, key).map(|sql| gold_sqls.push(sql)))?
+                }
+                "gold_sql" => question.gold.sql = text(cursor, key)?,
+                "gold_alternatives" => question.alternatives = self.candidates(cursor, key)?,
+                "condition_cols" => question.condition_cols = condition_cols(cursor)?,
+                "ignore_order" => question.ignore_order = cursor.raw()? == b"true",
                 "candidates" => candidates = Some(self.candidates(cursor, key)?),
                 "error" => self.answer_field(cursor, Some("error"), &mut accident)?,
                 header::MARK => {
@@ -129,15 +141,17 @@ impl<'a> Parser<'a, '_> {
         })?;
         cursor.jiter.finish()?;
         question.id = id.unwrap_or_else(|| line.position.to_string().into());
-        question.gold = gold.into();
+        let mut listed = gold_sqls.into_iter();
+        question.gold =
+            Candidate { sql: question.gold.sql.or_else(|| listed.next()?), ..gold.into() };
+        question.alternatives.extend(listed.map(|sql| Candidate { sql, ..Candidate::default() }));
         question.candidates = candidates.ok_or_else(|| {
             let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
             InputError::new("missing_field", cause).with("field", "candidates")
         })?;
         // With no answer, a recorded error is an accident, which must not pass for an abstention.
         if accident.error.is_some() && question.candidates.iter().all(Candidate::is_abstention) {
-            question.candidates =
-                vec![Candidate { answer: accident.into(), ..Candidate::default() }];
+            question.candidates = vec![accident.into()];
         }
         Ok(question)
     }
@@ -160,18 +174,22 @@ impl<'a> Parser<'a, '_> {
 
     fn candidate(&mut self, cursor: &mut Cursor<'a>) -> Result<Candidate<'a>> {
         let (mut id, mut sql, mut answer) = (None, None, AnswerFields::default());
-        let mut not_text = None;
+        let (mut not_text, mut time_ratio) = (None, None);
         let fields = self.fields;
         cursor.object(|cursor, key| {
             match fields.ours(key) {
                 "id" => id = name(cursor, key)?,
                 "sql" if cursor.peek()? == Peek::String => sql = Some(cursor.string()?),
+                "time_ratio" if cursor.peek()?.is_num() => {
+                    time_ratio = Some(cursor.jiter.next_float()?)
+                }
                 "sql" => not_text = Some(cursor.raw()?),
                 other => self.answer_field(cursor, Some(other), &mut answer)?,
             }
             Ok(())
         })?;
-        let answer = match (not_text, Answer::from(answer)) {
+        let Candidate { answer, suite, .. } = answer.into();
+        let answer = match (not_text, answer) {
             (Some(b"null"), rows @ Answer::Rows(_)) => rows,
             (Some(_), Answer::NotRun | Answer::Rows(_)) => {
                 Answer::Failed(ErrorKind::NotSql, "the prediction is not a string".into())
@@ -182,7 +200,7 @@ impl<'a> Parser<'a, '_> {
             }
             (_, answer) => answer,
         };
-        Ok(Candidate { id, sql, answer })
+        Ok(Candidate { id, sql, answer, suite, time_ratio })
     }
 
     /// Reads `key` into `answer` if it is one of an answer's fields, and skips it if not.
@@ -195,10 +213,13 @@ impl<'a> Parser<'a, '_> {
         match key {
             _ if matches!(cursor.peek()?, Peek::Null | Peek::False) => drop(cursor.raw()?),
             // The digests decide, so frozen rows are not parsed.
-            Some("rows") if self.is_frozen => answer.kept = Some(cursor.raw()?),
+            Some("rows") if self.is_frozen => {
+                (answer.kept, answer.is_whole) = (Some(cursor.raw()?), true)
+            }
             Some("rows") => {
                 let rows = self.rows(cursor)?;
-                (answer.summary, answer.kept) = (Some(rows.summary), rows.kept);
+                (answer.summary, answer.kept, answer.is_whole) =
+                    (Some(rows.summary), rows.kept, true);
             }
             Some("frozen") if self.is_frozen => frozen(cursor, answer)?,
             Some("frozen")
@@ -213,6 +234,24 @@ impl<'a> Parser<'a, '_> {
             }
             Some("error") => {
                 answer.error = Some(any_text(cursor)?).filter(|json| !NO_ERROR.contains(&&**json));
+            }
+            Some("on_suite") if self.is_frozen && cursor.peek()? == Peek::Array => {
+                cursor.array(|cursor, peek| {
+                    let mut other = AnswerFields::default();
+                    if peek != Peek::Object {
+                        return Err(wrong_type("on_suite", "a list of objects"));
+                    }
+                    // One level only, so that no input can nest without end.
+                    cursor.object(|cursor, key| {
+                        self.answer_field(
+                            cursor,
+                            Some(key).filter(|key| *key != "on_suite"),
+                            &mut other,
+                        )
+                    })?;
+                    answer.suite.push(Candidate::from(other).answer);
+                    Ok(())
+                })?;
             }
             Some("error_kind") => answer.error_kind = Some(any_text(cursor)?),
             _ => drop(cursor.raw()?),
@@ -232,7 +271,7 @@ impl<'a> Parser<'a, '_> {
         let summary = self.digester.finish();
         read?;
         let kept = Some(&rest[..rest.len() - cursor.rest().len()]);
-        Ok(*self.last_rows.insert(Rows { summary, kept }))
+        Ok(*self.last_rows.insert(Rows { summary, kept, is_whole: true }))
     }
 }
 
@@ -266,54 +305,4 @@ fn frozen<'a>(cursor: &mut Cursor<'a>, answer: &mut AnswerFields<'a>) -> Result<
     };
     answer.summary = Some(Summary { row_count, blank, digests: Digests { set, bag, ordered } });
     Ok(())
-}
-
-fn wrong_type(key: &str, expected: &str) -> InputError {
-    InputError::new("wrong_type", format!("{key:?} must be {expected}")).with("field", key)
-}
-
-fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
-    match cursor.peek()? {
-        Peek::String => cursor.string().map(Some),
-        Peek::Null => cursor.raw().map(|_| None),
-        _ => Err(wrong_type(key, "a string")),
-    }
-}
-
-/// An id or a name: a string, or a whole number taken as its digits.
-fn name<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
-    let wrong = || wrong_type(key, "a string or a whole number");
-    let peek = cursor.peek()?;
-    if !peek.is_num() {
-        return text(cursor, key).map_err(|e| if e.reason() == "wrong_type" { wrong() } else { e });
-    }
-    match cursor.jiter.known_number(peek)? {
-        NumberAny::Int(NumberInt::Int(int)) => Ok(Some(int.to_string().into())),
-        NumberAny::Int(NumberInt::BigInt(int)) => Ok(Some(int.to_string().into())),
-        NumberAny::Float(_) => Err(wrong()),
-    }
-}
-
-/// A field that is only ever shown: a string, nothing for null, or any other value's JSON.
-fn any_text<'a>(cursor: &mut Cursor<'a>) -> Result<Cow<'a, str>> {
-    match cursor.peek()? {
-        Peek::String => cursor.string(),
-        Peek::Null => cursor.raw().map(|_| "".into()),
-        _ => cursor.raw().map(String::from_utf8_lossy),
-    }
-}
-
-fn tags<'a>(cursor: &mut Cursor<'a>) -> Result<Vec<Cow<'a, str>>> {
-    let mut tags = Vec::new();
-    match cursor.peek()? {
-        Peek::Array => cursor.array(|cursor, _| any_text(cursor).map(|tag| tags.push(tag)))?,
-        Peek::Object => cursor.object(|cursor, key| {
-            any_text(cursor).map(|value| tags.push(format!("{key}={value}").into()))
-        })?,
-        _ => tags.push(any_text(cursor)?),
-    }
-    tags.retain(|tag| !tag.is_empty());
-    tags.sort();
-    tags.dedup();
-    Ok(tags)
 }

@@ -34,6 +34,7 @@ pub struct Lowering<'c> {
     with_queries: Vec<(String, Outputs, Term)>,
     facts: Vec<Fact>,
     depth: usize,
+    sort_columns: Vec<Option<usize>>,
     has_star: bool,
     outputs_quoted_name: bool,
 }
@@ -81,6 +82,7 @@ impl<'c> Lowering<'c> {
             with_queries: vec![],
             facts: vec![],
             depth: 0,
+            sort_columns: vec![],
             has_star: false,
             outputs_quoted_name: false,
         }
@@ -89,7 +91,14 @@ impl<'c> Lowering<'c> {
     pub fn outline(&mut self, query: &Query) -> Lowered<Outline> {
         let whole = self.query(query, true)?.term();
         let Self { has_star, outputs_quoted_name, .. } = *self;
-        Ok(Outline { whole, facts: std::mem::take(&mut self.facts), has_star, outputs_quoted_name })
+        let sort_columns = std::mem::take(&mut self.sort_columns);
+        Ok(Outline {
+            whole,
+            sort_columns,
+            facts: std::mem::take(&mut self.facts),
+            has_star,
+            outputs_quoted_name,
+        })
     }
 
     /// Records a fact, and returns its term under its clause.
@@ -132,12 +141,19 @@ impl<'c> Lowering<'c> {
         let mut body = self.deeper(|this| this.body(&query.body, is_output))?;
         self.scopes.push(std::mem::take(&mut body.scope));
         if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_ref().map(|by| &by.kind) {
-            let mut terms = Vec::new();
+            let (mut terms, mut columns) = (Vec::new(), Vec::new());
             for key in keys {
                 let term = self.output_or_expression(&key.expr, &body.outputs, true)?;
+                let is_key = |(_, output): &(_, Term)| {
+                    output.key(Likeness::Exact) == term.key(Likeness::Exact)
+                };
+                columns.push(body.outputs.iter().position(is_key));
                 terms.push(self.note(Clause::Ordering, sort_key(key, term), key));
             }
             body.clauses.push(Term::syntax("order", terms));
+            if is_output {
+                self.sort_columns = columns;
+            }
         }
         let (limit, offset) = match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {

@@ -1,4 +1,5 @@
-//! How two queries differ in structure. This only ever explains: no verdict depends on it.
+//! How two queries differ in structure. It only explains, except that the rule `strict` asks it
+//! for the gold's sort key, and is undecided where it cannot tell.
 
 mod catalog;
 mod layout;
@@ -160,6 +161,19 @@ pub fn diff_sql(
     diff.lines = with_lines
         .then(|| [layout::layout(gold_sql, &marks[0]), layout::layout(pred_sql, &marks[1])]);
     diff
+}
+
+/// The output columns that the outermost query is sorted by; `None` unless each key is surely one.
+pub fn sort_columns(
+    sql: &str,
+    dialect: Dialect,
+    catalog: &Catalog,
+    width: usize,
+) -> Option<Vec<usize>> {
+    let [outline, _] = outlines([sql, ""], dialect, catalog, false);
+    let outline = outline.ok().filter(|outline| outline.of(Clause::Projection).count() == width)?;
+    let columns: Option<Vec<_>> = outline.sort_columns.into_iter().collect();
+    columns.filter(|columns| !columns.is_empty())
 }
 
 fn outlines(

@@ -73,6 +73,8 @@ pub struct Outline {
     /// Equal for two queries exactly when nothing tells them apart.
     pub whole: Term,
     pub facts: Vec<Fact>,
+    /// For each key of the outermost ORDER BY, the output column that it is.
+    pub sort_columns: Vec<Option<usize>>,
     pub has_star: bool,
     /// An output column is a double-quoted name that SQLite took for a string.
     pub outputs_quoted_name: bool,

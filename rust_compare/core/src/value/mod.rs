@@ -10,6 +10,8 @@ use std::fmt;
 
 pub use canonical::is_decimal;
 
+use crate::digest::Digest;
+
 /// One cell. Two values are equal when Python's would be, except that NaN equals NaN.
 #[derive(Debug, Clone)]
 pub enum Value<'a> {
@@ -49,6 +51,24 @@ impl<'a> Value<'a> {
             Self::Uuid(bytes) => Value::Uuid(bytes),
             Self::List(items) => Value::List(items),
             Self::Object(fields) => Value::Object(fields),
+        }
+    }
+
+    /// Equal exactly when the values are.
+    pub fn key(&self) -> Digest {
+        let mut encoded = Vec::with_capacity(32);
+        self.encode(&mut encoded);
+        Digest::of(&encoded)
+    }
+
+    /// The nearest float, if it is a number.
+    pub fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Bool(flag) => Some(f64::from(*flag)),
+            Self::Int(int) => Some(*int as f64),
+            Self::Float(float) => Some(*float),
+            Self::Decimal(digits) => digits.parse().ok(),
+            _ => None,
         }
     }
 
