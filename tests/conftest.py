@@ -7,6 +7,8 @@ import nlsql
 
 from support import BIRD, DATA, MINI_DEV, require
 
+pytest_plugins = ["servers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

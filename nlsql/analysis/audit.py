@@ -90,6 +90,7 @@ def audit(
     *,
     gold: StrPath | None = None,
     db: StrPath,
+    data_version: str | None = None,
     fields: Names | None = None,
     gold_fields: Names | None = None,
     rule: str = "bird",
@@ -118,6 +119,7 @@ def audit(
         _forget_results(item)
     setup = Setup(
         db=db,
+        data_version=data_version,
         rule=rule,
         skip_missing_db=skip_missing_db,
         extract=extract,

@@ -14,9 +14,14 @@ _DEFAULTS = Limits()
 _with_options = options(
     click.option(
         "--db",
-        required=True,
-        metavar="DIR|FILE",
-        help="A SQLite file, or a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite.",
+        metavar="DIR|FILE|URL",
+        help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+        "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
+    ),
+    click.option(
+        "--data-version",
+        metavar="V",
+        help="Name the state of a live server's data, so that its results can be cached.",
     ),
     click.option(
         "--timeout",
@@ -39,7 +44,7 @@ _with_options = options(
         metavar="MIB",
         default=_DEFAULTS.max_memory >> 20,
         show_default=True,
-        help="Stop a query for which SQLite needs more memory.",
+        help="Stop a query for which SQLite or DuckDB needs more memory.",
     ),
     click.option(
         "--jobs",
@@ -51,13 +56,15 @@ _with_options = options(
 )
 
 
-def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the options, and passes them on as `db`, `limits`, `jobs` and `cache`."""
+def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> Callable[..., Any]:
+    """Adds the options, passed on as `db`, `data_version`, `limits`, `jobs` and `cache`."""
 
     @functools.wraps(command)
     def with_limits(
         timeout: float, max_rows: int, max_memory: int, no_cache: bool, **rest: Any
     ) -> Any:
+        if needs_db and rest["db"] is None:
+            raise click.UsageError("Missing option '--db'.")
         limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
         return command(limits=limits, cache=not no_cache, **rest)
 

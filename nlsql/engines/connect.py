@@ -1,18 +1,34 @@
-"""Chooses the engine for what `--db` names."""
+"""Chooses the engine for what `--db` names. A driver is imported only when it is chosen."""
 
 import os
-import re
-from pathlib import Path
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Engine
+from nlsql.engines.session import needing_driver
 from nlsql.engines.sqlite import SqliteEngine
-from nlsql.errors import InputError, StrPath
+from nlsql.engines.url import PLACEHOLDER, ServerUrl, engine_of, path_of
+from nlsql.errors import StrPath
 
 
-def connect(db: StrPath, cache: Cache) -> Engine:
-    # Only the scheme is ever repeated: the rest of a URL may hold a password.
-    if scheme := re.match(r"([A-Za-z][\w+]+)://?", os.fspath(db)):
-        cause = f"{scheme[1]} URLs are not supported; give a SQLite file or a folder of them"
-        raise InputError("unknown_engine", cause, option="db")
-    return SqliteEngine(Path(db), cache)
+def connect(db: StrPath, cache: Cache, data_version: str | None = None) -> Engine:
+    """`data_version` stands for a live server's content. A file is known by its bytes."""
+    text, named = os.fspath(db), engine_of(db)
+    name = named or ("duckdb" if text.endswith(".duckdb") else "sqlite")
+    if name == "sqlite":
+        return SqliteEngine(path_of(db), cache, is_pattern=bool(named) or PLACEHOLDER in text)
+    with needing_driver(name):
+        if name == "duckdb":
+            from nlsql.engines.duckdb import DuckdbEngine
+
+            return DuckdbEngine(path_of(db), cache)
+
+        from nlsql.engines.server import ServerEngine
+
+        if name == "postgresql":
+            from nlsql.engines.postgresql import PostgresqlSession
+
+            return ServerEngine(ServerUrl.parse(text), PostgresqlSession, data_version)
+
+        from nlsql.engines.mysql import MysqlSession
+
+        return ServerEngine(ServerUrl.parse(text), MysqlSession, data_version)

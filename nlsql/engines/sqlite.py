@@ -1,39 +1,37 @@
 """SQLite files, run by the Rust core."""
 
 import json
-import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
 from nlsql import _compare
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Database, Execution, Limits, Query
+from nlsql.engines.files import Contents, file_for, is_file_name
 from nlsql.errors import InputError
-from nlsql.formats.disk import sha256
 
 _SUFFIXES = (".sqlite", ".sqlite3", ".db")
 _POLL_SECONDS = 0.02
 
-# A file system's clock may be this coarse, so a newer file could change and keep its times.
-_SETTLED_NANOSECONDS = 3 * 10**9
-
-_Stamp = list[tuple[str, int, int, int, int]]
-
 
 class SqliteEngine:
-    """One database file, or a folder of `<db_id>/<db_id>.sqlite` or `<db_id>.sqlite`."""
+    """One database file, or a folder of `<db_id>/<db_id>.sqlite` or `<db_id>.sqlite`.
+
+    With `is_pattern`, the location is a file that serves every question, or holds `{db_id}`.
+    """
 
     name = "sqlite"
 
-    def __init__(self, location: Path, cache: Cache) -> None:
-        if not location.exists():
+    def __init__(self, location: Path, cache: Cache, *, is_pattern: bool = False) -> None:
+        if not (is_pattern or location.exists()):
             raise InputError("missing_database", "no such database file or folder", file=location)
         self.version = _compare.sqlite_version()
         self._location = location
         self._cache = cache
         self._paths: dict[str, Path] = {}
         self._in_folder: dict[str, Path | None] = {}
-        self._stamps: dict[Path, _Stamp] = {}
+        self._is_pattern = is_pattern
+        self._contents = Contents(cache, _compare.sqlite_pending_log)
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         found = {}
@@ -44,10 +42,12 @@ class SqliteEngine:
         return found
 
     def _path(self, db_id: str | None, *, is_alone: bool) -> Path | None:
+        if self._is_pattern:
+            return file_for(self._location, db_id)
         if not self._location.is_dir():
             # Running every database's questions on one file would only give a low score.
             return self._location if is_alone or db_id in (None, self._location.stem) else None
-        if db_id is None or Path(db_id).name != db_id or db_id == ".." or len(db_id) > 200:
+        if db_id is None or not is_file_name(db_id):
             return None
         if db_id not in self._in_folder:
             self._in_folder[db_id] = self._search(db_id)
@@ -58,20 +58,28 @@ class SqliteEngine:
         paths = (folder / (db_id + suffix) for suffix in _SUFFIXES for folder in folders)
         return next((path for path in paths if path.is_file()), None)
 
+    def test_suite(self, db_id: str) -> list[str]:
+        """The names to query the other `.sqlite` files in the database's own folder by."""
+        path = self._paths[db_id]
+        files = (
+            sorted(path.parent.glob("*.sqlite")) if path.parent == self._location / db_id else []
+        )
+        others = {
+            f"{db_id}/{file.name}": file for file in files if file != path and file.name[0] != "."
+        }
+        self._paths |= others
+        return list(others)
+
     def describe(self, db_id: str) -> Database:
         path = self._paths[db_id]
-        stamp = self._stamps[path] = _stamp(path)
-        files = [Path(name) for name, *_ in stamp]
-        is_settled = all(time.time_ns() - max(file[-2:]) > _SETTLED_NANOSECONDS for file in stamp)
-        digest = (
-            self._cache.remember(["sha256", json.dumps(stamp)], lambda: sha256(*files))
-            if is_settled
-            else sha256(*files)
-        )
+        digest = self._contents.digest(path)
         key = ["schema", self.version, digest]
         return Database(
             digest, json.loads(self._cache.remember(key, lambda: _compare.sqlite_inspect(path)))
         )
+
+    def origin(self, db_id: str) -> str:
+        return ""
 
     def run(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None
@@ -82,26 +90,7 @@ class SqliteEngine:
         try:
             while (ended := pool.poll(_POLL_SECONDS)) is not None:
                 for db_id in {queries[position].db_id for position, _ in ended}:
-                    self._refuse_if_changed(self._paths[db_id])
+                    self._contents.refuse_if_changed(self._paths[db_id])
                 yield [(position, Execution(*fields)) for position, fields in ended]
         finally:
             pool.close()
-
-    def _refuse_if_changed(self, path: Path) -> None:
-        if _stamp(path) != self._stamps[path]:
-            cause = "the database changed while it was being read; freeze against a copy"
-            raise InputError("database_changed", cause, file=path)
-
-
-def _stamp(path: Path) -> _Stamp:
-    """What changes whenever the database's content does."""
-    try:
-        main = path.resolve()
-        stats = [(file, file.stat()) for file in (main, _compare.sqlite_pending_log(path)) if file]
-    except OSError as error:
-        raise InputError.unreadable(path, error) from error
-    # As root, SQLite sets a log's owner whenever it opens one, which moves its change time.
-    return [
-        (str(file), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns if file == main else 0)
-        for file, s in stats
-    ]

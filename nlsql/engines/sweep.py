@@ -74,8 +74,9 @@ class Executions:
     ) -> None:
         """Adds what comes of `queries`."""
         setting = f"{engine.name} {engine.version} {limits.to_json()}"
+        data = {name: db.sha256 + engine.origin(name) for name, db in databases.items()}
         keys = {
-            query: cache_key([setting, databases[query.db_id].sha256, query.sql])
+            query: cache_key([setting, data[query.db_id], query.sql])
             for query in dict.fromkeys(queries)
             if query not in self
         }

@@ -34,6 +34,7 @@ def ceiling(
     snapshots: StrPath | Sequence[StrPath],
     *,
     db: StrPath,
+    data_version: str | None = None,
     rewrites: _Choice | Sequence[_Choice] = (),
     edits: StrPath | Sequence[StrPath] = (),
     out: StrPath | None = None,
@@ -64,6 +65,7 @@ def ceiling(
     setups = [
         Setup(
             db=db,
+            data_version=data_version,
             rule=parent.score.rule,
             extract=parent.header["extract"],
             limits=_limits(parent, limits),
@@ -166,8 +168,9 @@ def _system_version(parent: Parent) -> str | None:
 def _plan(parent: Parent, chosen: Sequence[Rewrite | Bound], setup: Setup) -> _Edits:
     """The edits of each rewrite that fits something."""
     plan: _Edits = {}
+    assert setup.db is not None
     with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
-        engine = connect(setup.db, cache)
+        engine = connect(setup.db, cache, setup.data_version)
         databases, dialect = parent.databases(engine, setup.db), sqlglot_dialect(engine.name)
         # A look-up needs its rows, even where the snapshot keeps none.
         limits = Limits(timeout=setup.limits.timeout, max_memory=setup.limits.max_memory)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nlsql.analysis.ceiling.bounds import Result
 from nlsql.engines.execution import Database, Engine
+from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Layout, Record, read_source
@@ -63,7 +64,7 @@ class Parent:
         found = engine.find(list(theirs))
         if absent := [name for name in theirs if name not in found]:
             cause = f"{count(len(absent), 'database')} of {self.name} not found ({some(absent)})"
-            raise InputError("missing_database", cause, file=db, databases=absent)
+            raise InputError("missing_database", cause, file=shown(db), databases=absent)
         ours = {name: engine.describe(name) for name in theirs}
         if changed := [name for name in ours if ours[name].sha256 != theirs[name]["sha256"]]:
             cause = (

@@ -1,0 +1,68 @@
+"""What a database says of itself: its schema, and which names make a query's result vary."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Table = dict[str, Any]
+
+_STANDARD_VOLATILE = """
+    current_date current_time current_timestamp localtime localtimestamp
+    tablesample explain show information_schema
+"""
+
+
+def tables_of(columns: Iterable[Sequence[Any]], keys: Iterable[Sequence[Any]]) -> list[Table]:
+    """The schema as a snapshot's header has it.
+
+    `columns` holds (table, column, type), and `keys` holds (table, key's name, column, table
+    referred to, column referred to), each in its order. A primary key refers to no table.
+    """
+    tables: dict[str, Table] = {}
+    for name, column, declared in columns:
+        empty = {"name": name, "columns": [], "primary_key": [], "foreign_keys": []}
+        tables.setdefault(name, empty)["columns"].append({"name": column, "type": declared})
+    foreign: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, key, column, parent, referred in keys:
+        if name not in tables:
+            continue
+        if parent is None:
+            tables[name]["primary_key"].append(column)
+            continue
+        if (name, key) not in foreign:
+            foreign[name, key] = {"columns": [], "table": parent, "references": []}
+            tables[name]["foreign_keys"].append(foreign[name, key])
+        foreign[name, key]["columns"].append(column)
+        foreign[name, key]["references"].append(referred)
+    return [tables[name] for name in sorted(tables)]
+
+
+class Volatility:
+    """Tells which queries may read the clock, chance or the server's state.
+
+    It looks at every word, inside quotes too, since `'today'::date` reads the clock. A false alarm
+    costs only a place in the cache.
+    """
+
+    def __init__(self, names: Iterable[str], definitions: Iterable[Sequence[Any]]) -> None:
+        """A name that ends in `(` counts only as a call, and one that ends in `_` as a prefix.
+
+        `definitions` holds the name and the SQL of each view or function. One whose SQL is not
+        given is taken to be volatile.
+        """
+        self._names = {*_STANDARD_VOLATILE.split(), *(name.lower() for name in names)}
+        steady = [(name.lower(), _words(sql) if sql else None) for name, sql in definitions]
+        # A view may be built on another.
+        while found := {name for name, words in steady if not words or words & self._names}:
+            self._names.update(word for name in found for word in re.findall(r"\w+", name))
+            steady = [(name, words) for name, words in steady if name not in found]
+
+    def affects(self, sql: str) -> bool:
+        return not self._names.isdisjoint(_words(sql))
+
+
+def _words(sql: str) -> set[str]:
+    lower = sql.lower()
+    # A comment may stand between a function's name and its bracket.
+    calls = re.findall(r"\b(\w+)[\"`]?\s*(?:\(|/\*|--|#)", lower)
+    return {*re.findall(r"\w+", lower), *re.findall(r"\b[a-z]+_", lower), *(f"{c}(" for c in calls)}

@@ -1,0 +1,294 @@
+"""Runs queries through a Python driver, on threads: the time limit, the retries, the stopping."""
+
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from nlsql import _compare
+from nlsql.engines.cells import comparable
+from nlsql.engines.execution import Execution, Limits, Query
+from nlsql.engines.session import WRITE_REFUSED, InterruptionError, QueryError, Row, Session
+from nlsql.errors import InputError
+
+_POLL_SECONDS = 0.02
+_BATCH_ROWS = 1000
+_RETRIES = 2
+_RECONNECT_PAUSES = (0.2, 0.8, 2.0)
+_CANCEL_PAUSE_SECONDS = 0.25
+_CLOSING_SECONDS = 0.7
+# Whoever kills long queries on a shared server gives each more time than this.
+_AT_ONCE_SECONDS = 0.5
+_KILLS_SESSIONS = re.compile(r"pg_(terminate|cancel)_backend", re.IGNORECASE)
+
+Batch = list[tuple[int, Execution]]
+
+
+class _Loss(NamedTuple):
+    """An attempt at a query that was cut off."""
+
+    position: int
+    error: InterruptionError
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    queries: Sequence[Query]
+    limits: Limits
+    open_session: Callable[[str], Session]
+    """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
+    is_volatile: Callable[[Query], bool]
+
+    def run(self, jobs: int | None) -> Generator[Batch]:
+        """As `Engine.run`."""
+        losses = yield from self._round(range(len(self.queries)), jobs or _cores())
+        for first in losses:
+            # Each retry runs alone, so that no other query of ours can be what ends it.
+            retries: list[_Loss] = []
+            while len(retries) < _RETRIES:
+                if not (again := (yield from self._round([first.position], 1))):
+                    break
+                retries += again
+            else:
+                yield [(first.position, self._blame(retries))]
+
+    def _round(self, positions: Sequence[int], jobs: int) -> Generator[Batch, None, list[_Loss]]:
+        """Tries each query once, and returns those that were cut off."""
+        todo = deque(positions)
+        reports: SimpleQueue[_Report] = SimpleQueue()
+        workers: list[_Worker] = []
+        losses: list[_Loss] = []
+        awaited = len(todo)
+        try:
+            while awaited:
+                for worker in workers:
+                    worker.stop_if_overdue()
+                workers = [worker for worker in workers if worker.thread.is_alive()]
+                for _ in range(min(len(todo), jobs - sum(not w.is_stopped for w in workers))):
+                    workers.append(_Worker(self, todo, reports))
+                arrived = list(_drain(reports))
+                awaited -= len(arrived)
+                losses += [report for report in arrived if isinstance(report, _Loss)]
+                # What has ended goes out before a fault does, so that the cache keeps it.
+                yield [report for report in arrived if isinstance(report, _Ended)]
+                for report in arrived:
+                    if isinstance(report, BaseException):
+                        raise report
+        finally:
+            for worker in workers:
+                worker.stop()
+            deadline = time.monotonic() + _CLOSING_SECONDS
+            for worker in workers:
+                worker.thread.join(max(0, deadline - time.monotonic()))
+        return losses
+
+    def _blame(self, retries: Sequence[_Loss]) -> Execution:
+        """An error for a query that plainly kills itself. Any other loss stops the run."""
+        position, error, seconds = retries[-1]
+        query = self.queries[position]
+        if _KILLS_SESSIONS.search(query.sql) or all(
+            loss.error.was_killed and loss.seconds < _AT_ONCE_SECONDS for loss in retries
+        ):
+            return Execution(None, None, "the query ends its own session", "sql", False, seconds)
+        cause = f"a query on {query.db_id} was cut off {_RETRIES + 1} times ({error})"
+        raise _stopped(cause, query.db_id)
+
+
+class _Ended(NamedTuple):
+    position: int
+    execution: Execution
+
+
+_Report = _Ended | _Loss | BaseException
+
+
+class _Worker:
+    """Takes queries until none is left or it is stopped.
+
+    A worker whose query is overdue is replaced, never waited for. So a query that ignores its
+    cancellation holds nothing up, and a late cancellation cannot hit the next query.
+    """
+
+    def __init__(self, pool: Pool, todo: deque[int], reports: SimpleQueue[_Report]) -> None:
+        self.is_stopped = False
+        self._pool = pool
+        self._todo = todo
+        self._reports = reports
+        self._session: Session | None = None
+        self._db_id: str | None = None
+        self._running: tuple[int, float] | None = None
+        # Whoever takes `_running` reports on the query.
+        self._running_lock = threading.Lock()
+        # A driver's connection must not be freed while another thread cancels on it.
+        self._session_lock = threading.Lock()
+        self.thread = threading.Thread(target=self._work, name="nlsql-query", daemon=True)
+        self.thread.start()
+
+    def _work(self) -> None:
+        try:
+            while not self.is_stopped and (position := self._next()) is not None:
+                self._attempt(position)
+        except BaseException as error:  # A Rust panic is no `Exception`.
+            if not self.is_stopped:
+                self._reports.put(error)
+        finally:
+            self._disconnect()
+
+    def stop_if_overdue(self) -> None:
+        with self._running_lock:
+            if self._running and time.monotonic() - self._running[1] > self._pool.limits.timeout:
+                self.is_stopped = True
+                threading.Thread(target=self._time_out, args=self._running, daemon=True).start()
+                self._running = None
+
+    def stop(self) -> None:
+        with self._running_lock:
+            self.is_stopped = True
+            if self._running:
+                threading.Thread(target=self._insist, daemon=True).start()
+
+    def _time_out(self, position: int, started: float) -> None:
+        """Silence is the query's fault only if the server is there to take the cancellation."""
+        seconds = time.monotonic() - started
+        if self._cancel():
+            self._reports.put(_Ended(position, _timed_out(self._pool.limits, seconds)))
+        else:
+            self._reports.put(_Loss(position, InterruptionError("no answer"), seconds))
+        self._insist()
+
+    def _insist(self) -> None:
+        # A cancellation that arrives just before its query is lost, so it is sent again.
+        while self.thread.is_alive() and self._cancel():
+            self.thread.join(_CANCEL_PAUSE_SECONDS)
+
+    def _cancel(self) -> bool:
+        with self._session_lock:
+            try:
+                if self._session:
+                    self._session.cancel()
+            except Exception:
+                return False
+        return True
+
+    def _next(self) -> int | None:
+        try:
+            return self._todo.popleft()
+        except IndexError:
+            return None
+
+    def _attempt(self, position: int) -> None:
+        query, limits = self._pool.queries[position], self._pool.limits
+        session = self._connect(query.db_id)
+        started = time.monotonic()
+        with self._running_lock:
+            if self.is_stopped:
+                return
+            self._running = position, started
+        report: _Ended | _Loss
+        try:
+            execution = self._execute(session, query, started)
+            if execution.seconds > limits.timeout:
+                execution = _timed_out(limits, execution.seconds)
+            report = _Ended(position, execution)
+        except InterruptionError as error:
+            report = _Loss(position, error, time.monotonic() - started)
+        with self._running_lock:
+            if self._running:
+                self._running = None
+                self._reports.put(report)
+        # A reset does not undo everything that a volatile function can do, such as a seed.
+        if isinstance(report, _Loss) or not report.execution.repeatable:
+            self._disconnect()
+
+    def _execute(self, session: Session, query: Query, started: float) -> Execution:
+        repeatable = not self._pool.is_volatile(query)
+        try:
+            frozen, rows = self._record(session, query.sql)
+        except QueryError as error:
+            kind, message = _explain(error, query.sql, self._pool.limits)
+            repeatable &= error.repeatable
+            return Execution(None, None, message, kind, repeatable, time.monotonic() - started)
+        return Execution(frozen, rows, None, None, repeatable, time.monotonic() - started)
+
+    def _record(self, session: Session, sql: str) -> tuple[bytes, bytes | None]:
+        if re.search("[\0\ud800-\udfff]", sql):
+            raise QueryError("sql", "the SQL holds a NUL character or half a surrogate pair")
+        limits = self._pool.limits
+        recorder = _compare.RowRecorder(limits.to_json())
+        with closing(session.rows(sql)) as rows:
+            # A batch is an iterator, so only one row is held at a time, however wide.
+            cells: Iterator[Row] = map(comparable, rows)
+            count, asked = 0, 0
+            while count == asked and not self.is_stopped:
+                asked = min(count + _BATCH_ROWS, limits.max_rows + 1)
+                try:
+                    count = recorder.add(islice(cells, asked - count))
+                except (ArithmeticError, RecursionError, ValueError, InputError) as error:
+                    if isinstance(error, InputError) and error.reason != "unsupported_type":
+                        raise
+                    message = f"a value of the result cannot be read ({type(error).__name__})"
+                    raise QueryError("sql", message, repeatable=False) from error
+                if count > limits.max_rows:
+                    raise QueryError("too_large", f"the result is over {limits.max_rows} rows")
+        return recorder.finish(session.columns)
+
+    def _connect(self, db_id: str) -> Session:
+        if db_id != self._db_id:
+            self._disconnect()
+        pauses = iter(_RECONNECT_PAUSES)
+        while self._session is None:
+            try:
+                self._session, self._db_id = self._pool.open_session(db_id), db_id
+            except InterruptionError as error:
+                if self.is_stopped or (pause := next(pauses, None)) is None:
+                    raise _stopped(f"the server no longer answers ({error})", db_id) from None
+                time.sleep(pause)
+        return self._session
+
+    def _disconnect(self) -> None:
+        with self._session_lock:
+            session, self._session = self._session, None
+        if session:
+            session.close()
+
+
+def _drain(reports: SimpleQueue[_Report]) -> Iterator[_Report]:
+    with suppress(Empty):
+        yield reports.get(timeout=_POLL_SECONDS)
+        for _ in range(reports.qsize()):
+            yield reports.get_nowait()
+
+
+def _explain(error: QueryError, sql: str, limits: Limits) -> tuple[str, str]:
+    # A write often fails for another reason first: a missing right, a second statement.
+    if error.kind == "write" or (error.kind == "sql" and _attempts_write(sql)):
+        return "write", WRITE_REFUSED
+    if error.may_quote_data and limits.keep_rows == 0:
+        return error.kind, "the query failed while it ran"
+    return error.kind, str(error)
+
+
+def _attempts_write(sql: str) -> bool:
+    return _compare.attempts_write(sql.encode(errors="replace").decode())
+
+
+def _timed_out(limits: Limits, seconds: float) -> Execution:
+    message = f"stopped at the time limit of {limits.timeout:g} s"
+    return Execution(None, None, message, "timeout", False, seconds)
+
+
+def _stopped(cause: str, db_id: str) -> InputError:
+    advice = "nothing was scored; with --data-version, a new run keeps the finished work"
+    return InputError("connection_lost", f"{cause}; {advice}", database=db_id)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

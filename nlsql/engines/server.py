@@ -1,0 +1,122 @@
+"""A live server as an engine. What differs between servers is in their sessions."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Protocol
+
+from nlsql.engines.catalog import Table, Volatility
+from nlsql.engines.execution import Database, Limits, Query
+from nlsql.engines.pool import Batch, Pool
+from nlsql.engines.session import InterruptionError, Session
+from nlsql.engines.url import ServerUrl
+from nlsql.errors import InputError, warn
+
+CONNECT_SECONDS = 10
+
+# Nothing that could add an option of its own where `{db_id}` stands inside one.
+_SAFE_DB_ID = re.compile(r"\w[\w.$-]*")
+
+
+class NoSuchDatabaseError(InterruptionError):
+    """The server answers, and has no such database for this role."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What a server says of one database."""
+
+    name: str
+    version: str
+    origin: Sequence[object]
+    """The server, the role, and the settings that change results."""
+    tables: list[Table]
+    volatility: Volatility
+    can_write: bool
+
+
+class ServerSession(Session, Protocol):
+    def facts(self) -> Facts: ...
+
+
+def backstop_milliseconds(limits: Limits) -> int:
+    """The server's own time limit, which ends a query whose client was killed."""
+    return min(round((limits.timeout + 1) * 1000), 2**31 - 1)
+
+
+def refusal(url: ServerUrl, error: InterruptionError) -> InputError:
+    """The input error for a first connection that failed."""
+    if isinstance(error, NoSuchDatabaseError):
+        return InputError("missing_database", str(error), file=str(url))
+    return InputError("connection_failed", f"cannot connect: {error}", file=str(url))
+
+
+class ServerEngine:
+    def __init__(
+        self,
+        url: ServerUrl,
+        open_session: Callable[[ServerUrl, Limits], ServerSession],
+        data_version: str | None,
+    ) -> None:
+        self.name = url.engine
+        self.version = ""
+        self._url = url
+        self._open_session = open_session
+        self._data_version = data_version or None
+        self._facts: dict[str, Facts] = {}
+        self._has_warned = False
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        return {db_id: db_id or facts.name for db_id in db_ids if (facts := self._look_up(db_id))}
+
+    def describe(self, db_id: str) -> Database:
+        facts = self._facts[self._key(db_id)]
+        if facts.can_write and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"the role of {self._url} can do more than read. Writes are refused, but only a "
+                "role that can only read keeps the server safe from every prediction"
+            )
+        identity = [self.name, facts.name, self._key(db_id), facts.tables, self._data_version]
+        return Database(hashlib.sha256(json.dumps(identity).encode()).hexdigest(), facts.tables)
+
+    def origin(self, db_id: str) -> str:
+        return json.dumps(self._facts[self._key(db_id)].origin, default=str)
+
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+        pool = Pool(
+            queries,
+            limits,
+            open_session=lambda db_id: self._open_session(self._url.filled(db_id), limits),
+            is_volatile=lambda q: self._facts[self._key(q.db_id)].volatility.affects(q.sql),
+        )
+        with closing(pool.run(jobs)) as batches:
+            for batch in batches:
+                # Only the user can say that a server's data has not changed.
+                if self._data_version is None:
+                    batch = [(at, ended._replace(repeatable=False)) for at, ended in batch]
+                yield batch
+
+    def _key(self, db_id: str | None) -> str:
+        return (db_id or "") if self._url.is_template else ""
+
+    def _look_up(self, db_id: str | None) -> Facts | None:
+        key = self._key(db_id)
+        if self._url.is_template and not _SAFE_DB_ID.fullmatch(key):
+            return None
+        if key not in self._facts:
+            url = self._url.filled(key)
+            try:
+                with closing(self._open_session(url, Limits())) as session:
+                    facts = session.facts()
+                if not facts.tables:
+                    raise NoSuchDatabaseError("the database has no table that this role can see")
+            except InterruptionError as error:
+                if self._url.is_template and isinstance(error, NoSuchDatabaseError):
+                    return None
+                raise refusal(url, error) from None
+            self._facts[key], self.version = facts, facts.version
+        return self._facts[key]

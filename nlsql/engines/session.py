@@ -1,0 +1,66 @@
+"""What the pool asks of an engine that is reached through a Python driver."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from nlsql.errors import InputError
+
+Row = Sequence[object]
+
+WRITE_REFUSED = "the SQL tries to write, and was refused"
+ONLY_QUERIES = "only a query may run, so this was refused"
+ONE_STATEMENT = "more text follows the first statement, so nothing was run"
+
+_EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "duckdb": "duckdb"}
+
+
+class QueryError(Exception):
+    """The query's own fault, which is scored."""
+
+    def __init__(
+        self, kind: str, message: str, *, may_quote_data: bool = False, repeatable: bool = True
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.may_quote_data = may_quote_data
+        self.repeatable = repeatable and kind in ("sql", "write")
+
+
+class InterruptionError(Exception):
+    """The connection or the server failed under a query. The message never quotes data."""
+
+    def __init__(self, message: str, *, was_killed: bool = False) -> None:
+        super().__init__(message)
+        self.was_killed = was_killed
+        """The server said that it was told to end the query."""
+
+
+class Session(Protocol):
+    """One connection, which one thread uses."""
+
+    columns: list[str]
+    """The names in the last result, once all its rows are read."""
+
+    def rows(self, sql: str) -> Generator[Row]:
+        """Streams the result of one query, sent byte for byte.
+
+        Raises `QueryError` or `InterruptionError`. Once the rows end, or an error that is
+        repeatable is raised, nothing of the query is left in the session.
+        """
+
+    def cancel(self) -> None:
+        """Stops the query, from another thread. Raises if the server cannot be told to."""
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def needing_driver(engine: str) -> Iterator[None]:
+    """Turns a failed import into advice."""
+    try:
+        yield
+    except ImportError as error:
+        extra = _EXTRAS[engine]
+        cause = f"{engine} needs a driver; in the project's folder, run: pip install '.[{extra}]'"
+        raise InputError("missing_extra", cause, extra=extra) from error
