@@ -3,6 +3,8 @@
 import json
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 StrPath = str | os.PathLike[str]
@@ -60,3 +62,14 @@ def warn(message: str) -> None:
 def warn_guessed_encoding(path: StrPath, encoding: str | None) -> None:
     if encoding:
         warn(f"{path} is not Unicode, so it was read as {encoding}; save it as UTF-8 to be sure")
+
+
+@contextmanager
+def needing_extra(extra: str, user: str) -> Iterator[None]:
+    """Turns a failed import into advice. `user` is what needs the extra."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f"in the project's folder, run: pip install '.[{extra}]'"
+        cause = f"{user} needs the {extra} extra; {advice}"
+        raise InputError("missing_extra", cause, extra=extra) from error

@@ -1,10 +1,10 @@
 """What the pool asks of an engine that is reached through a Python driver."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
-from nlsql.errors import InputError
+from nlsql.errors import needing_extra
 
 Row = Sequence[object]
 
@@ -55,12 +55,5 @@ class Session(Protocol):
     def close(self) -> None: ...
 
 
-@contextmanager
-def needing_driver(engine: str) -> Iterator[None]:
-    """Turns a failed import into advice."""
-    try:
-        yield
-    except ImportError as error:
-        extra = _EXTRAS[engine]
-        cause = f"{engine} needs a driver; in the project's folder, run: pip install '.[{extra}]'"
-        raise InputError("missing_extra", cause, extra=extra) from error
+def needing_driver(engine: str) -> AbstractContextManager[None]:
+    return needing_extra(_EXTRAS[engine], engine)

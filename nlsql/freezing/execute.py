@@ -84,6 +84,7 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
                 "parents": run.parents,
                 "databases": {name: vars(db) for name, db in databases.items() if name in used},
                 "missing": run.missing,
+                **run.provenance,
             }
             write_snapshot(target, header, _lines(run, engine, executions, suites))
 

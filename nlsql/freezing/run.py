@@ -56,6 +56,8 @@ class Run:
     inputs: list[Record]
     missing: list[Record] = field(default_factory=list)
     parents: list[Record] = field(default_factory=list)
+    provenance: Record = field(default_factory=dict)
+    """More keys for the snapshot's header."""
 
     def leave_out(self, question: Item | Question, reason: str) -> None:
         entry = {"question_id": question.id, "db_id": question.db_id, "reason": reason}
