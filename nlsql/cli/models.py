@@ -1,0 +1,113 @@
+"""The options of every command that calls a model."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nlsql.console.command import PATH, options, tell
+from nlsql.pipeline.models.calls import Calling
+from nlsql.pipeline.models.model import Model, read_models, resolve, short_name
+
+# Each sets a field of every --model: (flag, type, metavar, help).
+_SETTINGS = {
+    "api_base": ("--api-base", str, "URL", "The address of an OpenAI-compatible or own server."),
+    "api_key_env": (
+        "--api-key-env",
+        str,
+        "NAME",
+        "The environment variable that holds the key.  [default: the provider's]",
+    ),
+    "temperature": ("--temperature", float, "T", f"[default: {Model.temperature:g}]"),
+    "max_tokens": ("--max-tokens", int, "N", "Cut a reply off after so many tokens."),
+    "timeout": (
+        "--model-timeout",
+        float,
+        "SECONDS",
+        f"Retry a request that takes longer.  [default: {Model.timeout:g}]",
+    ),
+    "requests_per_minute": ("--requests-per-minute", float, "N", "A rate to stay at 80% of."),
+    "tokens_per_minute": ("--tokens-per-minute", float, "N", "A rate to stay at 80% of."),
+    "requests_per_day": ("--requests-per-day", int, "N", "A quota that is never passed."),
+    "tokens_per_day": ("--tokens-per-day", int, "N", "A quota that is never passed."),
+    "input_price": ("--input-price", float, "USD", "The price of a million tokens sent."),
+    "output_price": ("--output-price", float, "USD", "The price of a million tokens received."),
+}
+
+_with_options = options(
+    click.option(
+        "--model",
+        "model_names",
+        metavar="MODEL",
+        multiple=True,
+        required=True,
+        help="A name in the --models file, or LiteLLM's provider/model.",
+    ),
+    click.option("--models", "models_file", type=PATH, help="A TOML file of named models."),
+    *(
+        click.option(flag, f"model_{setting}", type=kind, metavar=metavar, help=text)
+        for setting, (flag, kind, metavar, text) in _SETTINGS.items()
+    ),
+    click.option(
+        "--concurrency",
+        type=click.IntRange(1, 256),
+        metavar="N",
+        default=Calling.concurrency,
+        show_default=True,
+        help="Requests to have under way at once.",
+    ),
+    click.option(
+        "--retries",
+        type=click.IntRange(0),
+        metavar="N",
+        default=Calling.retries,
+        show_default=True,
+        help="Further attempts at a request, before an outage stops the run.",
+    ),
+    click.option("--budget", type=float, metavar="USD", help="The most that the run may cost."),
+    click.option("--trace", is_flag=True, help="Send every call to Langfuse."),
+)
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options, passed on as `models`, `known_models` and `calling`.
+
+    The command's `--no-cache`, if it has one, holds for replies too.
+    """
+
+    @functools.wraps(command)
+    def with_models(
+        model_names: tuple[str, ...],
+        models_file: Path | None,
+        concurrency: int,
+        retries: int,
+        budget: float | None,
+        trace: bool,
+        **rest: Any,
+    ) -> Any:
+        settings = {setting: rest.pop(f"model_{setting}") for setting in _SETTINGS}
+        known = read_models(models_file) if models_file else {}
+        models = [resolve(name, known, **settings) for name in dict.fromkeys(model_names)]
+        calling = Calling(
+            concurrency=concurrency,
+            retries=retries,
+            budget=budget,
+            trace=trace,
+            cache=not click.get_current_context().params.get("no_cache"),
+            notify=tell,
+        )
+        return command(models=_told_apart(models), known_models=known, calling=calling, **rest)
+
+    return _with_options(with_models)
+
+
+def _told_apart(models: list[Model]) -> list[Model]:
+    """One model at two providers would otherwise have one name, and so one file."""
+    names = [model.name for model in models]
+    return [
+        replace(model, name=short_name(model.id)) if names.count(model.name) > 1 else model
+        for model in models
+    ]

@@ -1,0 +1,142 @@
+"""What a failed request means: try again, fail one question, or stop the run."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from nlsql.errors import InputError
+from nlsql.pipeline.models.credentials import redact
+from nlsql.pipeline.models.model import Model
+
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size)|prompt is too long|too large for model", re.IGNORECASE
+)
+_NO_CREDIT = re.compile("insufficient_quota|credit balance is too low")
+_BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(not.valid|invalid)", re.IGNORECASE)
+_QUOTED_CHARACTERS = 300
+
+
+class OutageError(Exception):
+    """The same request may succeed later."""
+
+    def __init__(
+        self, cause: str, *, status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class UnreachableError(OutageError):
+    """Nothing listens at the address, or there is no such host."""
+
+
+class PromptError(Exception):
+    """The model will not take this one prompt."""
+
+
+def fault_of(error: Exception, model: Model) -> Exception:
+    """One of the above, or the `InputError` that stops the run. None holds a credential."""
+    chain = list(_chain(error))
+    kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
+    # LiteLLM guesses a kind from the words of a message, so the server's own status comes first.
+    response = next(filter(None, map(_failed_response, reversed(chain))), None)
+    status: int | None = response.status_code if response else None
+    words = " ".join(map(str, chain))
+    said = _quoted(error, response, model)
+
+    def stop(reason: str, cause: str) -> InputError:
+        return InputError(reason, cause, model=model.name, status=status)
+
+    if kinds & {"ConnectError", "ConnectTimeout"}:
+        return UnreachableError(f"no connection ({_quoted(chain[-1], None, model)})")
+    if kinds & {"TimeoutException", "APITimeoutError"} and status is None:
+        return timed_out(model)
+    if status == 402 or _NO_CREDIT.search(words):
+        return stop("no_credit", f"the account for {model.name} has no credit: {said}")
+    if status and (status in (408, 409, 425, 429) or status >= 500):
+        wait = retry_after(response.headers if response else {})
+        return OutageError(f"HTTP {status}, {said}", status=status, retry_after=wait)
+    # The server's words are left out, since they often hold a part of the key.
+    if status in (401, 403) or "AuthenticationError" in kinds or _BAD_KEY.search(words):
+        variable = model.api_key_env or "the provider's variable, or name one with --api-key-env"
+        http = f" (HTTP {status})" * bool(status)
+        return stop("bad_key", f"{place(model)} refused the key{http}; check {variable}")
+    if "ContextWindowExceededError" in kinds or (status and _TOO_LONG.search(words)):
+        return PromptError("the prompt does not fit the model's context window")
+    if "ContentPolicyViolationError" in kinds:
+        return PromptError("the provider's content filter refused the prompt")
+    if status == 404:
+        hint = " and the address, which often ends in /v1" * bool(model.address)
+        return stop("unknown_model", f"{place(model)} was not found: {said}; check the id{hint}")
+    if status or kinds & {"BadRequestError", "ImportError"}:
+        return stop("request_refused", f"{place(model)} refused the request: {said}")
+    if "TransportError" in kinds:
+        return OutageError("the connection was lost")
+    return not_a_reply()
+
+
+def timed_out(model: Model) -> OutageError:
+    return OutageError(f"no reply within {model.timeout:g} s")
+
+
+def not_a_reply() -> OutageError:
+    return OutageError("what came back is not a model's reply")
+
+
+def place(model: Model) -> str:
+    return f"{model.name} at {address.url}" if (address := model.address) else model.name
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks for, as a number or as a date."""
+    text = headers.get("retry-after", "")
+    try:
+        seconds = float(text)
+    except ValueError:
+        if (then := _timestamp(text)) is None:
+            return None
+        # The server's own clock, if it shows it, since ours may differ.
+        seconds = then - (_timestamp(headers.get("date", "")) or time.time())
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+def _timestamp(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _failed_response(error: BaseException) -> Any:
+    """LiteLLM's errors carry made-up responses. Those of the HTTP clients carry the real one."""
+    package = type(error).__module__.partition(".")[0]
+    is_real = package == "openai" or any(
+        kind.__name__ == "HTTPStatusError" for kind in type(error).__mro__
+    )
+    response = getattr(error, "response", None) if is_real else None
+    return response if response is not None and response.status_code >= 300 else None
+
+
+def _quoted(error: BaseException, response: Any, model: Model) -> str:
+    try:
+        body = response.json()
+        said = body.get("error", body)
+        text = str(said.get("message", said) if isinstance(said, dict) else said)
+    except Exception:  # No response, or one that is not what any provider sends.
+        text = response.reason_phrase if response else str(error).partition("\n")[0]
+    text = redact(text, model.secrets, shortest=1)
+    return " ".join(text.split())[:_QUOTED_CHARACTERS].rstrip(".")

@@ -1,0 +1,194 @@
+"""One request through LiteLLM. No other module imports it, and this one only when it must."""
+
+import functools
+import logging
+import os
+import re
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from nlsql.errors import InputError, needing_extra
+from nlsql.pipeline.models.calls import Planned, Reply, Usage, tokens_in
+from nlsql.pipeline.models.credentials import redact
+from nlsql.pipeline.models.faults import fault_of, not_a_reply
+from nlsql.pipeline.models.model import Model, Prices
+
+# Without these, LiteLLM reads a .env file and downloads its tables.
+_ENVIRONMENT = {
+    "LITELLM_MODE": "PRODUCTION",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
+# OpenAI's client insists on a key, even for a server that has none.
+_NO_KEY = "none"
+_ENDINGS = {
+    "length": "the reply was cut off at the token limit",
+    "content_filter": "the provider's content filter stopped the reply",
+}
+_importing = threading.Lock()
+
+
+@functools.cache
+def _litellm() -> Any:
+    os.environ.update(_ENVIRONMENT)
+    with needing_extra("pipeline", "calling a model"):
+        import litellm
+
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    # Its logs and warnings quote requests and replies, with whatever keys those hold.
+    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
+        logging.getLogger(name).disabled = True
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    return litellm
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A model, with all that LiteLLM needs to reach it."""
+
+    model: Model
+    prices: Prices | None
+    route: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """Makes no request. Refuses a model that has no provider, or lacks its key."""
+        with _importing:
+            litellm = _litellm()
+        address = model.address
+        provider, name, is_named = _split(litellm, model)
+        route: dict[str, Any] = {
+            "model": f"{provider}/{name}",
+            "api_key": _key(litellm, model, provider if is_named else None),
+            "timeout": model.timeout,
+            "max_retries": 0,  # Or OpenAI's client would retry unseen.
+            "drop_params": True,  # Reasoning models take no temperature.
+        }
+        if address:
+            route["api_base"] = address.url
+            if address.login:
+                route["extra_headers"] = {"Authorization": f"Basic {address.basic}"}
+            if address.query:
+                route["client"] = _client_with_query(model, provider, route["api_key"])
+        # The list's price is that of the provider's own service.
+        listed = None if address else _listed_prices(litellm, provider, name)
+        return cls(model, model.prices or listed, route)
+
+    def complete(self, call: Planned) -> tuple[Reply, Usage]:
+        messages = [{"role": role, "content": _whole(text)} for role, text in call.messages]
+        started = time.perf_counter()
+        response = self._send(_litellm().completion, messages=messages, **call.parameters)
+        seconds = time.perf_counter() - started
+        if not getattr(response, "choices", None):
+            raise not_a_reply()
+        choice = response.choices[0]
+        refusal = (choice.message.provider_specific_fields or {}).get("refusal")
+        text = choice.message.content or refusal or ""
+        if not isinstance(text, str):
+            raise not_a_reply()
+        error = "the model refused" if refusal else _ENDINGS.get(choice.finish_reason)
+        if not text.strip():
+            error = error or "the reply is empty"
+        used = _usage(response, Usage(call.expected.input_tokens, tokens_in([text] * bool(text))))
+        # A stand-in key may be an ordinary word. If the prompt has it, the SQL may need it.
+        prompt = "\n".join(content for _, content in call.messages)
+        text = redact(_whole(text), (s for s in self.model.secrets if s not in prompt))
+        cost = self.prices.cost(*used) if self.prices else None
+        return Reply(text, *used, cost, seconds, error=error), used
+
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        response = self._send(_litellm().embedding, input=list(map(_whole, texts)))
+        try:
+            items = sorted(response.data, key=lambda item: item["index"])
+            vectors = [list(map(float, item["embedding"])) for item in items]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise not_a_reply() from None
+        if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1 or not vectors[0]:
+            raise not_a_reply()
+        return vectors, _usage(response, Usage(tokens_in(texts), 0))
+
+    def _send(self, request: Callable[..., Any], **arguments: Any) -> Any:
+        try:
+            return request(**arguments, **self.route)
+        except Exception as error:
+            fault = fault_of(error, self.model)
+        # Raised out here, so that it does not drag along an error that may hold the key.
+        raise fault
+
+
+def _split(litellm: Any, model: Model) -> tuple[str, str, bool]:
+    """The provider, its name for the model, and whether the user chose that provider."""
+    prefix, _, name = model.id.partition("/")
+    if name and prefix in litellm.provider_list:
+        return prefix, name, True
+    if model.api_base:
+        return "openai", model.id, False
+    try:
+        name, provider, _, _ = litellm.get_llm_provider(model.id)
+    except litellm.BadRequestError:
+        cause = (
+            f"LiteLLM knows no provider of {model.id}; write provider/model, as in "
+            "mistral/codestral-latest, or give an OpenAI-compatible address with --api-base"
+        )
+        raise InputError("unknown_model", cause, model=model.name) from None
+    return provider, name, True
+
+
+def _key(litellm: Any, model: Model, provider: str | None) -> str | None:
+    """`None` leaves the choice to LiteLLM. With no `provider`, nobody's key is borrowed."""
+    variable = model.api_key_env
+    if variable is None:
+        if provider is None:
+            return _NO_KEY
+        missing = litellm.validate_environment(f"{provider}/model")["missing_keys"]
+        variable = next((name for name in missing if name.endswith("_API_KEY")), None)
+        if variable is None:
+            return None
+        if model.address:
+            return _NO_KEY
+    key = os.environ.get(variable, "").strip()
+    if not re.fullmatch("[!-~]+", key):
+        fault = "has characters that no key has" if key else "is not set"
+        cause = f"{model.name} needs a key in the environment variable {variable}, which {fault}"
+        raise InputError("bad_key", cause, model=model.name, variable=variable)
+    return key
+
+
+def _client_with_query(model: Model, provider: str, key: str | None) -> Any:
+    """LiteLLM would put the request's path after the query."""
+    import openai
+
+    address = model.address
+    if provider != "openai" or address is None:
+        cause = f"{model.name}: only an OpenAI-compatible api_base can have a query"
+        raise InputError("invalid_url", cause, option="api_base")
+    query = dict(address.query)
+    return openai.OpenAI(api_key=key, base_url=address.url, default_query=query, max_retries=0)
+
+
+def _listed_prices(litellm: Any, provider: str, name: str) -> Prices | None:
+    """The list says 0 for what it does not know, so only the user can say that a model is free."""
+    entry = litellm.model_cost.get(f"{provider}/{name}")
+    if entry is None and litellm.model_cost.get(name, {}).get("litellm_provider") == provider:
+        entry = litellm.model_cost[name]
+    if not entry or not entry.get("input_cost_per_token"):
+        return None
+    return Prices(entry["input_cost_per_token"] * 1e6, entry.get("output_cost_per_token", 0) * 1e6)
+
+
+def _usage(response: Any, guess: Usage) -> Usage:
+    """LiteLLM gives zeros for a server that counts no tokens."""
+    usage = getattr(response, "usage", None)
+    counts = [getattr(usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")]
+    is_counted = any(counts) and all(isinstance(n, int) and n >= 0 for n in counts)
+    return Usage(*counts) if is_counted else guess
+
+
+def _whole(text: str) -> str:
+    """Half a surrogate pair can be neither sent nor saved."""
+    return text.encode(errors="replace").decode()
