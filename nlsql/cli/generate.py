@@ -1,0 +1,65 @@
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nlsql.cli.execution import execution_options
+from nlsql.cli.freeze import _mapping_option
+from nlsql.cli.models import model_options
+from nlsql.cli.pipeline import config_option, one_model, pipeline_options
+from nlsql.cli.score import print_scores, score_format_option
+from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
+from nlsql.console.progress import progress_bar
+from nlsql.scoring.score import score_all
+
+if TYPE_CHECKING:
+    from nlsql.pipeline.configuration import Configuration
+    from nlsql.pipeline.models.client import Estimate
+    from nlsql.pipeline.models.model import Model
+
+
+@click.command("generate")
+@click.option("--gold", type=PATH, required=True, help="Questions and gold SQL.")
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshot.")
+@config_option
+@pipeline_options
+@model_options
+@click.option(
+    "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
+)
+@_mapping_option("--gold-field", "gold_fields", "Where the --gold file keeps a field. Repeatable.")
+@click.option(
+    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
+)
+@execution_options
+@rule_option(default="bird")
+@click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+@score_format_option
+def command(
+    config: str,
+    configurations: "Mapping[str, Configuration]",
+    models: "Sequence[Model]",
+    estimate_only: bool,
+    output_format: str,
+    **settings: Any,
+) -> None:
+    """Answer a gold file's questions with a model, and freeze the run."""
+    from nlsql.generation.generate import Plan, generate_all
+    from nlsql.pipeline.configuration import choose
+
+    def show(estimate: "Estimate") -> None:
+        if not estimate_only:
+            tell(estimate.summary())
+        elif output_format in ("json", "jsonl"):
+            emit_json({"estimate": estimate.to_dict()})
+        else:
+            emit(estimate.summary() + "\n")
+
+    plan = Plan(config, choose(config, configurations), one_model(models))
+    with progress_bar("Answering") as progress:
+        snapshots = generate_all(
+            [plan], estimate_only=estimate_only, on_estimate=show, progress=progress, **settings
+        )
+    if snapshots:
+        tell(f"Wrote {snapshots[0]}")
+        print_scores(score_all(snapshots, per_question=output_format == "jsonl"), output_format)

@@ -1,0 +1,1 @@
+"""Holds the gold, asks the pipeline for answers, and freezes them."""

@@ -1,0 +1,71 @@
+"""The pipeline's only way to a database: the project's engines, under the run's limits."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+
+from nlsql.engines.cache import Cache
+from nlsql.engines.execution import Engine, Execution, Limits, Query
+from nlsql.engines.sweep import Executions
+
+
+class Databases:
+    """Threads may share it. A query that has ended, even at the time limit, is not run again."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        db_ids: Iterable[str],
+        executions: Executions,
+        *,
+        limits: Limits,
+        cache: Path | None,
+        jobs: int | None,
+    ) -> None:
+        self.dialect = engine.name
+        self.described = {db_id: engine.describe(db_id) for db_id in sorted(set(db_ids))}
+        self._engine = engine
+        self._executions = executions
+        self._limits = limits
+        self._cache = cache
+        self._lock = threading.Lock()
+        # More queries than cores would slow each other into timeouts.
+        self._slots = threading.Semaphore(jobs or os.cpu_count() or 1)
+        self._is_stopped = False
+
+    def run(self, db_id: str, texts: Sequence[str]) -> list[Execution]:
+        queries = [Query(db_id, sql) for sql in texts]
+        with self._lock:
+            new = [query for query in queries if query not in self._executions]
+        if new:
+            self._execute(new)
+        with self._lock:
+            return [self._executions[query] for query in queries]
+
+    def stop(self) -> None:
+        """Makes every `run`, now and later, raise `CancelledError`."""
+        self._is_stopped = True
+
+    def _execute(self, queries: Sequence[Query]) -> None:
+        # A cache's connection belongs to one thread.
+        with self._slots, Cache(self._cache) as cache, Executions() as ended:
+            self._raise_if_stopped()
+            ended.run(
+                queries,
+                self._engine,
+                self.described,
+                limits=self._limits,
+                cache=cache,
+                jobs=1,
+                progress=self._raise_if_stopped,
+            )
+            with self._lock:
+                for query in queries:
+                    if query not in self._executions:
+                        self._executions.add(query, ended[query])
+
+    def _raise_if_stopped(self, *_: int) -> None:
+        if self._is_stopped:
+            raise CancelledError
