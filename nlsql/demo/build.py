@@ -15,13 +15,14 @@ class Demo:
     draft: Path
     revised: Path
     labels: Path
+    glossary: Path
     database: Path
     runs: Path
 
 
 def build_demo(directory: Path) -> Demo:
     """Writes the demo's inputs. It never overwrites a file that someone has changed."""
-    names = ("questions.jsonl", "draft.jsonl", "revised.jsonl", "labels.csv")
+    names = ("questions.jsonl", "draft.jsonl", "revised.jsonl", "labels.csv", "glossary.csv")
     contents = {directory / name: files(__package__).joinpath(name).read_bytes() for name in names}
     database = directory / "forum.sqlite"
     temporary = temporary_beside(database)
@@ -41,5 +42,5 @@ def build_demo(directory: Path) -> Demo:
     finally:
         if directory.is_dir():
             temporary.unlink(missing_ok=True)
-    gold, draft, revised, labels = contents
-    return Demo(gold, draft, revised, labels, database, directory / "runs")
+    gold, draft, revised, labels, glossary = contents
+    return Demo(gold, draft, revised, labels, glossary, database, directory / "runs")

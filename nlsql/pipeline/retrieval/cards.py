@@ -1,0 +1,222 @@
+"""Table cards: all that a prompt or a search is told of one table."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from nlsql.console.escape import one_line, printable
+from nlsql.errors import InputError
+from nlsql.pipeline.retrieval.descriptions import descriptions_for, read_descriptions
+
+__all__ = ["STYLES", "Card", "Column", "ForeignKey", "descriptions_for", "read_cards", "render"]
+
+Rows = Sequence[Sequence[Any]]
+Ask = Callable[[list[str]], Sequence[Rows | None]]
+"""Runs queries. Each gives its rows, as a snapshot holds them, or `None` if it failed."""
+
+Sample = str | int | float
+
+_SAMPLED_ROWS = 10_000
+_SAMPLES_KEPT = 20
+_SAMPLES_SHOWN = 3
+_SAMPLE_WIDTH = 60
+_NOTE_WIDTH = 400
+_BINARY = re.compile("blob|binary|bytea", re.IGNORECASE)
+_TEXT_LIKE = ("$date", "$time", "$timestamp")
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str = ""
+    description: str = ""
+    samples: tuple[Sample, ...] = ()
+    """The commonest first. Search reads them all, and a prompt shows a few."""
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    table: str
+    references: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    table: str
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    hints: tuple[str, ...] = ()
+    dialect: str = "sqlite"
+
+
+def read_cards(
+    tables: Sequence[Mapping[str, Any]],
+    ask: Ask,
+    descriptions: Path | None = None,
+    *,
+    dialect: str = "sqlite",
+) -> list[Card]:
+    """A card for each table of an engine's schema. `dialect` is the engine's name.
+
+    A column whose values cannot be read has no samples.
+    """
+    queries = {
+        (table["name"], column["name"]): _sample_query(table["name"], column["name"], dialect)
+        for table in tables
+        for column in table["columns"]
+        if not _BINARY.search(column["type"] or "")
+    }
+    rows = dict(zip(queries, ask(list(queries.values())), strict=True))
+    described = read_descriptions(descriptions, tables) if descriptions else {}
+
+    def column_of(table: str, name: str, declared: str | None) -> Column:
+        samples = dict.fromkeys(_samples(rows.get((table, name)) or ()))
+        return Column(name, declared or "", described.get((table, name), ""), tuple(samples))
+
+    return [
+        Card(
+            table["name"],
+            tuple(column_of(table["name"], c["name"], c["type"]) for c in table["columns"]),
+            tuple(table["primary_key"]),
+            tuple(_foreign_keys(table, tables)),
+            dialect=dialect,
+        )
+        for table in tables
+    ]
+
+
+def _sample_query(table: str, column: str, dialect: str) -> str:
+    """Qualified, since SQLite would take a quoted name that it does not know for a string."""
+    source = f"{_table_name(table, dialect)} AS t"
+    first_rows = f"SELECT t.{_name(column, dialect)} AS v FROM {source} LIMIT {_SAMPLED_ROWS}"
+    return (
+        f"SELECT v FROM ({first_rows}) AS s WHERE v IS NOT NULL "
+        f"GROUP BY v ORDER BY COUNT(*) DESC, v LIMIT {_SAMPLES_KEPT}"
+    )
+
+
+def _samples(rows: Rows) -> Iterator[Sample]:
+    """Numbers, text and times. A blob or a nested value would tell a model nothing."""
+    for (cell,) in rows:
+        match cell:
+            case str():
+                yield cell if len(cell) <= _SAMPLE_WIDTH else cell[: _SAMPLE_WIDTH - 1] + "…"
+            case int() | float():
+                yield cell
+            case {"$decimal": str(digits)}:
+                yield float(digits)
+            case dict():
+                yield from (cell[kind] for kind in _TEXT_LIKE if kind in cell)
+
+
+def _foreign_keys(
+    table: Mapping[str, Any], tables: Sequence[Mapping[str, Any]]
+) -> Iterator[ForeignKey]:
+    """SQLite lets a key name its parent in any case, leave its columns out, or have no parent."""
+    for key in table["foreign_keys"]:
+        parents = [other for other in tables if other["name"].lower() == key["table"].lower()]
+        if parents:
+            parent = min(parents, key=lambda other: other["name"] != key["table"])
+            references = tuple(filter(None, key["references"])) or tuple(parent["primary_key"])
+            if len(references) == len(key["columns"]):
+                yield ForeignKey(tuple(key["columns"]), parent["name"], references)
+
+
+def render(cards: Sequence[Card], style: str = "ddl") -> str:
+    """The cards as a prompt shows them. A key that leads to a table not among them is left out.
+
+    Whatever a value, a description or a hint holds, it stays on its own line.
+    """
+    if style not in STYLES:
+        cause = f"no schema style is named {style}; there are {', '.join(STYLES)}"
+        raise InputError("invalid_option", cause, option="style")
+    return STYLES[style](cards)
+
+
+def _ddl(cards: Sequence[Card]) -> str:
+    return "\n\n".join(_create_table(card, _keys_within(card, cards)) for card in cards)
+
+
+def _create_table(card: Card, keys: Sequence[ForeignKey]) -> str:
+    def names(columns: Sequence[str]) -> str:
+        return ", ".join(_name(column, card.dialect) for column in columns)
+
+    parts = []
+    for column in card.columns:
+        examples = column.samples and f"Examples: {_examples(column)}"
+        note = " | ".join(filter(None, [one_line(column.description, _NOTE_WIDTH), examples or ""]))
+        parts.append((f"{names([column.name])} {one_line(column.type)}".rstrip(), note))
+    if card.primary_key:
+        parts.append((f"PRIMARY KEY ({names(card.primary_key)})", ""))
+    for key in keys:
+        parent = f"{_table_name(key.table, card.dialect)} ({names(key.references)})"
+        parts.append((f"FOREIGN KEY ({names(key.columns)}) REFERENCES {parent}", ""))
+    lines = [f"-- {one_line(hint)}" for hint in card.hints]
+    lines.append(f"CREATE TABLE {_table_name(card.table, card.dialect)} (")
+    for number, (definition, note) in enumerate(parts, 1):
+        lines.append(f"  {definition}{',' * (number < len(parts))}{note and ' -- '}{note}")
+    return "\n".join([*map(_on_one_line, lines), ");"])
+
+
+def _m_schema(cards: Sequence[Card]) -> str:
+    """The layout of XiYan-SQL (Gao et al., 2024)."""
+    lines = ["【Schema】"]
+    for card in cards:
+        lines += [", ".join([f"# Table: {card.table}", *map(one_line, card.hints)]), "["]
+        for number, column in enumerate(card.columns, 1):
+            facts = [
+                f"{column.name}:{column.type}" if column.type else column.name,
+                one_line(column.description, _NOTE_WIDTH),
+                "Primary Key" if column.name in card.primary_key else "",
+                f"Examples: [{_examples(column)}]" if column.samples else "",
+            ]
+            lines.append(f"({', '.join(filter(None, facts))}){',' * (number < len(card.columns))}")
+        lines.append("]")
+    joins = [
+        " AND ".join(
+            f"{card.table}.{own}={key.table}.{theirs}"
+            for own, theirs in zip(key.columns, key.references, strict=True)
+        )
+        for card in cards
+        for key in _keys_within(card, cards)
+    ]
+    if joins:
+        lines += ["【Foreign keys】", *joins]
+    return "\n".join(map(_on_one_line, lines))
+
+
+STYLES: Final[Mapping[str, Callable[[Sequence[Card]], str]]] = {"ddl": _ddl, "m-schema": _m_schema}
+
+
+def _keys_within(card: Card, cards: Sequence[Card]) -> list[ForeignKey]:
+    return [key for key in card.foreign_keys if any(key.table == other.table for other in cards)]
+
+
+def _examples(column: Column) -> str:
+    return ", ".join(
+        _quoted(sample, "'") if isinstance(sample, str) else str(sample)
+        for sample in column.samples[:_SAMPLES_SHOWN]
+    )
+
+
+def _on_one_line(text: str) -> str:
+    """Spaces are kept as they are, since a filter must repeat a value exactly."""
+    return printable(text.replace("\r", r"\r").replace("\n", r"\n"))
+
+
+def _name(name: str, dialect: str) -> str:
+    return _quoted(name, "`" if dialect == "mysql" else '"')
+
+
+def _table_name(name: str, dialect: str) -> str:
+    """These engines call a table outside the default schema `schema.table`."""
+    parts = name.split(".", 1) if dialect in ("postgresql", "duckdb") else [name]
+    return ".".join(_name(part, dialect) for part in parts)
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace(quote, quote * 2) + quote

@@ -1,0 +1,130 @@
+"""Searches one database's cards."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+from nlsql.errors import InputError
+from nlsql.pipeline.retrieval.cards import Card
+from nlsql.pipeline.retrieval.embedding import (
+    Embedder,
+    HostedEmbedder,
+    embedder,
+    refuse_unequal_sizes,
+    vectors,
+)
+from nlsql.pipeline.retrieval.joins import graph_of, widened
+from nlsql.pipeline.retrieval.passages import document, passages
+from nlsql.pipeline.retrieval.store import Build, open_table
+from nlsql.pipeline.retrieval.words import spaced, words
+
+if TYPE_CHECKING:
+    from lancedb import DBConnection
+    from lancedb.table import Table
+
+__all__ = ["DEFAULT_MODE", "MODES", "Embedder", "HostedEmbedder", "Index", "embedder"]
+
+MODES: Final = {"bm25": ("bm25",), "dense": ("dense",), "hybrid": ("bm25", "dense")}
+"""The searches that each mode fuses."""
+DEFAULT_MODE: Final = "hybrid"
+
+# Reciprocal rank fusion's usual constant (Cormack et al., 2009).
+_FUSION_OFFSET = 60
+
+_Scores = Mapping[str, float]
+
+
+class Index:
+    """Threads may share it. What a mode needs is built at its first search, in `directory`.
+
+    BM25 never uses the embedder. With no `directory`, nothing is written.
+    """
+
+    def __init__(self, cards: Sequence[Card], embedder: Embedder, directory: Path | None) -> None:
+        self._cards = {card.table: card for card in cards}
+        self._embedder = embedder
+        self._directory = directory
+        self._graph = graph_of(cards)
+        self._searches: dict[str, Callable[[str], _Scores]] = {}
+        self._found: dict[tuple[str, str], _Scores] = {}
+        self._building = threading.Lock()
+
+    def search(
+        self, question: str, *, mode: str = DEFAULT_MODE, k: int = 5, widen: bool = True
+    ) -> list[Card]:
+        """The `k` best cards, best first. With `widen`, also the tables that join them."""
+        if mode not in MODES:
+            cause = f"no search is named {mode}; there are {', '.join(MODES)}"
+            raise InputError("invalid_option", cause, option="retrieval")
+        if k < 1:
+            raise InputError("invalid_option", "at least 1 table must be retrieved", option="k")
+        fused: dict[str, float] = dict.fromkeys(self._cards, 0)
+        for search in MODES[mode] if self._cards and words(question) else ():
+            for table, place in _places(self._scores(search, question)).items():
+                fused[table] += 1 / (_FUSION_OFFSET + place)
+        # Where the words do not decide, a table with many joins is the likelier one.
+        ranking = sorted(fused, key=lambda table: (-fused[table], -len(self._graph[table]), table))
+        tables = widened(ranking, k, self._graph) if widen else ranking[:k]
+        return [self._cards[table] for table in tables]
+
+    def _scores(self, search: str, question: str) -> _Scores:
+        """They are remembered, since every configuration of a ladder asks the same questions."""
+        with self._building:
+            if search not in self._searches:
+                self._searches[search] = self._bm25() if search == "bm25" else self._dense()
+        if (search, question) not in self._found:
+            self._found[search, question] = self._searches[search](question)
+        return self._found[search, question]
+
+    def _bm25(self) -> Callable[[str], _Scores]:
+        rows = [(name, document(card)) for name, card in self._cards.items()]
+
+        def build(database: "DBConnection", name: str) -> "Table":
+            from lancedb.index import FTS
+
+            table = database.create_table(name, [{"name": n, "text": text} for n, text in rows])
+            table.create_index("text", config=FTS())
+            return table
+
+        table = self._open("bm25", rows, build)
+
+        def search(question: str) -> _Scores:
+            # Bare words, so that a question's quotes do not ask for a phrase.
+            terms = " ".join(dict.fromkeys([*words(question), *words(spaced(question))]))
+            query = table.search(terms, query_type="fts").select(["name", "_score"])
+            return {hit["name"]: hit["_score"] for hit in query.limit(len(rows)).to_list()}
+
+        return search
+
+    def _dense(self) -> Callable[[str], _Scores]:
+        rows = [(name, text) for name, card in self._cards.items() for text in passages(card)]
+
+        def build(database: "DBConnection", name: str) -> "Table":
+            embedded = vectors(self._embedder, [text for _, text in rows], self._directory)
+            data = [{"name": n, "vector": v} for (n, _), v in zip(rows, embedded, strict=True)]
+            return database.create_table(name, data)
+
+        table = self._open(f"dense {self._embedder.identity}", rows, build)
+        size = table.schema.field("vector").type.list_size
+
+        def search(question: str) -> _Scores:
+            """A table is as near as its nearest passage. The search is exact."""
+            (vector,) = vectors(self._embedder, [question])
+            refuse_unequal_sizes(self._embedder, size, len(vector))
+            query = table.search(vector).select(["name", "_distance"]).limit(len(rows))
+            return {hit["name"]: -hit["_distance"] for hit in reversed(query.to_list())}
+
+        return search
+
+    def _open(self, kind: str, rows: Sequence[tuple[str, str]], build: Build) -> "Table":
+        return open_table(self._directory, [kind, *(part for row in rows for part in row)], build)
+
+
+def _places(scores: _Scores) -> dict[str, int]:
+    """From 1, for the highest score. Equal scores share a place."""
+    place, place_of = 1, {}
+    for score, tables in sorted(Counter(scores.values()).items(), reverse=True):
+        place_of[score], place = place, place + tables
+    return {table: place_of[score] for table, score in scores.items()}
