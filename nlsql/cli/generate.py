@@ -47,19 +47,17 @@ def command(
     from nlsql.generation.generate import Plan, generate_all
     from nlsql.pipeline.configuration import choose
 
-    def show(estimate: "Estimate") -> None:
-        if not estimate_only:
-            tell(estimate.summary())
-        elif output_format in ("json", "jsonl"):
-            emit_json({"estimate": estimate.to_dict()})
-        else:
-            emit(estimate.summary() + "\n")
-
+    estimates: list[Estimate] = []
+    show = estimates.append if estimate_only else lambda estimate: tell(estimate.summary())
     plan = Plan(config, choose(config, configurations), one_model(models))
     with progress_bar("Answering") as progress:
         snapshots = generate_all(
             [plan], estimate_only=estimate_only, on_estimate=show, progress=progress, **settings
         )
-    if snapshots:
+    if estimate_only and output_format == "json":
+        emit_json({"estimate": estimates[0].to_dict()})
+    elif estimate_only:
+        emit(estimates[0].summary() + "\n")
+    else:
         tell(f"Wrote {snapshots[0]}")
         print_scores(score_all(snapshots, per_question=output_format == "jsonl"), output_format)

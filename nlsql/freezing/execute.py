@@ -189,5 +189,7 @@ def _lines(
         question = {**line, **executed(item.record, "gold_", db_id)}
         if golds := item.record.get("gold_alternatives"):
             question["gold_alternatives"] = [executed(gold, "", db_id) for gold in golds]
+        if item.first_pass:
+            question["first_pass"] = executed(item.first_pass, "", db_id)
         question["candidates"] = [executed(candidate, "", db_id) for candidate in item.candidates]
         yield question

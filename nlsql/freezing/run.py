@@ -16,7 +16,7 @@ from nlsql.formats.fields import is_archived
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
 from nlsql.formats.names import Names
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
-from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
+from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen, thawed
 from nlsql.formats.source import Record, Shape
 from nlsql.freezing.join import Skipped, join
 from nlsql.wording import count, some
@@ -34,13 +34,22 @@ class Item:
     record: Record
     candidates: list[Record]
 
+    @property
+    def first_pass(self) -> Record | None:
+        attempt = self.record.get("first_pass")
+        return attempt if isinstance(attempt, dict) else None
+
+    def predictions(self) -> list[Record]:
+        """The candidates, and the attempt before repair."""
+        return [*self.candidates, *filter(None, [self.first_pass])]
+
     def answers(self) -> Iterator[tuple[Record, str]]:
-        """Each gold and each candidate: where its fields are, and their prefix."""
+        """Each gold and each prediction: where its fields are, and their prefix."""
         yield self.record, "gold_"
         for gold in self.record.get("gold_alternatives", ()):
             yield gold, ""
-        for candidate in self.candidates:
-            yield candidate, ""
+        for prediction in self.predictions():
+            yield prediction, ""
 
     def queries(self) -> Iterator[Query]:
         for answer, prefix in self.answers():
@@ -126,7 +135,11 @@ def run_of(
         for key, value in entry.record.items():
             if key not in _NOT_COPIED and (key not in record or is_archived(key)):
                 record[key] = value
-        run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
+        item = Item(question.id, question.db_id or entry.db_id, record, entry.candidates)
+        if source.header and item.first_pass:
+            # What our engines made of it is made again, as for a candidate.
+            (_,) = thawed([{"candidates": [item.first_pass]}], source.header)
+        run.items.append(item)
     if gold.source.header:
         run.missing.extend(earlier.values())
     return run
@@ -149,8 +162,6 @@ def settle(run: Run, *, extract: bool, limits: Limits) -> None:
         try:
             for answer, prefix in item.answers():
                 _settle_given(answer, prefix, limits)
-            if isinstance(first_pass := item.record.get("first_pass"), dict):
-                _settle_given(first_pass, "", limits)
         except InputError as error:
             cause = f"question {item.id}: {error.cause}"
             raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
@@ -166,7 +177,7 @@ def prepare(run: Run, rule: str) -> None:
         for answer, prefix in item.answers():
             answer.pop(prefix + "executed_sql", None)
             if is_changed and (sql := sql_to_run(answer, prefix)) is not None:
-                is_gold = not any(answer is candidate for candidate in item.candidates)
+                is_gold = not any(answer is prediction for prediction in item.predictions())
                 if (prepared := _compare.prepare_sql(rule, sql, is_gold)) != sql:
                     answer[prefix + "executed_sql"] = prepared
                 if not is_gold and "value" in sql and _compare.spider_damages_names(sql):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-
 from nlsql.engines.execution import Engine, Execution, Limits
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
@@ -71,7 +70,14 @@ def ask(
     )
     with Workbench(db, setup, calling, known_models) as bench:
         task = Task("ask", _database(bench.engine, db, db_id), question, evidence, difficulty)
-        job = bench.prepare([system], [task], fewshot=fewshot, glossary=glossary, embedder=embedder)
+        job = bench.prepare(
+            [system],
+            [task],
+            fewshot=fewshot,
+            glossary=glossary,
+            embedder=embedder,
+            is_evaluation=False,
+        )
         estimate = job.estimate()
         if on_estimate:
             on_estimate(estimate)

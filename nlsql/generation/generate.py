@@ -110,14 +110,16 @@ def generate_all(
             fewshot=fewshot,
             glossary=glossary,
             embedder=embedder,
+            is_evaluation=True,
+            progress=progress,
         )
         estimate = job.estimate()
         if on_estimate:
             on_estimate(estimate)
         if estimate_only:
             return []
-        solved = zip(plans, job.solve(progress), job.provenance(), strict=True)
-        runs = [answered(run, plan.name, answers, origin) for plan, answers, origin in solved]
+        solved = zip(plans, job.solve(progress), job.systems, strict=True)
+        runs = [answered(run, plan.name, answers, by.provenance) for plan, answers, by in solved]
     execute(runs, targets, setup)
     return targets
 

@@ -10,7 +10,7 @@ from typing import Any
 from nlsql.pipeline.answer import Attempt
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.fewshot import Example
-from nlsql.pipeline.models.client import Message
+from nlsql.pipeline.models.calls import Message
 from nlsql.pipeline.task import Task
 from nlsql.wording import count
 

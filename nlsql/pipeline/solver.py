@@ -136,8 +136,10 @@ class _Work:
         text = reply.text.encode(errors="replace").decode()
         # A correction may first quote what it corrects.
         sql = sql_in(text, last=self._options.divide_and_conquer or step != "generate")
-        refusal = Failure(prompts.NO_SQL, "not_sql") if sql is None else self._refusal(sql)
-        return Attempt(name, text, sql, refusal)
+        # A query that was cut off may well run, and mean something else.
+        if sql is None or (reply.error and text.rstrip().endswith(sql) and sql[-1] != ";"):
+            return Attempt(name, text, None, Failure(reply.error or prompts.NO_SQL, "not_sql"))
+        return Attempt(name, text, sql, self._refusal(sql))
 
     def vote(self, attempts: Sequence[Attempt]) -> Vote:
         outcomes = map(self._outcome, attempts)
@@ -191,9 +193,10 @@ class _Work:
         return Failure(f"refused by the guard. {found.message}", kind)
 
     def _outcome(self, attempt: Attempt) -> _Outcome:
-        if attempt.refusal or attempt.sql is None:
-            merit = _Merit.NO_SQL if attempt.sql is None else _Merit.FAILED
-            return _Outcome(merit, error=attempt.refusal.message if attempt.refusal else "")
+        if attempt.sql is None:
+            return _Outcome(_Merit.NO_SQL, error=prompts.NO_SQL)
+        if attempt.refusal:
+            return _Outcome(_Merit.FAILED, error=attempt.refusal.message)
         if attempt.sql not in self._outcomes:
             self._outcomes[attempt.sql] = self._execute(attempt.sql)
         return self._outcomes[attempt.sql]

@@ -1,0 +1,108 @@
+"""From a question to its prompt: the tables, hints and examples that a configuration asks for."""
+
+import json
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nlsql.pipeline import prompts
+from nlsql.pipeline.configuration import Configuration
+from nlsql.pipeline.databases import Databases
+from nlsql.pipeline.fewshot import Example, Pool
+from nlsql.pipeline.models.calls import Message
+from nlsql.pipeline.retrieval.cards import Card, read_cards, render
+from nlsql.pipeline.retrieval.glossary import Glossary
+from nlsql.pipeline.retrieval.index import Embedder, Index
+from nlsql.pipeline.task import Task
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Briefing:
+    task: Task
+    messages: Sequence[Message]
+    tables: Sequence[str]
+    """Those that the prompt shows, best first."""
+    seconds: float
+
+
+class Briefer:
+    """Configurations share its cards, indexes and searches. It belongs to one thread."""
+
+    def __init__(
+        self,
+        databases: Databases,
+        *,
+        descriptions: Callable[[str], Path | None],
+        embedder: Embedder,
+        directory: Path | None,
+        pool: Pool | None,
+        glossary: Glossary | None,
+    ) -> None:
+        self._dialect = databases.dialect
+        self._embedder = embedder
+        self._directory = directory
+        self._pool = pool
+        self._glossary = glossary
+        self._cards: dict[tuple[str, bool], list[Card]] = {}
+        for db_id in databases.described:
+            cards = self._cards[db_id, False] = _cards_of(databases, db_id, descriptions(db_id))
+            self._cards[db_id, True] = glossary.annotate(cards, db_id) if glossary else cards
+        self._indexes: dict[tuple[str, bool], Index] = {}
+        self._warm: set[Hashable] = set()
+        self._searched: dict[tuple[Hashable, str], tuple[Any, float]] = {}
+
+    def brief(self, task: Task, options: Configuration) -> Briefing:
+        cards, finding_tables = self._tables(task, options)
+        examples, finding_examples = self._examples(task, options.examples)
+        glossary = self._glossary if options.hints else None
+        messages = prompts.opening(
+            task,
+            options,
+            dialect=self._dialect,
+            schema=render(cards, options.schema_style),
+            hints=glossary.hints_for(task.question, task.db_id) if glossary else [],
+            examples=examples,
+        )
+        tables = [card.table for card in cards]
+        return Briefing(task, messages, tables, finding_tables + finding_examples)
+
+    def _tables(self, task: Task, options: Configuration) -> tuple[list[Card], float]:
+        deck = task.db_id, options.hints
+        if options.retrieval == "none":
+            return self._cards[deck], 0.0
+        if deck not in self._indexes:
+            self._indexes[deck] = Index(self._cards[deck], self._embedder, self._directory)
+        index = self._indexes[deck]
+        mode, k, widen = options.retrieval, options.tables, options.foreign_keys
+        return self._timed(
+            (deck, mode, k, widen),
+            task,
+            lambda: index.search(task.question, mode=mode, k=k, widen=widen),
+        )
+
+    def _examples(self, task: Task, k: int) -> tuple[list[Example], float]:
+        if not (k and (pool := self._pool)):
+            return [], 0.0
+        return self._timed(k, task, lambda: pool.nearest(task, k))
+
+    def _timed(self, kind: Hashable, task: Task, search: Callable[[], _T]) -> tuple[_T, float]:
+        """A search and its seconds, which are the same for each configuration that shares it."""
+        if kind not in self._warm:
+            self._warm.add(kind)
+            search()  # Building an index is no part of a question's latency.
+        if (kind, task.question) not in self._searched:
+            started = time.perf_counter()
+            self._searched[kind, task.question] = search(), time.perf_counter() - started
+        return self._searched[kind, task.question]
+
+
+def _cards_of(databases: Databases, db_id: str, descriptions: Path | None) -> list[Card]:
+    def ask(queries: list[str]) -> list[Any]:
+        return [ended.rows and json.loads(ended.rows) for ended in databases.run(db_id, queries)]
+
+    tables = databases.described[db_id].tables
+    return read_cards(tables, ask, descriptions, dialect=databases.dialect)
