@@ -7,7 +7,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find rust_compa
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 
-.PHONY: demo test lint bench wheel snapshots install
+.PHONY: demo test lint bench wheel snapshots install eval-full
 
 demo: install
 	rm -rf build/demo
@@ -36,6 +36,21 @@ wheel: $(VENV)/.created
 # The demo's frozen runs. The fixtures in snapshots/formats are never made again.
 snapshots: demo
 	cp build/demo/runs/*.jsonl build/demo/labels.csv snapshots/demo/
+
+# The full ladder on Mini-Dev. It calls MODEL, which may be several: see docs/ablations.md.
+DATA ?= build/data
+GOLD ?= $(DATA)/bird-mini-dev/minidev/MINIDEV/mini_dev_sqlite.json
+DB ?= $(DATA)/bird-mini-dev/minidev/MINIDEV/dev_databases
+FEWSHOT ?= $(DATA)/bird-train/train/train.json
+MIN_LIFT ?= 0.01
+OUT := build/eval/$(shell date -u +%F)
+
+eval-full: install $(VENV)/.tools
+	$(if $(MODEL),,$(error Name a model, as in: make eval-full MODEL=mistral/codestral-latest))
+	$(BIN)/nlsql ablate $(addprefix --model ,$(MODEL)) --gold "$(GOLD)" --db "$(DB)" \
+		--fewshot "$(FEWSHOT)" --min-lift $(MIN_LIFT) --out "$(OUT)" $(ABLATE)
+	$(BIN)/nlsql ablate --from "$(OUT)" --min-lift $(MIN_LIFT) --format markdown >"$(OUT)/ladder.md"
+	$(BIN)/nlsql ablate --from "$(OUT)" --min-lift $(MIN_LIFT) --format json >"$(OUT)/ladder.json"
 
 install: $(VENV)/.built
 

@@ -1,0 +1,140 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nlsql.cli.execution import execution_options
+from nlsql.cli.freeze import _mapping_option
+from nlsql.cli.models import model_options
+from nlsql.cli.pipeline import pipeline_options
+from nlsql.console.command import PATH, emit_report, format_option, options, rule_option, tell
+from nlsql.console.document import Lines
+from nlsql.console.progress import progress_bar
+from nlsql.wording import count
+
+if TYPE_CHECKING:
+    from nlsql.pipeline.configuration import Configuration
+    from nlsql.pipeline.models.client import Estimate
+    from nlsql.pipeline.models.model import Model
+
+_report_options = options(
+    click.option(
+        "--from",
+        "snapshots",
+        type=PATH,
+        multiple=True,
+        metavar="DIR|FILE",
+        help="Print the tables of earlier runs, with no model or database. Repeatable.",
+    ),
+    click.option(
+        "--min-lift",
+        type=float,
+        metavar="RATIO",
+        help="Flag a step that adds less accuracy, as in 0.02 for two points.",
+    ),
+    format_option("markdown"),
+)
+
+
+def _print(
+    snapshots: Sequence[Path], min_lift: float | None, output_format: str, rule: str | None = None
+) -> None:
+    """Print the ladder and the bake-off of earlier runs."""
+    from nlsql.generation.ladder import ladder
+    from nlsql.generation.ladder_view import ablation_blocks
+
+    ablation = ladder(snapshots, rule=rule, min_lift=min_lift)
+    emit_report(output_format, ablation.to_dict, ablation_blocks(ablation))
+
+
+@click.command(help=_print.__doc__)
+@_report_options
+@rule_option()
+def _print_again(**settings: Any) -> None:
+    _print(**settings)
+
+
+class _RunOrPrintAgain(click.Command):
+    """With `--from`, what a run requires is neither required nor accepted."""
+
+    def make_context(
+        self,
+        info_name: str | None,
+        args: list[str],
+        parent: click.Context | None = None,
+        **extra: Any,
+    ) -> click.Context:
+        if any(argument.partition("=")[0] == "--from" for argument in args):
+            return _print_again.make_context(f"{info_name} --from DIR", args, parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command("ablate", cls=_RunOrPrintAgain)
+@click.option("--gold", type=PATH, required=True, help="Questions and gold SQL.")
+@click.option(
+    "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
+)
+@click.option(
+    "--config",
+    multiple=True,
+    metavar="NAMES",
+    help="Configurations to run, as in A,B,C. Repeatable.  [default: all]",
+)
+@click.option("--size", type=int, metavar="N", help="Run a sample of so many.  [default: all]")
+@click.option(
+    "--seed", type=int, default=0, show_default=True, metavar="S", help="Decides which are drawn."
+)
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="FIELD",
+    help="A field to stratify by. Repeatable.  [default: difficulty, db_id]",
+)
+@_report_options
+@pipeline_options
+@model_options
+@click.option(
+    "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
+)
+@_mapping_option("--gold-field", "gold_fields", "Where the --gold file keeps a field. Repeatable.")
+@click.option(
+    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
+)
+@execution_options
+@rule_option(default="bird")
+@click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+def command(
+    config: Sequence[str],
+    configurations: "Mapping[str, Configuration]",
+    models: "Sequence[Model]",
+    by: Sequence[str],
+    snapshots: Sequence[Path],
+    min_lift: float | None,
+    output_format: str,
+    **settings: Any,
+) -> None:
+    """Run configurations by models, and show what each step and each model earns.
+
+    Repeat --model for a bake-off.
+    """
+    from nlsql.generation.ablate import choose_configurations, run_ablation
+    from nlsql.generation.ladder import check_min_lift
+
+    def show(estimate: "Estimate") -> None:
+        if settings["estimate_only"]:
+            data = {"estimate": estimate.to_dict()}
+            emit_report(output_format, lambda: data, [Lines([estimate.summary()])])
+        else:
+            tell(estimate.summary())
+
+    check_min_lift(min_lift)
+    names = [name.strip() for names in config for name in names.split(",") if name.strip()]
+    chosen = choose_configurations(names, configurations, has_pool=settings["fewshot"] is not None)
+    with progress_bar("Answering") as progress:
+        snapshots = run_ablation(
+            chosen, models, by=by or None, on_estimate=show, progress=progress, **settings
+        )
+    if snapshots:
+        tell(f"Wrote {count(len(snapshots), 'snapshot')} to {settings['out']}")
+        _print(snapshots, min_lift, output_format)
