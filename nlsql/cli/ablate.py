@@ -97,7 +97,7 @@ class _RunOrPrintAgain(click.Command):
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
 )
-@_mapping_option("--gold-field", "gold_fields", "Where the --gold file keeps a field. Repeatable.")
+@options(_mapping_option("--gold-field", "gold_fields", "Where --gold keeps a field. Repeatable."))
 @click.option(
     "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
 )

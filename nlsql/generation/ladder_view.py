@@ -12,7 +12,7 @@ from nlsql.scoring.score import Accuracy
 from nlsql.wording import count, p_value, percent, points, some
 
 _SHOWN_GROUPS = 15
-_SHOWN_IDS = 10
+_SHOWN_IDS = 8
 
 
 def _metric(key: str) -> Callable[[Rung], Cell]:
@@ -159,11 +159,11 @@ def _misses(bake_off: BakeOff, models: Sequence[str]) -> Iterator[Block]:
         groups[tuple(by)].append(question_id)
     ranked = sorted(groups, key=lambda by: (len(by) < len(models), -len(groups[by])))
     rows: list[list[Cell]] = [
-        [who(by), len(groups[by]), some(groups[by], _SHOWN_IDS)] for by in ranked[:_SHOWN_GROUPS]
+        [len(groups[by]), some(groups[by], _SHOWN_IDS), who(by)] for by in ranked[:_SHOWN_GROUPS]
     ]
     if rest := sum(len(groups[by]) for by in ranked[_SHOWN_GROUPS:]):
-        rows.append(["other sets of models", rest, "see --format json"])
-    yield Table(["missed by", "questions", "ids"], rows, "<><") if rows else Lines(["No misses."])
+        rows.append([rest, "see --format json", "other sets of models"])
+    yield Table(["questions", "ids", "missed by"], rows, ">") if rows else Lines(["No misses."])
 
 
 def _notes(ablation: Ablation) -> Iterator[str]:
@@ -173,7 +173,8 @@ def _notes(ablation: Ablation) -> Iterator[str]:
     changes += [gap for bake_off in ablation.bake_offs for _, gap in bake_off.contenders]
     if any(change and change.within_noise for change in changes):
         yield "~ marks a change within noise: p is 0.05 or more, by the exact McNemar test."
-    yield "P50 and P95 are a question's latency, and tokens is their median."
+    if any("latency_p50_ms" in run.measured.metrics for run in runs):
+        yield "P50 and P95 are a question's latency; tokens is the median for a question."
     if unpriced := dict.fromkeys(run.model for run in runs if run.cost is None):
         yield f"Cost is unknown where a call had no price ({some(list(unpriced))})."
     if sample := first.sample:
@@ -184,6 +185,7 @@ def _notes(ablation: Ablation) -> Iterator[str]:
     if missing := first.score.missing + (sample["without_database"] if sample else 0):
         yield f"Missing, and not counted: {count(missing, 'question')}."
     ids = {run.model: run.model_id for run in runs}
-    yield f"Models: {', '.join(i if i == name else f'{name} ({i})' for name, i in ids.items())}"
+    named = (full if full.endswith(name) else f"{name} is {full}" for name, full in ids.items())
+    yield f"Model{'s' * (len(ids) > 1)}: {', '.join(named)}"
     for signature in dict.fromkeys(run.score.signature for run in runs):
         yield f"Signature: {signature}"

@@ -161,8 +161,8 @@ def test_the_bake_off_says_who_missed_which_question():
     assert bake_off["missed_by_all"] == ["q19"]
     report = text(ablation)
     assert "Ladder" not in report
-    assert row(report, "all") == "all 1 q19"
-    assert row(report, "all but wide") == "all but wide 2 q17, q18"
+    assert row(report, "1 q19") == "1 q19 all"
+    assert row(report, "2 q17,") == "2 q17, q18 all but wide"
 
 
 def test_published_runs_rank_as_they_were_scored(mini_dev_runs):
