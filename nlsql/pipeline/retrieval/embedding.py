@@ -61,7 +61,7 @@ def embedder(name: str | None = None, hosted: Callable[[str], Embedder] | None =
 class HostedEmbedder:
     def __init__(self, client: "Client", model: "Model") -> None:
         self.name = model.id
-        self.identity = f"{model.id} {model.api_base}"
+        self.identity = model.identity
         self._client = client
         self._model = model
 
@@ -91,8 +91,10 @@ class LocalEmbedder:
         return folder.resolve(), model_file
 
     def embed(self, texts: Sequence[str]) -> Vectors:
+        # For one question, threads spend longer waiting for each other than working.
+        threads = 1 if len(texts) == 1 else None
         with _LOADING:
-            model = _load(*self._files, self.identity)
+            model = _load(*self._files, self.identity, threads)
         return np.array(list(model.embed(list(texts))), dtype=np.float32)
 
 
@@ -117,7 +119,7 @@ def _default_folder() -> Path:
 
 
 @cache
-def _load(folder: Path, model_file: str, identity: str) -> "TextEmbedding":
+def _load(folder: Path, model_file: str, identity: str, threads: int | None) -> "TextEmbedding":
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     with needing_extra("pipeline", "the local embedder"):
         from fastembed import TextEmbedding
@@ -129,7 +131,9 @@ def _load(folder: Path, model_file: str, identity: str) -> "TextEmbedding":
         source = ModelSource(hf=name)
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, 0, model_file)
     try:
-        return TextEmbedding(name, cache_dir=str(folder), specific_model_path=str(folder))
+        return TextEmbedding(
+            name, cache_dir=str(folder), threads=threads, specific_model_path=str(folder)
+        )
     except Exception as error:  # Neither the runtime nor the tokenizer has a base class for these.
         cause = f"cannot be loaded as an embedding model ({error}); download it again"
         raise InputError("unreadable_file", cause, file=folder, option="embedder") from error

@@ -10,7 +10,7 @@ from nlsql.errors import InputError, StrPath, needing_extra, warn
 from nlsql.formats import fields
 from nlsql.formats.source import Layout, Record, Shape, Source, read_source
 from nlsql.pipeline.retrieval.cards import Card
-from nlsql.pipeline.retrieval.words import spaced, words
+from nlsql.pipeline.retrieval.words import words
 from nlsql.wording import some
 
 _FIELDS = {
@@ -58,7 +58,7 @@ class Glossary:
     def annotate(self, cards: Sequence[Card], db_id: str) -> list[Card]:
         """The cards, each with the hints that name its table, so that search finds it by them."""
         hints: dict[str, list[str]] = {card.table.casefold(): [] for card in cards}
-        unknown = {}
+        unknown: dict[str, None] = {}
         for entry in self._of(db_id):
             for table in entry.tables:
                 if table.casefold() in hints:
@@ -81,7 +81,7 @@ def _stems(text: str) -> str:
     with needing_extra("pipeline", "a glossary"):
         from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 
-    return f" {' '.join(SnowballStemmer('english').stem_words(words(spaced(text))))} "
+    return f" {' '.join(SnowballStemmer('english').stem_words(words(text)))} "
 
 
 def read_glossary(path: StrPath) -> Glossary:
