@@ -135,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "Content-Length": len(body)}
         try:
-            self.send_response(response.status)
+            self.send_response_only(response.status)
             for name, value in (headers | response.headers).items():
                 self.send_header(name, value)
             self.end_headers()

@@ -50,7 +50,7 @@ class Client:
         self.calling = calling = calling or Calling()
         self.calls = 0
         """Requests sent, retries among them."""
-        directory = cache_directory() / "models"
+        directory = cache_directory()
         self._cache = Store(directory / "replies" if calling.cache else None)
         self._ledger = Store(directory / "usage")
         self._halt = Halt()

@@ -58,7 +58,8 @@ class Address:
     def secrets(self) -> list[str]:
         user, _, password = self.login.partition(":")
         logins = [self.login, self.basic, password or user] if self.login else []
-        return [*logins, *(value for _, value in self.query)]
+        keys = (v for name, v in self.query if _SECRET_PARAMETER.search(name) or len(v) >= 20)
+        return [*logins, *keys]
 
 
 def secrets_in_environment() -> list[str]:

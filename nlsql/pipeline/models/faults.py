@@ -46,7 +46,7 @@ def fault_of(error: Exception, model: Model) -> Exception:
     # LiteLLM guesses a kind from the words of a message, so the server's own status comes first.
     response = next(filter(None, map(_failed_response, reversed(chain))), None)
     status: int | None = response.status_code if response else None
-    words = " ".join(map(str, chain))
+    words = " ".join(f"{link} {getattr(link, 'code', '')}" for link in chain)
     said = _quoted(error, response, model)
 
     def stop(reason: str, cause: str) -> InputError:
@@ -63,9 +63,11 @@ def fault_of(error: Exception, model: Model) -> Exception:
         return OutageError(f"HTTP {status}, {said}", status=status, retry_after=wait)
     # The server's words are left out, since they often hold a part of the key.
     if status in (401, 403) or "AuthenticationError" in kinds or _BAD_KEY.search(words):
-        variable = model.api_key_env or "the provider's variable, or name one with --api-key-env"
+        advice = "name the variable that holds the right one with --api-key-env"
+        if variable := model.api_key_env:
+            advice = f"check {variable}"
         http = f" (HTTP {status})" * bool(status)
-        return stop("bad_key", f"{place(model)} refused the key{http}; check {variable}")
+        return stop("bad_key", f"{place(model)} refused the key{http}; {advice}")
     if "ContextWindowExceededError" in kinds or (status and _TOO_LONG.search(words)):
         return PromptError("the prompt does not fit the model's context window")
     if "ContentPolicyViolationError" in kinds:

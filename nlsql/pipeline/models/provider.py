@@ -8,13 +8,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from nlsql.errors import InputError, needing_extra
 from nlsql.pipeline.models.calls import Planned, Reply, Usage, tokens_in
 from nlsql.pipeline.models.credentials import redact
-from nlsql.pipeline.models.faults import fault_of, not_a_reply
+from nlsql.pipeline.models.faults import OutageError, fault_of, not_a_reply
 from nlsql.pipeline.models.model import Model, Prices
 
 # Without these, LiteLLM reads a .env file and downloads its tables.
@@ -27,6 +27,7 @@ _ENVIRONMENT = {
 _NO_KEY = "none"
 _ENDINGS = {
     "length": "the reply was cut off at the token limit",
+    "model_length": "the reply was cut off at the end of the context window",
     "content_filter": "the provider's content filter stopped the reply",
 }
 _importing = threading.Lock()
@@ -37,6 +38,9 @@ def _litellm() -> Any:
     os.environ.update(_ENVIRONMENT)
     with needing_extra("pipeline", "calling a model"):
         import litellm
+
+        # Or the first request would import it, and count that as the model's time.
+        import openai.resources.chat  # noqa: F401
 
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
@@ -62,6 +66,9 @@ class Provider:
             litellm = _litellm()
         address = model.address
         provider, name, is_named = _split(litellm, model)
+        usual = f"{provider.upper()}_API_KEY"
+        if is_named and not model.api_key_env and os.environ.get(usual):
+            model = replace(model, api_key_env=usual)
         route: dict[str, Any] = {
             "model": f"{provider}/{name}",
             "api_key": _key(litellm, model, provider if is_named else None),
@@ -75,26 +82,25 @@ class Provider:
                 route["extra_headers"] = {"Authorization": f"Basic {address.basic}"}
             if address.query:
                 route["client"] = _client_with_query(model, provider, route["api_key"])
+        if provider.startswith("ollama"):
+            # LiteLLM asks the server about an unlisted model, twice for every reply.
+            entry = {"litellm_provider": provider, "mode": "chat", "input_cost_per_token": 0}
+            litellm.model_cost.setdefault(route["model"], entry | {"output_cost_per_token": 0})
         # The list's price is that of the provider's own service.
         listed = None if address else _listed_prices(litellm, provider, name)
         return cls(model, model.prices or listed, route)
+
+    @property
+    def is_openai(self) -> bool:
+        return bool(self.route["model"].startswith("openai/"))
 
     def complete(self, call: Planned) -> tuple[Reply, Usage]:
         messages = [{"role": role, "content": _whole(text)} for role, text in call.messages]
         started = time.perf_counter()
         response = self._send(_litellm().completion, messages=messages, **call.parameters)
         seconds = time.perf_counter() - started
-        if not getattr(response, "choices", None):
-            raise not_a_reply()
-        choice = response.choices[0]
-        refusal = (choice.message.provider_specific_fields or {}).get("refusal")
-        text = choice.message.content or refusal or ""
-        if not isinstance(text, str):
-            raise not_a_reply()
-        error = "the model refused" if refusal else _ENDINGS.get(choice.finish_reason)
-        if not text.strip():
-            error = error or "the reply is empty"
-        used = _usage(response, Usage(call.expected.input_tokens, tokens_in([text] * bool(text))))
+        text, error = self._said(response)
+        used = _usage(response) or Usage(call.expected.input_tokens, tokens_in([text] * bool(text)))
         # A stand-in key may be an ordinary word. If the prompt has it, the SQL may need it.
         prompt = "\n".join(content for _, content in call.messages)
         text = redact(_whole(text), (s for s in self.model.secrets if s not in prompt))
@@ -110,7 +116,27 @@ class Provider:
             raise not_a_reply() from None
         if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1 or not vectors[0]:
             raise not_a_reply()
-        return vectors, _usage(response, Usage(tokens_in(texts), 0))
+        return vectors, _usage(response) or Usage(tokens_in(texts), 0)
+
+    def _said(self, response: Any) -> tuple[str, str | None]:
+        """The text, and why it is no whole answer."""
+        if not getattr(response, "choices", None):
+            raise not_a_reply()
+        choice = response.choices[0]
+        extras = getattr(choice, "provider_specific_fields", None) or {}
+        ending = extras.get("native_finish_reason")
+        if ending == "error":
+            raise OutageError("the provider failed in the middle of a reply")
+        refusal = getattr(choice.message, "refusal", None)
+        text = choice.message.content or refusal or ""
+        error = _ENDINGS.get(choice.finish_reason) or _ENDINGS.get(ending or "")
+        # For some providers, LiteLLM makes a blank reply out of any JSON at all.
+        is_made_up = not (text or error or _usage(response) or self.is_openai)
+        if is_made_up or not isinstance(text, str):
+            raise not_a_reply()
+        if refusal:
+            return text, "the model refused"
+        return text, error or (None if text.strip() else "the reply is empty")
 
     def _send(self, request: Callable[..., Any], **arguments: Any) -> Any:
         try:
@@ -146,11 +172,12 @@ def _key(litellm: Any, model: Model, provider: str | None) -> str | None:
         if provider is None:
             return _NO_KEY
         missing = litellm.validate_environment(f"{provider}/model")["missing_keys"]
-        variable = next((name for name in missing if name.endswith("_API_KEY")), None)
-        if variable is None:
-            return None
-        if model.address:
+        lacks_key = missing and all(name.endswith("_API_KEY") for name in missing)
+        if model.address and (lacks_key or provider == "openai"):
             return _NO_KEY
+        if not lacks_key:
+            return None
+        variable = missing[-1]
     key = os.environ.get(variable, "").strip()
     if not re.fullmatch("[!-~]+", key):
         fault = "has characters that no key has" if key else "is not set"
@@ -167,8 +194,15 @@ def _client_with_query(model: Model, provider: str, key: str | None) -> Any:
     if provider != "openai" or address is None:
         cause = f"{model.name}: only an OpenAI-compatible api_base can have a query"
         raise InputError("invalid_url", cause, option="api_base")
+    for name in ("httpx", "httpx2"):
+        logging.getLogger(name).addFilter(_has_no_query)
     query = dict(address.query)
     return openai.OpenAI(api_key=key, base_url=address.url, default_query=query, max_retries=0)
+
+
+def _has_no_query(record: logging.LogRecord) -> bool:
+    """The HTTP client logs each request's whole URL."""
+    return not re.search(r"/(chat/completions|embeddings|responses)\?", record.getMessage())
 
 
 def _listed_prices(litellm: Any, provider: str, name: str) -> Prices | None:
@@ -181,12 +215,12 @@ def _listed_prices(litellm: Any, provider: str, name: str) -> Prices | None:
     return Prices(entry["input_cost_per_token"] * 1e6, entry.get("output_cost_per_token", 0) * 1e6)
 
 
-def _usage(response: Any, guess: Usage) -> Usage:
+def _usage(response: Any) -> Usage | None:
     """LiteLLM gives zeros for a server that counts no tokens."""
     usage = getattr(response, "usage", None)
     counts = [getattr(usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")]
     is_counted = any(counts) and all(isinstance(n, int) and n >= 0 for n in counts)
-    return Usage(*counts) if is_counted else guess
+    return Usage(*counts) if is_counted else None
 
 
 def _whole(text: str) -> str:

@@ -70,7 +70,8 @@ class Store:
 
     def _open(self, directory: Path) -> Any:
         if self._cache is None:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (directory.parent, directory):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._cache = self._diskcache.Cache(
                 directory,
                 timeout=_LOCK_WAIT_SECONDS,
