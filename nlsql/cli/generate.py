@@ -8,7 +8,7 @@ from nlsql.cli.freeze import _mapping_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import config_option, one_model, pipeline_options
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
+from nlsql.console.command import PATH, emit, emit_json, options, rule_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.scoring.score import score_all
 
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
 )
-@_mapping_option("--gold-field", "gold_fields", "Where the --gold file keeps a field. Repeatable.")
+@options(
+    _mapping_option("--gold-field", "gold_fields", "Where the gold keeps a field. Repeatable.")
+)
 @click.option(
     "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
 )

@@ -5,6 +5,7 @@ import re
 from nlsql import _compare
 
 _FENCE = "```"
+_MAX_BLOCKS = 32  # A model that loops may write thousands.
 _THINKING = "(?:think|thinking|thought|reasoning)"
 # A tag counts only at the edge of a line, or once it was opened: SQL may have one in a string.
 _OPENS_THOUGHT = re.compile(rf"^[ \t]*<{_THINKING}>", re.IGNORECASE | re.MULTILINE)
@@ -13,7 +14,7 @@ _CLOSES_UNOPENED = re.compile(
     rf"^[ \t]*</{_THINKING}>|</{_THINKING}>\s*$", re.IGNORECASE | re.MULTILINE
 )
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 # A write is SQL too: it must be recorded as one, since the gate holds it to be critical.
 _STATEMENT = re.compile(
     r"""(?:\(\s*){0,20}(?:
@@ -72,10 +73,10 @@ def _without_thoughts(reply: str) -> str:
 
 def _blocks(text: str) -> list[str]:
     """What `extract_sql` takes from the text, and then from the rest after each block."""
-    blocks = []
+    blocks: list[str] = []
     # Prose that starts with "With" or "Select" must not pass for a query whose fence is open.
     start = 0 if _starts_statement(text, 0) else text.find(_FENCE)
-    while start >= 0 and len(blocks) < 100:
+    while start >= 0 and len(blocks) < _MAX_BLOCKS:
         blocks.append(block := _compare.extract_sql(text[start:]))
         close = text.find(_FENCE, max(text.find(block, start) + len(block), start + 1))
         after = len(text) - len(text[close:].lstrip("`"))

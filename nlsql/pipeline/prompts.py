@@ -74,8 +74,8 @@ def failure(message: str) -> str:
 
 def critique(first: Sequence[Message], task: Task, attempt: Attempt, result: str) -> list[Message]:
     request = (
-        f"{result}\nDoes that fit the question: just the columns that it asks for, and as many rows "
-        "as it implies? If so, repeat the query. If not, write a corrected one."
+        f"{result}\nDoes that fit the question: just the columns that it asks for, and as many "
+        "rows as it implies? If so, repeat the query. If not, write a corrected one."
     )
     return _follow_up(first, task, attempt, request)
 
@@ -87,7 +87,7 @@ def shape(frozen: Mapping[str, Any]) -> str:
     return (
         f"The query returns {size} ({', '.join(columns)})."
         + " Every value is NULL." * bool(rows and frozen["blank"])
-        + " Some rows are repeated." * (digests["set"] != digests["bag"])
+        + " Some rows are repeated." * bool(digests["set"] != digests["bag"])
     )
 
 
