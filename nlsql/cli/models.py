@@ -31,8 +31,8 @@ _SETTINGS = {
     ),
     "requests_per_minute": ("--requests-per-minute", float, "N", "A rate to stay at 80% of."),
     "tokens_per_minute": ("--tokens-per-minute", float, "N", "A rate to stay at 80% of."),
-    "requests_per_day": ("--requests-per-day", int, "N", "A quota that is never passed."),
-    "tokens_per_day": ("--tokens-per-day", int, "N", "A quota that is never passed."),
+    "requests_per_day": ("--requests-per-day", int, "N", "A daily quota to stop at."),
+    "tokens_per_day": ("--tokens-per-day", int, "N", "A daily quota to stop at."),
     "input_price": ("--input-price", float, "USD", "The price of a million tokens sent."),
     "output_price": ("--output-price", float, "USD", "The price of a million tokens received."),
 }
