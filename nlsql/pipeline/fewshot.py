@@ -90,7 +90,9 @@ class Pool:
         (vector,) = vectors(self._embedder, [task.question])
         refuse_unequal_sizes(self._embedder, self._vectors.shape[1], len(vector))
         chosen: dict[tuple[str, ...], Example] = {}
-        for position in np.argsort(-(self._vectors @ vector).round(5), kind="stable"):
+        # Unlike `@`, this starts no threads, which would cost more than the sum.
+        cosines = np.einsum("ij,j->i", self._vectors, vector).round(5)
+        for position in np.argsort(-cosines, kind="stable"):
             chosen.setdefault(self._words[position], self.examples[position])
             if len(chosen) == k:
                 break

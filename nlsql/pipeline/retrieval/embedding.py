@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -29,6 +30,7 @@ DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 _MODEL_FILES = ("onnx/model.onnx", "model.onnx")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _BATCH = 96
+_SLICE = 8
 _LOADING = threading.Lock()
 
 
@@ -91,11 +93,14 @@ class LocalEmbedder:
         return folder.resolve(), model_file
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        # For one question, threads spend longer waiting for each other than working.
-        threads = 1 if len(texts) == 1 else None
         with _LOADING:
-            model = _load(*self._files, self.identity, threads)
-        return np.array(list(model.embed(list(texts))), dtype=np.float32)
+            model = _load(*self._files, self.identity)
+        # Each thread takes a slice. The runtime's own threads spin while they wait for each other,
+        # which on a busy machine is several times slower.
+        slices = [list(texts[at : at + _SLICE]) for at in range(0, len(texts), _SLICE)]
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            done = threads.map(lambda part: list(model.embed(part)), slices)
+            return np.array([vector for part in done for vector in part], dtype=np.float32)
 
 
 def _default_folder() -> Path:
@@ -119,7 +124,7 @@ def _default_folder() -> Path:
 
 
 @cache
-def _load(folder: Path, model_file: str, identity: str, threads: int | None) -> "TextEmbedding":
+def _load(folder: Path, model_file: str, identity: str) -> "TextEmbedding":
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     with needing_extra("pipeline", "the local embedder"):
         from fastembed import TextEmbedding
@@ -132,7 +137,7 @@ def _load(folder: Path, model_file: str, identity: str, threads: int | None) -> 
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, 0, model_file)
     try:
         return TextEmbedding(
-            name, cache_dir=str(folder), threads=threads, specific_model_path=str(folder)
+            name, cache_dir=str(folder), threads=1, specific_model_path=str(folder)
         )
     except Exception as error:  # Neither the runtime nor the tokenizer has a base class for these.
         cause = f"cannot be loaded as an embedding model ({error}); download it again"

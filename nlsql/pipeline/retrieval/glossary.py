@@ -72,7 +72,7 @@ class Glossary:
     def _of(self, db_id: str) -> list[Entry]:
         """A database's own meaning of a term takes the place of the general one."""
         general = [entry for entry in self.entries if not entry.db_id]
-        own = [entry for entry in self.entries if entry.db_id.casefold() == db_id.casefold()]
+        own = [entry for entry in self.entries if words(entry.db_id) == words(db_id)]
         return list({tuple(words(entry.term)): entry for entry in (*general, *own)}.values())
 
 
@@ -99,7 +99,7 @@ def read_glossary(path: StrPath) -> Glossary:
     entries = [_entry(source, position, record) for position, record in enumerate(records)]
     first: dict[tuple[str, ...], int] = {}
     for position, entry in enumerate(entries):
-        earlier = first.setdefault((entry.db_id.casefold(), *words(entry.term)), position)
+        earlier = first.setdefault((*words(entry.db_id), "", *words(entry.term)), position)
         if entries[earlier] != entry:
             line = source.line_of(earlier)
             cause = f"the term is already defined{f' on line {line}' if line else ''}; keep one"

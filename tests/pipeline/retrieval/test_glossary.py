@@ -57,7 +57,7 @@ def test_case_never_matters(term, question):
 
 
 def test_a_databases_own_meaning_wins():
-    terms = glossary("term,meaning,db_id\nactive,paid,shop\nactive,seen,\nbig,> 9,shop\n")
+    terms = glossary("term,meaning,db_id\nactive,paid,shop\nactive,seen,\nbig,> 9,Shop.\n")
     assert terms.hints_for("big active users", "shop") == ['"active" means paid', '"big" means > 9']
     assert terms.hints_for("big active users", "forum") == ['"active" means seen']
 
