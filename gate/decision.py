@@ -82,6 +82,7 @@ class Report(NamedTuple):
         return {
             "name": self.name,
             "signature": tally.signature,
+            "gold_informed": tally.gold_informed,
             "system_version": self.system_version,
             **self.counts._asdict(),
             "top_k": k,
@@ -132,7 +133,14 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
     version = _system_version(release, (verdicts.header or {}).get("system_version"))
     counts = Counts.of(verdicts, policy)
     evidence = Evidence(policy, counts, verdicts, _against_baseline(release, policy), is_bundled)
-    return Report(stem(release.responses), version, evidence, list(requirements(evidence)))
+    asked = list(requirements(evidence))
+    if asked and verdicts.gold_informed:
+        cause = (
+            "is gold-informed: the gold chose its answers, which no released system can do, so no "
+            "requirement can be checked on it; gate the runs that it was merged from"
+        )
+        raise InputError("gold_informed", cause, file=release.responses)
+    return Report(stem(release.responses), version, evidence, asked)
 
 
 def _system_version(release: Release, recorded: str | None) -> str | None:

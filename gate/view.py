@@ -7,7 +7,7 @@ from gate.decision import Report
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.console.escape import one_line
 from nlsql.labelling.tally import REASONS, Pair
-from nlsql.wording import count, percent, some
+from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
 _CANDIDATE_WIDTH = 56
@@ -15,6 +15,7 @@ _CANDIDATE_WIDTH = 56
 
 def report_blocks(report: Report) -> Iterator[Block]:
     yield Heading(headline(report))
+    yield Lines(upper_bounds([report.name] * report.evidence.tally.gold_informed))
     if report.requirements:
         rows = [["pass" if r.passed else "FAIL", r.name, r.detail] for r in report.requirements]
         yield Table(["", "", ""], rows)

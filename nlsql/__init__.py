@@ -22,33 +22,38 @@ if TYPE_CHECKING:
     from nlsql.datasets.sample import sample_gold
     from nlsql.datasets.stackexchange import load_stackexchange
     from nlsql.datasets.verify import verify_data
+    from nlsql.engines.copy import copy_database
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
+    from nlsql.freezing.merge import Merged, merge
     from nlsql.labelling.sheet import merge_labels
     from nlsql.scoring.comparison import Comparison, compare
     from nlsql.scoring.results import ResultComparison, compare_results
     from nlsql.scoring.score import Score, score
 
 _HOMES = {
-    "Diagnosis": "analysis.diagnosis",
-    "SqlDiff": "analysis.structure",
-    "diagnose": "analysis.diagnosis",
-    "diff_sql": "analysis.structure",
     "Audit": "analysis.audit",
     "Ceiling": "analysis.ceiling.gains",
     "Comparison": "scoring.comparison",
+    "Diagnosis": "analysis.diagnosis",
     "Limits": "engines.execution",
+    "Merged": "freezing.merge",
     "Metrics": "analysis.metrics",
     "Moves": "analysis.audit_moves",
     "ResultComparison": "scoring.results",
     "Score": "scoring.score",
+    "SqlDiff": "analysis.structure",
     "audit": "analysis.audit",
     "ceiling": "analysis.ceiling.measure",
     "compare": "scoring.comparison",
     "compare_results": "scoring.results",
+    "copy_database": "engines.copy",
+    "diagnose": "analysis.diagnosis",
+    "diff_sql": "analysis.structure",
     "download_data": "datasets.download",
     "freeze": "freezing.freeze",
     "load_stackexchange": "datasets.stackexchange",
+    "merge": "freezing.merge",
     "merge_labels": "labelling.sheet",
     "metrics": "analysis.metrics",
     "moved_verdicts": "analysis.audit_moves",
@@ -65,6 +70,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Limits",
+    "Merged",
     "Metrics",
     "Moves",
     "ResultComparison",
@@ -75,11 +81,13 @@ __all__ = [
     "ceiling",
     "compare",
     "compare_results",
+    "copy_database",
     "diagnose",
     "diff_sql",
     "download_data",
     "freeze",
     "load_stackexchange",
+    "merge",
     "merge_labels",
     "metrics",
     "moved_verdicts",

@@ -1,6 +1,6 @@
 """Numbers and lists inside sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -33,3 +33,11 @@ def points(delta: float) -> str:
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def upper_bounds(runs: Iterable[str]) -> list[str]:
+    """What every report says of each gold-informed run."""
+    return [
+        f"{run} is gold-informed: the gold chose its answers, so its score is only an upper bound."
+        for run in runs
+    ]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from nlsql.analysis.audit_moves import Move, Moves
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
-from nlsql.wording import count, percent, some
+from nlsql.wording import count, percent, some, upper_bounds
 
 if TYPE_CHECKING:
     from nlsql.analysis.audit import Audit, Disagreement
@@ -22,6 +22,7 @@ def audit_blocks(audit: "Audit") -> Iterator[Block]:
             yield Heading(f"Stored as {title}: {len(details):,}")
             yield Table(["question", "reason", "why"], list(map(_disagreement_row, details)))
     notes = [] if audit.details else ["Every stored verdict that was checked is the true one."]
+    notes += upper_bounds([run.name] * run.gold_informed)
     if failed := run.outcomes["gold_error"]:
         notes.append(f"The gold fails on {count(failed, 'question')}, which nothing can match.")
     if undecided := run.outcomes["undecided"]:

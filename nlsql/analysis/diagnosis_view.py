@@ -7,7 +7,7 @@ from typing import Any
 from nlsql.analysis.diagnosis import Bucket, Diagnosis
 from nlsql.analysis.explain import Explanation, Line, glossary
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
-from nlsql.wording import count, percent, some
+from nlsql.wording import count, percent, some, upper_bounds
 
 _SECTIONS = {
     "pattern": "Patterns in the SQL: a suspect one is in losses, but not in wins or the gold",
@@ -24,6 +24,7 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     answers, losses = sum(len(run.questions) for run in runs), sum(causes.values())
     subject = runs[0].name if len(runs) == 1 else count(len(runs), "run")
     yield Heading(f"{subject}: {losses:,} lost of {count(answers, 'answer')}")
+    yield Lines(upper_bounds(run.name for run in runs if run.gold_informed))
     if not losses:
         return
     examples = {bucket.tag: bucket.examples[: bucket.main_cause] for bucket in diagnosis.buckets}

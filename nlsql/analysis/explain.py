@@ -54,6 +54,7 @@ class Explanation(NamedTuple):
     gold_clauses: Sequence[str]
     gold_tables: Sequence[str] | None
     gold_digest: str
+    gold_informed: bool
     gold_row_count: int | None
     pred_row_count: int | None
     error: str | None
@@ -80,6 +81,10 @@ class Explanation(NamedTuple):
 class Explained(NamedTuple):
     name: str
     questions: Sequence[Explanation]
+
+    @property
+    def gold_informed(self) -> bool:
+        return any(question.gold_informed for question in self.questions)
 
 
 def explain(

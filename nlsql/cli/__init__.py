@@ -8,7 +8,10 @@ import click
 from nlsql import __version__
 from nlsql.console.command import SETTINGS, run
 
-_COMMANDS = ("audit", "ceiling", "compare", "data", "demo", "diagnose", "freeze", "label", "score")
+_COMMANDS = (
+    *("ablate", "ask", "audit", "ceiling", "compare", "data", "demo", "diagnose", "freeze"),
+    *("generate", "label", "merge", "score"),
+)
 
 
 class _LazyGroup(click.Group):

@@ -39,6 +39,8 @@ def render(blocks: Iterable[Block], output_format: str) -> str:
     parts: list[str] = []
     after_heading = False
     for block in blocks:
+        if isinstance(block, Lines) and not block.lines:
+            continue
         is_tight = after_heading and output_format == "text"
         parts.append(("" if not parts else "\n" if is_tight else "\n\n") + to_string(block))
         after_heading = isinstance(block, Heading)

@@ -30,6 +30,9 @@ _PREDICTED_SQL = ("predictedsql", "predsql", "generatedsql", "prediction", "pred
 GOLD: Names = {**_QUESTION, "gold_sql": _GOLD_SQL}
 PREDICTION: Names = {**_QUESTION, "prediction": _PREDICTED_SQL, "gold_sql": _GOLD_SQL}
 
+GOLD_INFORMED = "gold_informed"
+"""It stands on every line, so that whatever is made from any of them has it too."""
+
 ARCHIVED: Mapping[str, Sequence[str]] = {
     "stored_verdict": (
         *("storedverdict", "match", "matched", "ismatch", "correct", "iscorrect", "passed"),
@@ -47,6 +50,9 @@ ARCHIVED: Mapping[str, Sequence[str]] = {
     "first_pass_match": ("firstpassmatch",),
     "repair_attempted": ("repairattempted",),
     "attempts": ("attempts",),
+    "steps": ("steps",),
+    "merged_from": ("mergedfrom",),
+    GOLD_INFORMED: ("goldinformed",),
 }
 """Fields that describe one system's answer, and not the question. They keep their own names."""
 

@@ -62,6 +62,7 @@ class Pair(NamedTuple):
 class Tally(NamedTuple):
     header: Mapping[str, Any] | None
     signature: str
+    gold_informed: bool
     questions: int
     abstained: int
     widest: int
@@ -109,6 +110,7 @@ def tally(
     return Tally(
         header=raw["header"],
         signature=raw["signature"],
+        gold_informed=raw["gold_informed"],
         questions=raw["questions"],
         abstained=raw["abstained"],
         widest=raw["widest"],

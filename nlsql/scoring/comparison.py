@@ -107,7 +107,7 @@ def compare(
         replace(score(path, rule=rule, per_question=True, fields=fields), name=name)
         for path, name in zip(paths, run_names(paths), strict=True)
     )
-    pairs = _paired(before, after, paths)
+    pairs = paired(before, after, paths)
     by_slice: dict[tuple[str, str], list[tuple[QuestionOutcome, QuestionOutcome]]] = {}
     for pair in pairs:
         for kind, value in pair[1].slices:
@@ -137,7 +137,9 @@ def _change(pairs: _Pairs) -> Change:
     )
 
 
-def _paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
+def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
+    """Each question's outcome in both runs. Raises unless they answer the same questions."""
+
     def refuse(difference: str, cause: str, names: Iterable[str] = ()) -> NoReturn:
         raise InputError(
             f"different_{difference}",

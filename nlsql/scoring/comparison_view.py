@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.scoring.comparison import Change, Comparison
-from nlsql.wording import count, p_value, percent, points, some
+from nlsql.wording import count, p_value, percent, points, some, upper_bounds
 
 _SHOWN_IDS = 40
 
@@ -15,7 +15,8 @@ def comparison_blocks(comparison: Comparison, buckets: Iterable[Block]) -> Itera
         f"{old.name} ({percent(old.accuracy)}) to {new.name} ({percent(new.accuracy)}), "
         f"on {count(comparison.questions, 'question')}"
     )
-    yield Lines([comparison.summary()])
+    informed = (run.name for run in (old, new) if run.gold_informed)
+    yield Lines([comparison.summary(), *upper_bounds(informed)])
     columns = ["questions", "fixed", "broken", "points", "95% interval", "p"]
     for kind, parts in comparison.slices.items():
         if len(parts) > 1:

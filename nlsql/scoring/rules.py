@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.scoring.score import Score, score_all
-from nlsql.wording import count, percent
+from nlsql.wording import count, percent, upper_bounds
 
 _SHOWN = 30
 
@@ -51,6 +51,7 @@ class SideBySide(NamedTuple):
         rules = [score.rule for score in self.runs[0]]
         rows = [[scores[0].name, scores[0].questions, *map(_cell, scores)] for scores in self.runs]
         yield Table(["run", "questions", *rules], rows, "<" + ">" * (len(rules) + 1))
+        yield Lines(upper_bounds(run.name for run, *_ in self.runs if run.gold_informed))
         dependent = self.dependent
         more = f" (the first {_SHOWN}; JSON has all)" * (len(dependent) > _SHOWN)
         yield Heading(

@@ -70,6 +70,8 @@ class Score(Accuracy):
     rule: str
     signature: str
     """Two scores are comparable when their signatures are equal."""
+    gold_informed: bool
+    """The gold had a part in choosing the answers, so the score is only an upper bound."""
     score: float | None
     """The mean score under a graded rule. What is no match or mismatch scores 0."""
     outcomes: Mapping[str, int]
@@ -91,6 +93,7 @@ class Score(Accuracy):
             "name": self.name,
             "signature": self.signature,
             "rule": self.rule,
+            "gold_informed": self.gold_informed,
             **super().to_dict(),
             **({} if self.score is None else {"score": self.score}),
             "missing": self.missing,
@@ -125,6 +128,7 @@ def score(
         name=stem(path),
         rule=raw["rule"],
         signature=raw["signature"],
+        gold_informed=raw["gold_informed"],
         score=raw["total"] and raw["total"] / sum(outcomes.values()),
         outcomes=outcomes,
         weak={weakness: raw["weak"].get(weakness, 0) for weakness in WEAKNESSES},

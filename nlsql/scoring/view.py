@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nlsql.console.document import Block, Cell, Lines, Table
 from nlsql.scoring.score import OUTCOMES, SLICES, Accuracy, Score, slice_order
-from nlsql.wording import count, percent
+from nlsql.wording import count, percent, upper_bounds
 
 _WEAKNESSES = {
     "empty": "empty or only NULL",
@@ -14,7 +14,9 @@ _WEAKNESSES = {
 }
 
 
-def score_blocks(scores: Sequence[Score], by: Sequence[str]) -> Iterator[Block]:
+def score_blocks(
+    scores: Sequence[Score], by: Sequence[str], *, unasked_slices: bool = True
+) -> Iterator[Block]:
     """One row a run, then the slices in `by`; a lone run shows every slice that divides it."""
     usual = {"mismatch", "pred_error"}
     shown = [o for o in OUTCOMES[1:] if o in usual or any(run.outcomes[o] for run in scores)]
@@ -23,7 +25,7 @@ def score_blocks(scores: Sequence[Score], by: Sequence[str]) -> Iterator[Block]:
         [
             run.name,
             *[percent(run.score)] * len(graded),
-            *_figures(run),
+            *accuracy_figures(run),
             sum(run.weak.values()),
             *(run.outcomes[outcome] for outcome in shown),
         ]
@@ -31,7 +33,7 @@ def score_blocks(scores: Sequence[Score], by: Sequence[str]) -> Iterator[Block]:
     ]
     columns = ["run", *graded, "matched", "accuracy", "95% interval", "weak", *shown]
     yield Table(columns, rows, "<" + ">" * len(columns[1:]))
-    if not by and len(scores) == 1:
+    if unasked_slices and not by and len(scores) == 1:
         by = [kind for kind in SLICES if len(scores[0].slices[kind]) > 1]
     for kind in by:
         yield slice_table(scores, kind)
@@ -56,18 +58,18 @@ def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
     return Table(["run", *figures, *totals, "slice", "value"], rows)
 
 
-def _figures(part: Accuracy) -> list[Cell]:
+def accuracy_figures(part: Accuracy) -> list[Cell]:
     low, high = part.interval
     return [
         f"{part.matched:,} of {part.questions:,}",
-        percent(part.accuracy),
+        "at most " * (isinstance(part, Score) and part.gold_informed) + percent(part.accuracy),
         f"{low:.1%} to {high:.1%}",
     ]
 
 
 def slice_table(scores: Sequence[Score], kind: str) -> Table:
     if len(scores) == 1:
-        rows = [[value, *_figures(part)] for value, part in scores[0].slices[kind].items()]
+        rows = [[value, *accuracy_figures(part)] for value, part in scores[0].slices[kind].items()]
         return Table([kind, "matched", "accuracy", "95% interval"], rows, "<>>>")
 
     def cell(part: Accuracy | None) -> Cell:
@@ -82,6 +84,7 @@ def _notes(scores: Sequence[Score]) -> Iterator[str]:
     def subject(names: Sequence[str]) -> str:
         return "" if len(names) == len(scores) else f" ({', '.join(names)})"
 
+    yield from upper_bounds(run.name for run in scores if run.gold_informed)
     if len(scores) == 1 and any(scores[0].weak.values()):
         causes = [f"{n:,} {_WEAKNESSES[cause]}" for cause, n in scores[0].weak.items() if n]
         yield f"Weak matches, which count as matched: {', '.join(causes)}."

@@ -85,6 +85,8 @@ class Ceiling:
     """Edits that saw the gold, the best first."""
     snapshots: Sequence[Path]
     """The new snapshots that were kept."""
+    gold_informed: Sequence[str]
+    """The runs whose scores are only upper bounds."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -94,4 +96,5 @@ class Ceiling:
             "rewrites": [gain.to_dict() for gain in self.rewrites],
             "bounds": [gain.to_dict() for gain in self.bounds],
             "snapshots": list(map(str, self.snapshots)),
+            "gold_informed": list(self.gold_informed),
         }

@@ -101,6 +101,7 @@ def ceiling(
         rewrites=[gain for gain in gains if gain.name not in bounds],
         bounds=[gain for gain in gains if gain.name in bounds],
         snapshots=kept,
+        gold_informed=[parent.name for parent in parents if parent.score.gold_informed],
     )
 
 

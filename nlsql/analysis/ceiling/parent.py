@@ -11,8 +11,9 @@ from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Layout, Record, read_source
+from nlsql.freezing.frozen import read_frozen
 from nlsql.freezing.run import Item, Run, read_run
-from nlsql.scoring.score import Score, score
+from nlsql.scoring.score import Score
 from nlsql.wording import count, some
 
 # With its id, new SQL would inherit the labels of the old.
@@ -90,11 +91,8 @@ class Parent:
 
 
 def read_parent(path: Path, name: str, rule: str | None) -> Parent:
-    scored = score(path, rule=rule, per_question=True)
-    if scored.header is None:
-        cause = "is not frozen, so it names no database to run on; make one with nlsql freeze"
-        raise InputError("not_frozen", cause, file=path)
-    return Parent(name, scored.header, scored, read_run(path, None, allow_missing=True))
+    frozen = read_frozen(path, name, rule)
+    return Parent(name, frozen.header, frozen.score, read_run(path, None, allow_missing=True))
 
 
 def _result(answer: Record, prefix: str) -> Result | None:

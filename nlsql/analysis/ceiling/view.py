@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nlsql.analysis.ceiling.gains import Ceiling, Gain
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
-from nlsql.wording import count, percent, points, some
+from nlsql.wording import count, percent, points, some, upper_bounds
 
 _SHOWN_IDS = 12
 _FIGURES = ("fitted", "fixed", "broken", "net")
@@ -17,6 +17,7 @@ def ceiling_blocks(ceiling: Ceiling, examples: int) -> Iterator[Block]:
         f"{runs}: {ceiling.matched:,} of {ceiling.questions:,} matched "
         f"({percent(ceiling.matched / ceiling.questions)})"
     )
+    yield Lines(upper_bounds(ceiling.gold_informed))
     if ceiling.rewrites:
         yield _ranking("rewrite", ceiling.rewrites, ceiling)
     if ceiling.bounds:

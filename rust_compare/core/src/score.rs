@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome, Weakness};
-use crate::signature::{add_gold, signature};
+use crate::signature::{Gold, signature};
 use crate::snapshot::{Fields, Header, Question, Snapshot};
 
 #[derive(Debug, Default, Deserialize)]
@@ -25,6 +25,7 @@ pub struct Score {
     pub header: Option<Header>,
     pub rule: &'static str,
     pub signature: String,
+    pub gold_informed: bool,
     /// The sum of the questions' scores, under a graded rule.
     pub total: Option<f64>,
     pub outcomes: BTreeMap<Outcome, u64>,
@@ -59,7 +60,7 @@ struct Block {
     judgements: BTreeMap<(Outcome, Option<Weakness>), u64>,
     score: f64,
     slices: [HashMap<String, [u64; 2]>; SLICES.len()],
-    gold: Digest,
+    gold: Gold,
     questions: Vec<Scored>,
 }
 
@@ -71,7 +72,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
         let judgement = judge.judge(question, question.candidates.first())?;
         block.score += judgement.score;
         *block.judgements.entry((judgement.outcome, judgement.weakness)).or_default() += 1;
-        block.gold = add_gold(block.gold, question);
+        block.gold = block.gold.plus(Gold::of(question));
         for (kind, value) in slices(question) {
             let counts = block.slices[kind].entry_ref(value).or_default();
             counts[0] += 1;
@@ -88,9 +89,10 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
         Ok(())
     })?;
 
-    let gold = blocks.iter().fold(Digest::default(), |sum, block| sum.plus(block.gold));
+    let gold = blocks.iter().fold(Gold::default(), |sum, block| sum.plus(block.gold));
     let mut score = Score {
         signature: signature(rule, header.as_ref(), gold),
+        gold_informed: gold.informed,
         header: header.clone(),
         rule: rule.name(),
         total: rule.is_graded().then(|| blocks.iter().map(|block| block.score).sum()),

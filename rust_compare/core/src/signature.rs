@@ -4,15 +4,27 @@ use crate::digest::Digest;
 use crate::rule::{Rule, TOLERANCE};
 use crate::snapshot::{Header, Question};
 
-/// Adds a question to the digest of a run's gold, which ignores the order of questions.
-pub fn add_gold(so_far: Digest, question: &Question<'_>) -> Digest {
-    let db_id = question.db_id.as_deref().unwrap_or_default();
-    let place = Digest::of_parts(&[question.id.as_bytes(), db_id.as_bytes()]);
-    so_far.plus(place.then(question.gold_digest()))
+/// What a run's questions say of its gold. Their order does not count.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Gold {
+    digest: Digest,
+    pub informed: bool,
+}
+
+impl Gold {
+    pub fn of(question: &Question<'_>) -> Self {
+        let db_id = question.db_id.as_deref().unwrap_or_default();
+        let place = Digest::of_parts(&[question.id.as_bytes(), db_id.as_bytes()]);
+        Self { digest: place.then(question.gold_digest()), informed: question.gold_informed }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { digest: self.digest.plus(other.digest), informed: self.informed || other.informed }
+    }
 }
 
 /// For example `rule:bird.1|engine:sqlite-3.55.0|timeout:30|data:1a2b3c4d|gold:5e6f7a8b`.
-pub fn signature(rule: Rule, header: Option<&Header>, gold: Digest) -> String {
+pub fn signature(rule: Rule, header: Option<&Header>, gold: Gold) -> String {
     let short = |digest: Digest| format!("{:08x}", digest.0 >> 96);
     let mut parts = vec![format!("rule:{}.{}", rule.name(), rule.version())];
     let is_tolerant = matches!(rule, Rule::Strict | Rule::Lenient);
@@ -27,6 +39,7 @@ pub fn signature(rule: Rule, header: Option<&Header>, gold: Digest) -> String {
     } else {
         parts.push("engine:elsewhere".into());
     }
-    parts.push(format!("gold:{}", short(gold)));
+    parts.push(format!("gold:{}", short(gold.digest)));
+    parts.extend(gold.informed.then(|| "gold-informed".into()));
     parts.join("|")
 }

@@ -31,6 +31,7 @@ pub struct Explanation {
     /// `None` when the gold has no SQL.
     pub structure: Option<SqlDiff>,
     pub gold_digest: Digest,
+    pub gold_informed: bool,
     pub gold_row_count: Option<u64>,
     pub pred_row_count: Option<u64>,
     /// The prediction's error, or the gold's if that failed.
@@ -115,6 +116,7 @@ fn explain_one(
         findings,
         structure,
         gold_digest: question.gold_digest(),
+        gold_informed: question.gold_informed,
         gold_row_count: gold.map(|rows| rows.summary.row_count),
         pred_row_count: pred.map(|rows| rows.summary.row_count),
         error: error.map(ToString::to_string),

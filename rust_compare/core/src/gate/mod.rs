@@ -21,10 +21,9 @@ pub use vocabulary::{Severity, Verdict, Vocabulary};
 
 use self::decide::Case;
 use self::strays::{StrayLabels, Strays};
-use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::Judge;
-use crate::signature::{add_gold, signature};
+use crate::signature::{Gold, signature};
 use crate::snapshot::{Fields, Header, Snapshot};
 
 #[derive(Debug, Default, Deserialize)]
@@ -44,6 +43,7 @@ pub struct Options {
 pub struct Tally {
     pub header: Option<Header>,
     pub signature: String,
+    pub gold_informed: bool,
     pub questions: u64,
     pub abstained: u64,
     /// The most pairs that any one question has.
@@ -64,7 +64,7 @@ struct Block {
     questions: u64,
     abstained: u64,
     widest: usize,
-    gold: Digest,
+    gold: Gold,
     decisions: BTreeMap<Decision, u64>,
     lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
     watched: BTreeMap<String, Vec<Verdict>>,
@@ -124,7 +124,7 @@ impl Block {
         self.questions += 1;
         self.abstained += u64::from(pairs == 0);
         self.widest = self.widest.max(pairs);
-        self.gold = add_gold(self.gold, question);
+        self.gold = self.gold.plus(Gold::of(question));
         self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));
         Ok(())
     }
@@ -145,6 +145,7 @@ pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Re
         blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, options.listed))?;
     Ok(Tally {
         signature: signature(rule, header.as_ref(), total.gold),
+        gold_informed: total.gold.informed,
         strays: strays.finish(header.as_ref())?,
         header: header.clone(),
         questions: total.questions,

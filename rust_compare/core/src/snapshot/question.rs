@@ -29,6 +29,8 @@ pub struct Question<'a> {
     /// Spider 2.0's standard: the columns that count, for every gold or for each.
     pub condition_cols: Vec<Vec<usize>>,
     pub ignore_order: bool,
+    /// The gold had a part in choosing the run's answers.
+    pub gold_informed: bool,
     /// Ranked, best first.
     pub candidates: Vec<Candidate<'a>>,
 }

@@ -49,6 +49,11 @@ pub fn parse<'a>(
     })
 }
 
+/// A mark against a run holds unless it is plainly denied.
+fn is_no(json: &[u8]) -> bool {
+    [&b"false"[..], b"null", b"0", b"\"\""].contains(&json)
+}
+
 fn name_the_cause(line: &[u8], error: InputError) -> InputError {
     if line == b"{" {
         not_json_lines()
@@ -129,6 +134,7 @@ impl<'a> Parser<'a, '_> {
                 "gold_alternatives" => question.alternatives = self.candidates(cursor, key)?,
                 "condition_cols" => question.condition_cols = condition_cols(cursor)?,
                 "ignore_order" => question.ignore_order = cursor.raw()? == b"true",
+                "gold_informed" => question.gold_informed = !is_no(cursor.raw()?),
                 "candidates" => candidates = Some(self.candidates(cursor, key)?),
                 "error" => self.answer_field(cursor, Some("error"), &mut accident)?,
                 header::MARK => {
