@@ -7,7 +7,7 @@ import pytest
 
 import nlsql
 from nlsql.formats.gold import read_gold
-from nlsql.pipeline.retrieval.index import DEFAULT_MODE, MODES, Index
+from nlsql.pipeline.retrieval.index import MODES, Index
 
 from support import BIRD, DATA, ROOT, write_jsonl
 
@@ -63,12 +63,11 @@ def figures(folder, questions, found, sizes):
     return [len(questions), *(round(100 * fmean(values), 1) for values in shares)]
 
 
-def test_the_default_search_recalls_95_percent_of_the_tables_in_five(measured):
+def test_every_search_recalls_95_percent_of_the_tables_in_five(measured):
     rows, _ = measured
-    for name, size in (("BIRD", 432), ("Chinook", 60)):
-        questions, recall, *_ = rows[name, DEFAULT_MODE, "yes"]
-        assert questions == size
-        assert recall >= 95
+    for key, (questions, recall, *_) in rows.items():
+        assert questions == {"BIRD": 432, "Chinook": 60}[key[0]]
+        assert recall >= 95, key
 
 
 def test_the_published_table_is_what_is_measured(measured):
