@@ -18,7 +18,8 @@ def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) 
                 cause = f"the example has no {field}; a few-shot pool needs questions and their SQL"
                 raise source.error(position, "missing_field", cause, field=field)
         question, sql = record["question"].strip(), record["gold_sql"].strip()
-        examples.append(Example(question, sql, db_id or "", str(record.get("evidence") or "")))
+        evidence = str(record.get("evidence") or "").strip()
+        examples.append(Example(question, sql, db_id or "", evidence))
     return Pool(
         examples, source.sha256, embedder, directory, file=source.path, line_of=source.line_of
     )

@@ -81,7 +81,7 @@ def test_the_pool_has_its_files_sha256():
 
 
 def test_a_pool_may_be_a_table():
-    rows = [["Question", "SQL", "Database", "Evidence"], ["Why? ", "SELECT 1", "shop", "Since."]]
+    rows = [["Question", "SQL", "Database", "Evidence"], ["Why? ", "SELECT 1", "shop", " Since."]]
     pool = read_pool(write_csv("pool.csv", rows), None)
     assert pool.examples == (Example("Why?", "SELECT 1", "shop", "Since."),)
 
