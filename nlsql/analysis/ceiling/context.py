@@ -18,17 +18,24 @@ class StoredColumn(NamedTuple):
     table: str
     name: str
 
+    @property
+    def reference(self) -> exp.Column:
+        # Unqualified, SQLite would take a quoted name that it cannot find for a string.
+        return exp.column(self.name, self.table, quoted=True)
+
+    def values(self) -> exp.Select:
+        """The query for its distinct values."""
+        return exp.select(self.reference).distinct().from_(exp.table_(self.table, quoted=True))
+
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class Schema:
+    """Tells what the names in a query mean."""
+
     dialect: str
     """Under sqlglot's name for it."""
     tables: Sequence[Mapping[str, Any]]
-    """The schema, as a snapshot's header has it."""
-    spellings: Callable[[StoredColumn, str], Sequence[str]]
-    """The values of a column that equal a text but for their letter case."""
-    question_id: str = ""
-    question: str | None = None
+    """As a snapshot's header has them."""
 
     def stored(self, column: exp.Column) -> StoredColumn | None:
         """The stored column that a name means, if that is certain."""
@@ -48,6 +55,10 @@ class Context:
             select = select.find_ancestor(exp.Select)
         return None
 
+    def declared_type(self, column: StoredColumn) -> str:
+        columns = next(table["columns"] for table in self.tables if table["name"] == column.table)
+        return next(own["type"] or "" for own in columns if own["name"] == column.name)
+
     def has_column(self, name: str) -> bool:
         return bool(self._columns({table["name"].casefold() for table in self.tables}, name))
 
@@ -59,6 +70,14 @@ class Context:
             for column in table["columns"]
             if column["name"].casefold() == name.casefold()
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(Schema):
+    spellings: Callable[[StoredColumn, str], Sequence[str]]
+    """The values of a column that equal a text but for their letter case."""
+    question_id: str = ""
+    question: str | None = None
 
 
 def _sources(select: exp.Select) -> Iterator[exp.Expr]:
@@ -82,12 +101,8 @@ class StoredValues:
     executions: Executions
 
     def spellings(self, db_id: str, column: StoredColumn, text: str) -> list[str]:
-        table = exp.table_(column.table, quoted=True)
-        # Unqualified, SQLite would take a quoted name that it cannot find for a string.
-        stored = exp.column(column.name, column.table, quoted=True)
-        is_alike = exp.Lower(this=stored).eq(exp.Lower(this=exp.Literal.string(text)))
-        select = exp.select(stored).distinct().from_(table).where(is_alike)
-        query = Query(db_id, select.sql(sqlglot_dialect(self.engine.name)))
+        is_alike = exp.Lower(this=column.reference).eq(exp.Lower(this=exp.Literal.string(text)))
+        query = Query(db_id, column.values().where(is_alike).sql(sqlglot_dialect(self.engine.name)))
         if query not in self.executions:
             self.executions.run(
                 [query], self.engine, self.databases, limits=self.limits, cache=self.cache, jobs=1

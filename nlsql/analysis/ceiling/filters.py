@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from nlsql.analysis.ceiling.context import Context
+from nlsql.analysis.ceiling.context import Context, Schema
 from nlsql.analysis.ceiling.outputs import is_aggregate, references
 from nlsql.analysis.ceiling.statement import Splice, Statement, Swap
 
@@ -10,7 +10,7 @@ from nlsql.analysis.ceiling.statement import Splice, Statement, Swap
 def exclude_null_sort_keys(statement: Statement, context: Context) -> Statement:
     """Each `ORDER BY key … LIMIT` gains `key IS NOT NULL`, for its first key."""
     for at in range(len(_top_selects(statement))):
-        statement = _without_nulls(statement, _top_selects(statement)[at], context)
+        statement = without_nulls(statement, _top_selects(statement)[at], context)
     return statement
 
 
@@ -19,7 +19,8 @@ def _top_selects(statement: Statement) -> list[exp.Select]:
     return [select for select in selects if select.args.get("order") and select.args.get("limit")]
 
 
-def _without_nulls(statement: Statement, select: exp.Select, context: Context) -> Statement:
+def without_nulls(statement: Statement, select: exp.Select, context: Schema) -> Statement:
+    """The same statement, if the first sort key of `select` is never NULL or cannot be tested."""
     first_key = key = select.args["order"].expressions[0].this
     for reference, at in references(select, context):
         if reference is first_key:
@@ -51,7 +52,7 @@ def match_literal_case(statement: Statement, context: Context) -> Statement:
     """A text that its column lacks becomes the one stored value that differs only in case."""
 
     def swap(statement: Statement, node: exp.Expr) -> Swap | None:
-        if (column := _compared_column(node)) is None or not _is_text(statement, node, context):
+        if (column := compared_column(node)) is None or not is_text(statement, node, context):
             return None
         if node.name.lower() == node.name.upper() or (stored := context.stored(column)) is None:
             return None
@@ -63,7 +64,8 @@ def match_literal_case(statement: Statement, context: Context) -> Statement:
     return statement.everywhere(swap)
 
 
-def _compared_column(node: exp.Expr) -> exp.Column | None:
+def compared_column(node: exp.Expr) -> exp.Column | None:
+    """The column that `=`, `<>` or `IN` compares with `node`."""
     match node.parent:
         case exp.EQ(this=left, expression=right) | exp.NEQ(this=left, expression=right):
             other = left if right is node else right
@@ -74,7 +76,7 @@ def _compared_column(node: exp.Expr) -> exp.Column | None:
     return other if isinstance(other, exp.Column) else None
 
 
-def _is_text(statement: Statement, node: exp.Expr, context: Context) -> bool:
+def is_text(statement: Statement, node: exp.Expr, context: Schema) -> bool:
     if not isinstance(node, exp.Column) or node.table or context.dialect != "sqlite":
         return node.is_string
     # SQLite takes a name in double quotes for a string when nothing has that name.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from nlsql.analysis.ceiling.context import Context
+from nlsql.analysis.ceiling.context import Context, Schema
 from nlsql.analysis.ceiling.statement import Splice, Statement, Swap, UnfitError
 
 
@@ -64,7 +64,7 @@ def _splits(statement: Statement, select: exp.Select, context: Context) -> Itera
             yield reference, str(sum(map(len, parts[:at])) + 1)
 
 
-def references(select: exp.Select, context: Context) -> Iterator[tuple[exp.Expr, int]]:
+def references(select: exp.Select, context: Schema) -> Iterator[tuple[exp.Expr, int]]:
     """Each use of an output column by its alias or its number, with the column's position."""
     columns = select.selects
     aliases = [column.alias.casefold() for column in columns]

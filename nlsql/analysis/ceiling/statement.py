@@ -19,7 +19,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 Swap = tuple[exp.Expr, str]
 """An expression, and the SQL to stand in its place. In a select list, that may be several."""
 
-_NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
 
 class UnfitError(Exception):
@@ -71,7 +71,7 @@ class Statement:
         after = min((at for at in self._all_placed if at > high), default=len(self.tokens))
         for first, last in product(range(low, before, -1), range(high, after)):
             tokens = self.tokens[first : last + 1]
-            if sum(_NESTING.get(token.token_type, 0) for token in tokens) == 0:
+            if sum(NESTING.get(token.token_type, 0) for token in tokens) == 0:
                 found = _parse(f"SELECT {self._between(tokens[0], tokens[-1])}", self.dialect)
                 if found and found.tree == exp.Select(expressions=[node.copy()]):
                     return first, last
@@ -81,7 +81,7 @@ class Statement:
         """The position of the first such token outside all brackets."""
         depth = 0
         for at, token in enumerate(self.tokens):
-            depth += _NESTING.get(token.token_type, 0)
+            depth += NESTING.get(token.token_type, 0)
             if depth == 0 and token.token_type is kind:
                 return at
         raise UnfitError
@@ -102,11 +102,11 @@ class Statement:
         return self._verified(splices, meant)
 
     def with_clause(
-        self, select: exp.Select, key: str, clause: exp.Expr | None, splice: Splice
+        self, query: exp.Query, key: str, clause: exp.Expr | None, splice: Splice
     ) -> "Statement":
         """The statement after `splice`, which must set this clause and do nothing else."""
         meant = self.tree.copy()
-        _twin(select, meant).set(key, clause)
+        _twin(query, meant).set(key, clause)
         return self._verified([splice], meant)
 
     def everywhere(self, swap: Callable[["Statement", exp.Expr], Swap | None]) -> "Statement":

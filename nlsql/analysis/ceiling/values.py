@@ -33,15 +33,17 @@ def drop_count_distinct(statement: Statement, _: Context) -> Statement:
 
 
 def real_division(statement: Statement, _: Context) -> Statement:
+    return statement.everywhere(keep_fraction)
+
+
+def keep_fraction(statement: Statement, node: exp.Expr) -> Swap | None:
     """`a / b` becomes `a * 1.0 / b`, since a cast to REAL loses digits on some engines."""
+    return (node.this, f"{statement.text(node.this)} * 1.0") if may_truncate(node) else None
 
-    def swap(statement: Statement, node: exp.Expr) -> Swap | None:
-        # sqlglot marks a division as typed in the dialects that truncate it.
-        if isinstance(node, exp.Div) and node.args.get("typed") and not _is_real(node):
-            return node.this, f"{statement.text(node.this)} * 1.0"
-        return None
 
-    return statement.everywhere(swap)
+def may_truncate(node: exp.Expr) -> bool:
+    # sqlglot marks a division as typed in the dialects that truncate it.
+    return isinstance(node, exp.Div) and bool(node.args.get("typed")) and not _is_real(node)
 
 
 def _is_real(node: exp.Expr) -> bool:
