@@ -1,0 +1,1 @@
+"""Finds gold queries that are likely to be wrong. A parser suspects; the data confirms."""

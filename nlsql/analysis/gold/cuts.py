@@ -1,0 +1,113 @@
+"""Gold whose LIMIT keeps rows by accident: one of a tie, or one with no sort key."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlglot import exp
+
+from nlsql.analysis.ceiling.filters import without_nulls
+from nlsql.analysis.ceiling.statement import Statement
+from nlsql.analysis.gold.findings import Row
+from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
+from nlsql.analysis.gold.results import contrast
+from nlsql.analysis.gold.sorting import (
+    Listing,
+    listing_of,
+    position_of,
+    queries_in,
+    sort_keys,
+    width_of,
+    with_ties_broken,
+)
+
+
+def tie_at_limit(subject: Subject) -> Iterator[Inquiry]:
+    if statement := subject.statement:
+        for query in _cut_queries(statement):
+            options = query.args["limit"].args.get("limit_options")
+            if not (options and options.args.get("with_ties")) and not _inherits_order(query):
+                yield _tie(subject, statement, query)
+
+
+def null_sort_key(subject: Subject) -> Iterator[Inquiry]:
+    if statement := subject.statement:
+        for query in _cut_queries(statement):
+            if isinstance(query, exp.Select) and sort_keys(query):
+                yield _null_key(subject, statement, query)
+
+
+def _cut_queries(statement: Statement) -> list[exp.Query]:
+    return [query for query in queries_in(statement) if query.args.get("limit")]
+
+
+def _inherits_order(query: exp.Query) -> bool:
+    """Engines keep the order of a lone subquery's rows, though they do not promise to."""
+    source = query.args.get("from_")
+    if sort_keys(query) or not source or query.args.get("joins") or query.args.get("group"):
+        return False
+    ctes = {cte.alias.casefold(): cte.this for cte in query.root().find_all(exp.CTE)}
+    return bool(sort_keys(ctes.get(source.this.name.casefold(), source.this).unnest()))
+
+
+def _tie(subject: Subject, statement: Statement, query: exp.Query) -> Inquiry:
+    """A tie matters if the whole gold gives two results when it is broken in two ways."""
+    position, width = (
+        position_of(query, statement),
+        (yield from width_of(subject, statement, query)),
+    )
+    up, down = yield [
+        with_ties_broken(statement, position, width, descending=descending).sql
+        for descending in (False, True)
+    ]
+    has_moved = not up.resembles(down)
+    # From the very middle of a tie, both ways keep the same rows.
+    may_hide = query is statement.tree and query.args.get("offset")
+    if not has_moved and not may_hide:
+        return None
+    listing = yield from listing_of(subject, statement, query)
+    tied = _tied_rows(listing) if listing else []
+    if not has_moved and not tied:
+        return None
+
+    exhibits = [listing.exhibit("The tied rows", tied)] if listing and tied else []
+    if has_moved and not (tied and query is statement.tree):
+        exhibits += contrast(up, down, ("With the tie broken one way", "And the other way"))
+    limit = "LIMIT" if query is statement.tree else "A subquery's LIMIT"
+    if not sort_keys(query):
+        return Evidence(f"{limit} has no ORDER BY, so other rows are as right.", exhibits)
+    return Evidence(f"{limit} cuts through a tie, so other rows are as right.", exhibits)
+
+
+def _tied_rows(listing: Listing) -> Sequence[Row]:
+    """The rows that share the key at either end of the cut, if their outputs are not all one."""
+    rows = listing.rows
+    for edge in (listing.kept.stop, listing.kept.start):
+        if 0 < edge < len(rows) and (key := listing.key(rows[edge])) == listing.key(rows[edge - 1]):
+            tied = [row for row in rows if listing.key(row) == key]
+            if any(row[: listing.width] != tied[0][: listing.width] for row in tied):
+                return tied
+    return []
+
+
+def _null_key(subject: Subject, statement: Statement, select: exp.Select) -> Inquiry:
+    if (filtered := without_nulls(statement, select, subject.schema)) is statement:
+        return None
+    position = position_of(select, statement)
+    width = yield from width_of(subject, statement, select)
+    # A filter can change the plan, and so the winner of a tie, with no NULL in sight.
+    before, after = yield [
+        with_ties_broken(edited, position, width).sql for edited in (statement, filtered)
+    ]
+    if before.resembles(after):
+        return None
+    exhibits = []
+    if listing := (yield from listing_of(subject, statement, select)):
+        if not listing.kept.start and len(listing.rows) <= listing.kept.stop:
+            return None  # The limit leaves no row out, so the key picks none.
+        first = listing.rows[: listing.kept.stop]
+        if unknown := [row for row in first if listing.key(row)[0] is None]:
+            exhibits.append(listing.result.exhibit("Sorted by a NULL", unknown))
+    if not (exhibits and select is statement.tree):
+        exhibits.append(subject.result.beside(after, "The gold"))
+    exhibits.append(after.beside(subject.result, "Without those rows"))
+    key = statement.text(sort_keys(select)[0])
+    return Evidence(f"Rows whose sort key ({key}) is NULL decide what LIMIT keeps.", exhibits)

@@ -1,0 +1,94 @@
+"""How a check asks the data.
+
+An inquiry is a generator. It yields the queries that it needs, is sent their results, and returns
+what it found. All inquiries advance together, so that each round of queries is one sweep.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from nlsql.analysis.ceiling.context import Schema
+from nlsql.analysis.ceiling.statement import Statement, UnfitError
+from nlsql.analysis.gold.findings import Exhibit, Likelihood
+from nlsql.analysis.gold.results import NoResultError, Result
+from nlsql.engines.execution import Query
+
+_T = TypeVar("_T")
+
+
+class Evidence(NamedTuple):
+    message: str
+    exhibits: Sequence[Exhibit] = ()
+    likelihood: Likelihood | None = None
+    """Where the evidence is stronger or weaker than is usual for its kind."""
+
+
+Asking = Generator[Sequence[str], Sequence[Result], _T]
+Inquiry = Asking[Evidence | None]
+Sweep = Callable[[Iterable[Query]], Callable[[Query], Result]]
+"""Runs queries, and gives a way to look their results up."""
+
+
+class Answer(NamedTuple):
+    """What one system returned for a question."""
+
+    run: str
+    result: Result | None
+    matched: bool
+    """Its snapshot has this very gold, and calls the answer a match."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Subject:
+    """One gold of one question, and all that a check may know of it."""
+
+    question_id: str
+    db_id: str | None
+    question: str | None
+    position: int
+    """Among the question's golds."""
+    golds: Sequence[Result]
+    has_run: bool
+    """False if its result came with the gold file."""
+    statement: Statement | None
+    schema: Schema
+    original: "Subject | None"
+    """The earlier question that this one repeats. Only a first gold has it, and `answers`."""
+    answers: Sequence[Answer]
+    slow_seconds: float
+
+    @property
+    def result(self) -> Result:
+        return self.golds[self.position]
+
+
+class Conclusions(NamedTuple):
+    found: Mapping[Inquiry, Evidence]
+    unfinished: Sequence[Inquiry]
+
+
+def conclude(inquiries: Mapping[Inquiry, str], sweep: Sweep) -> Conclusions:
+    """Takes each inquiry, on its database, to its end."""
+    found: dict[Inquiry, Evidence] = {}
+    unfinished: list[Inquiry] = []
+    waiting: dict[Inquiry, list[Query]] = {}
+
+    def advance(inquiry: Inquiry, results: Sequence[Result] | None) -> None:
+        try:
+            asked = next(inquiry) if results is None else inquiry.send(results)
+        except StopIteration as end:
+            if end.value is not None:
+                found[inquiry] = end.value
+        except (UnfitError, NoResultError, RecursionError):
+            unfinished.append(inquiry)
+        else:
+            waiting[inquiry] = [Query(inquiries[inquiry], sql) for sql in asked]
+
+    for inquiry in inquiries:
+        advance(inquiry, None)
+    while waiting:
+        result_of = sweep(query for queries in waiting.values() for query in queries)
+        for inquiry in list(waiting):
+            advance(inquiry, [result_of(query) for query in waiting.pop(inquiry)])
+    return Conclusions(found, unfinished)

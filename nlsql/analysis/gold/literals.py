@@ -1,0 +1,109 @@
+"""Gold that compares a column with a value which the column never holds."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from sqlglot import exp
+
+from nlsql.analysis.ceiling.context import StoredColumn
+from nlsql.analysis.ceiling.filters import compared_column, is_text
+from nlsql.analysis.ceiling.statement import Statement
+from nlsql.analysis.gold.findings import Row
+from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
+from nlsql.analysis.gold.results import Result, contrast
+
+_NEAREST = 3
+_MOST_COMPARED = 5000
+
+
+def absent_literal(subject: Subject) -> Iterator[Inquiry]:
+    if statement := subject.statement:
+        for node in statement.tree.find_all(exp.Literal, exp.Column):
+            column = _matched_column(node) or compared_column(node)
+            if column and (stored := subject.schema.stored(column)):
+                yield _inquire(subject, statement, node, stored)
+
+
+def _matched_column(node: exp.Expr) -> exp.Column | None:
+    """The column of which `node` is the LIKE pattern."""
+    like = node.parent
+    if isinstance(like, exp.Like | exp.ILike) and not isinstance(like.parent, exp.Escape):
+        return like.this if like.expression is node and isinstance(like.this, exp.Column) else None
+    return None
+
+
+def _is_excluded(node: exp.Expr) -> bool:
+    test = node.parent
+    assert test is not None
+    outer = test.parent.parent if isinstance(test.parent, exp.Paren) else test.parent
+    is_negative = isinstance(test, exp.NEQ) or bool(test.args.get("negate"))
+    return is_negative != isinstance(outer, exp.Not)
+
+
+def _inquire(
+    subject: Subject, statement: Statement, node: exp.Expr, stored: StoredColumn
+) -> Inquiry:
+    dialect, is_string = statement.dialect, is_text(statement, node, subject.schema)
+    if not is_string and not node.is_number:
+        return None
+    literal = exp.Literal.string(node.name) if is_string else node.copy()
+    operator = type(node.parent) if _matched_column(node) and node.parent else exp.EQ
+    # The engine compares, with the column's own affinity and collation.
+    test = operator(this=stored.reference, expression=literal)
+    (equal,) = yield [stored.values().where(test).limit(1).sql(dialect)]
+    if equal.row_count:
+        return None
+
+    is_alike = operator(this=_plain(stored.reference), expression=_plain(literal))
+    held, alike = yield [q.sql(dialect) for q in (stored.values(), stored.values().where(is_alike))]
+    spellings = _spellings(node.name, held, alike) if is_string else []
+    if not spellings and (_is_excluded(node) or node.name in ("", "0")):
+        return None  # A guard against a value is right to be there, even where none is stored.
+    verb = "never holds" if operator is exp.EQ else "holds nothing like"
+    message = f"{stored.table}.{stored.name} {verb} {literal.sql(dialect)}"
+    if not spellings:
+        return Evidence(
+            f"{message}.",
+            [held.exhibit("The nearest stored values", _nearest(node.name, held.rows))],
+            "medium" if subject.result.is_blank else None,
+        )
+
+    message += ", but for letter case or spacing."
+    exhibits = [held.exhibit("Stored", [[spelling] for spelling in spellings])]
+    respelled = statement.swapped([(node, exp.Literal.string(spellings[0]).sql(dialect))])
+    (mended,) = yield [respelled.sql]
+    if not mended.failed and not mended.equals(subject.result):
+        exhibits += contrast(subject.result, mended, ("The gold", "With the stored spelling"))
+    # Other faults may still hide the change, as when two literals are misspelled.
+    has_effect = len(exhibits) > 1 or subject.result.is_blank
+    return Evidence(message, exhibits, "high" if has_effect else "medium")
+
+
+def _plain(value: exp.Expr) -> exp.Expr:
+    return exp.Lower(this=exp.Trim(this=value.copy()))
+
+
+def _spellings(text: str, held: Result, alike: Result) -> list[str]:
+    """The engine searches every value. Those that were kept are also searched beyond ASCII."""
+
+    def folded(value: str) -> str:
+        return "".join(value.casefold().split())
+
+    kept = [value for (value,) in held.rows if isinstance(value, str)]
+    found = [value for (value,) in (() if alike.failed else alike.rows) if isinstance(value, str)]
+    return sorted({*found, *(value for value in kept if folded(value) == folded(text))})
+
+
+def _nearest(text: str, rows: Sequence[Row]) -> list[Row]:
+    values = [value for (value,) in rows if value is not None]
+    if values and all(isinstance(value, int | float) for value in values):
+        try:
+            number = float(text)
+        except ValueError:
+            pass
+        else:
+            return [[value] for value in sorted(values, key=lambda v: abs(v - number))[:_NEAREST]]
+    by_text = {str(value).casefold(): value for value in values}
+    # Likeness is slow to measure, so only values of about the same length are tried.
+    texts = sorted(by_text, key=lambda other: abs(len(other) - len(text)))[:_MOST_COMPARED]
+    return [[by_text[near]] for near in get_close_matches(text.casefold(), texts, _NEAREST, 0)]

@@ -1,0 +1,172 @@
+"""Edits of how a query sorts and cuts its rows, which show what the sorting decides."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from nlsql.analysis.ceiling.context import Schema
+from nlsql.analysis.ceiling.outputs import references
+from nlsql.analysis.ceiling.statement import NESTING, Splice, Statement, UnfitError, parse
+from nlsql.analysis.gold.findings import Exhibit, Row
+from nlsql.analysis.gold.inquiry import Asking, Subject
+from nlsql.analysis.gold.results import Result
+
+_CUTS = {TokenType.LIMIT, TokenType.OFFSET, TokenType.FETCH}
+_ROWS_PAST_CUT = 1000
+
+
+class Listing(NamedTuple):
+    """A query's rows up to its cut and beyond, each followed by those sort keys that it lacks."""
+
+    result: Result
+    rows: Sequence[Row]
+    width: int
+    """The number of the query's own columns."""
+    keys: Sequence[int]
+    """The column of each sort key."""
+    kept: range
+    """The positions of the rows that the query returns."""
+
+    def key(self, row: Row) -> list[object]:
+        return [row[at] for at in self.keys]
+
+    def exhibit(self, label: str, rows: Sequence[Row]) -> Exhibit:
+        is_partial = len(self.result.rows) >= self.kept.stop + _ROWS_PAST_CUT
+        more = " (there may be more)" * (is_partial and rows[-1] is self.rows[-1])
+        # Only a few are shown, so one of each output comes first.
+        firsts = {id(row) for row in _distinct(rows, self.width)}
+        return self.result.exhibit(label + more, sorted(rows, key=lambda r: id(r) not in firsts))
+
+
+def sort_keys(query: exp.Expr) -> list[exp.Expr]:
+    order = query.args.get("order")
+    return [ordered.this for ordered in order.expressions] if order else []
+
+
+def queries_in(statement: Statement) -> list[exp.Query]:
+    """Outermost first. An edit of keys or filters leaves each at its position in this list."""
+    return list(statement.tree.find_all(exp.Query, bfs=False))
+
+
+def position_of(query: exp.Expr, statement: Statement) -> int:
+    return next(at for at, other in enumerate(queries_in(statement)) if other is query)
+
+
+def with_ties_broken(
+    statement: Statement, position: int, width: int, *, descending: bool = False
+) -> Statement:
+    """That query also sorts by each of its columns, so that no plan can change its result."""
+    query = queries_in(statement)[position]
+    direction = " DESC" * descending
+    if descending and statement.dialect == "duckdb":
+        direction += " NULLS FIRST"  # Unlike the others, it puts them last both ways.
+    keys = ", ".join(f"{number}{direction}" for number in range(1, width + 1))
+    order = parse(f"SELECT 1 ORDER BY {keys}", statement.dialect).tree.args["order"].copy()
+    if old := query.args.get("order"):
+        order.set("expressions", [*old.copy().expressions, *order.expressions])
+    text = f", {keys}" if old else f" ORDER BY {keys}"
+    for at in _sorting_ends(statement):
+        end = statement.tokens[at - 1].end + 1
+        with suppress(UnfitError):  # It is another query's.
+            return statement.with_clause(query, "order", order, Splice(end, end, text))
+    raise UnfitError
+
+
+def _sorting_ends(statement: Statement) -> Iterator[int]:
+    """The position of each token that may follow a query's last sort key."""
+    depth, sorting = 0, set[int]()
+    for at, token in enumerate(statement.tokens):
+        kind = token.token_type
+        if kind in _CUTS or (depth in sorting and kind in (TokenType.R_PAREN, TokenType.SEMICOLON)):
+            sorting.discard(depth)
+            yield at
+        elif kind is TokenType.ORDER_BY:
+            sorting.add(depth)
+        depth += NESTING.get(kind, 0)
+    if sorting:
+        yield len(statement.tokens)
+
+
+def width_of(subject: Subject, statement: Statement, query: exp.Query) -> Asking[int]:
+    if query is statement.tree:
+        return subject.result.width
+    if not query.is_star:
+        return len(query.selects)
+    (result,) = yield [f"{_alone(statement, query).sql} LIMIT 0"]
+    return result.width
+
+
+def listing_of(subject: Subject, statement: Statement, query: exp.Query) -> Asking[Listing | None]:
+    """`None` where the query cannot run alone, as a correlated one cannot, or is no SELECT."""
+    try:
+        kept = _kept(query)
+        width = yield from width_of(subject, statement, query)
+        keyed, keys = _with_keys(_alone(statement, query), subject.schema, width)
+    except UnfitError:
+        return None
+    (result,) = yield [f"{keyed.sql} LIMIT {kept.stop + _ROWS_PAST_CUT}"]
+    if result.failed:
+        return None
+    # Under DISTINCT, the added keys have parted some equal rows.
+    rows = _distinct(result.rows, width) if query.args.get("distinct") else result.rows
+    return Listing(result, rows, width, keys, kept)
+
+
+def _distinct(rows: Sequence[Row], width: int) -> list[Row]:
+    firsts: dict[str, Row] = {}
+    for row in rows:
+        firsts.setdefault(repr(row[:width]), row)
+    return list(firsts.values())
+
+
+def _kept(query: exp.Query) -> range:
+    def number(clause: exp.Expr | None, default: int) -> int:
+        given = clause and (clause.args.get("expression") or clause.args.get("count"))
+        if given and not (isinstance(given, exp.Literal) and given.is_int):
+            raise UnfitError
+        return int(given.name) if given else default
+
+    start = number(query.args.get("offset"), 0)
+    return range(start, start + number(query.args.get("limit"), 1))
+
+
+def _alone(statement: Statement, query: exp.Query) -> Statement:
+    """The query as a statement, without its cut, and after the outermost query's WITH."""
+    meant, tokens, prefix = query.copy(), statement.tokens, ""
+    meant.set("limit", None)
+    meant.set("offset", None)
+    if (shared := statement.tree.args.get("with_")) and not query.args.get("with_"):
+        meant.set("with_", shared.copy())
+        prefix = statement.sql[: tokens[statement.outer_keyword(TokenType.SELECT)].start]
+    for end in _sorting_ends(statement):
+        start, depth = end, 0
+        while start and (depth := depth + NESTING.get(tokens[start - 1].token_type, 0)) <= 0:
+            start -= 1
+        text = statement.sql[tokens[start].start : tokens[end - 1].end + 1]
+        with suppress(UnfitError):
+            if (alone := parse(prefix + text, statement.dialect)).tree == meant:
+                return alone
+    raise UnfitError
+
+
+def _with_keys(alone: Statement, schema: Schema, width: int) -> tuple[Statement, list[int]]:
+    """The statement with its sort keys among its columns, and the column of each."""
+    select = alone.tree
+    if not isinstance(select, exp.Select):
+        raise UnfitError
+    named = {id(node): at for node, at in references(select, schema)}
+    outputs = [column.unalias() for column in select.selects]
+    columns, added = [], list[str]()
+    for key in sort_keys(select):
+        at = named.get(id(key), outputs.index(key) if key in outputs else None)
+        if at is None or select.is_star:
+            added.append(alone.text(key if at is None else outputs[at]))
+            at = width + len(added) - 1
+        columns.append(at)
+    if not added:
+        return alone, columns
+    last = select.selects[-1]
+    return alone.swapped([(last, ", ".join([alone.text(last), *added]))]), columns

@@ -1,0 +1,95 @@
+"""Gold that reads the clock, or is random."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sqlglot.tokenizer_core import Token, TokenType
+
+from nlsql.analysis.ceiling.statement import NESTING, Statement
+from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
+from nlsql.analysis.gold.results import contrast
+
+_OTHER_DAY = "2000-01-01"
+_CLOCK_KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtimestamp"}
+_CLOCK_CALLS = {
+    *("now", "today", "curdate", "curtime", "sysdate", "utc_date", "utc_timestamp"),
+    *("unix_timestamp", "clock_timestamp", "statement_timestamp", "transaction_timestamp"),
+    *_CLOCK_KEYWORDS,
+}
+_CLOCK_TEXTS = {"now", "today", "yesterday", "tomorrow"}
+_TIME_MAKERS = {
+    *("date", "time", "datetime", "julianday", "strftime", "unixepoch", "timediff"),
+    *("cast", "timestamp", "timestamptz"),
+}
+_RANDOM_CALLS = {"random", "rand", "randomblob", "uuid", "uuidv4", "gen_random_uuid"}
+_QUOTED = {TokenType.STRING, TokenType.IDENTIFIER}
+
+
+class _Sign(NamedTuple):
+    start: int
+    end: int
+    pinned: str | None
+    """What to write in its place, to stop the clock. Chance cannot be stopped."""
+
+
+def clock_or_random(subject: Subject) -> Iterator[Inquiry]:
+    if subject.has_run and not subject.result.failed:
+        yield _inquire(subject)
+
+
+def _inquire(subject: Subject) -> Inquiry:
+    result, sql = subject.result, subject.result.sql or ""
+    signs = list(_signs(subject.statement)) if subject.statement else []
+    if subject.schema.dialect == "sqlite":
+        # SQLite sees what a query does, also inside a view. But it is wary of the mere name of a
+        # time zone too, and a query that holds the gold as a comment shows when that is all.
+        if result.execution.repeatable:
+            return None
+        (inert,) = yield [f"SELECT 1 -- {' '.join(sql.split())}"]
+        if not signs and not inert.execution.repeatable:
+            return None
+    elif not signs:
+        return None
+
+    written = ", ".join(dict.fromkeys(sql[sign.start : sign.end] for sign in signs))
+    if signs and all(sign.pinned for sign in signs):
+        message, label = f"The gold reads the clock ({written}); pin a date.", f"On {_OTHER_DAY}"
+        for start, end, pinned in reversed(signs):
+            sql = f"{sql[:start]} {pinned} {sql[end:]}"
+    else:
+        cause = f"is random ({written})" if signs else "reads the clock or is random"
+        message, label, sql = f"The gold {cause}.", "Run again", f"/* again */ {sql}"
+    (other,) = yield [sql]
+    if other.failed or other.equals(result):
+        return Evidence(message, [result.exhibit("Now")])
+    return Evidence(message, contrast(result, other, ("Now", label)), "high")
+
+
+def _signs(statement: Statement) -> Iterator[_Sign]:
+    """By tokens, since sqlglot keeps no place for these, and folds some of them away."""
+    tokens, day = statement.tokens, f"'{_OTHER_DAY}'"
+    moment = day if statement.dialect == "sqlite" else f"TIMESTAMP '{_OTHER_DAY} 00:00:00'"
+    for at, token in enumerate(tokens):
+        word, following = token.text.casefold(), [t.token_type for t in tokens[at + 1 : at + 3]]
+        if token.token_type in _QUOTED:
+            if word in _CLOCK_TEXTS and _is_time(tokens, at):
+                yield _Sign(token.start, token.end + 1, day)
+        elif word in _RANDOM_CALLS and following[:1] == [TokenType.L_PAREN]:
+            yield _Sign(token.start, token.end + 1, None)
+        elif word in _CLOCK_CALLS and following == [TokenType.L_PAREN, TokenType.R_PAREN]:
+            yield _Sign(token.start, tokens[at + 2].end + 1, moment)
+        elif word in _CLOCK_KEYWORDS:
+            yield _Sign(token.start, token.end + 1, moment)
+
+
+def _is_time(tokens: Sequence[Token], at: int) -> bool:
+    """Whether a text is read as a time: `'now'::date`, `DATE 'now'` or `date('now')`."""
+    if any(token.token_type is TokenType.DCOLON for token in tokens[at + 1 : at + 2]):
+        return True
+    if tokens[at - 1].text.casefold() in _TIME_MAKERS:
+        return True
+    depth = 0
+    for before in range(at - 1, 0, -1):
+        if (depth := depth + NESTING.get(tokens[before].token_type, 0)) > 0:
+            return tokens[before - 1].text.casefold() in _TIME_MAKERS
+    return False

@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nlsql.cli.execution import execution_options
+from nlsql.cli.freeze import mapping_option
+from nlsql.console.command import PATH, emit_report, format_option, options
+from nlsql.console.progress import progress_bar
+
+
+@click.command("check-gold")
+@click.argument("snapshots", nargs=-1, type=PATH)
+@options(
+    click.option("--gold", type=PATH, required=True, help="Questions and gold SQL."),
+    mapping_option(
+        "--gold-field", "gold_fields", "Where the gold keeps a field, as a dotted path. Repeatable."
+    ),
+    click.option(
+        "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
+    ),
+)
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND",
+    help="Look only for this, such as tie_at_limit. Repeatable.  [default: every kind]",
+)
+@click.option(
+    "--slow",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    default=5.0,
+    show_default=True,
+    help="A gold that takes longer is slow.",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    metavar="N",
+    default=20,
+    show_default=True,
+    help="Questions to show in full. JSON has all.",
+)
+@execution_options
+@format_option("markdown")
+def command(gold: Path, top: int, output_format: str, **rest: Any) -> None:
+    """List the gold queries that the data puts in doubt, the likeliest errors first.
+
+    Two or more SNAPSHOTS add the questions on which most systems agree with each other, and not
+    with the gold.
+    """
+    # These load sqlglot, which --help need not.
+    from nlsql.analysis.gold.examine import check_gold
+    from nlsql.analysis.gold.view import gold_blocks
+
+    with progress_bar("Running queries") as progress:
+        check = check_gold(gold, progress=progress, **rest)
+    emit_report(output_format, check.to_dict, gold_blocks(check, top))
