@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from nlsql.analysis.ceiling.gains import Ceiling
     from nlsql.analysis.ceiling.measure import ceiling
     from nlsql.analysis.diagnosis import Diagnosis, diagnose
+    from nlsql.analysis.gold.examine import check_gold
+    from nlsql.analysis.gold.findings import GoldCheck
     from nlsql.analysis.metrics import Metrics, metrics
+    from nlsql.analysis.probing.findings import Probe
+    from nlsql.analysis.probing.probe import probe
     from nlsql.analysis.structure import SqlDiff, diff_sql
     from nlsql.datasets.download import download_data
     from nlsql.datasets.sample import sample_gold
@@ -26,25 +30,40 @@ if TYPE_CHECKING:
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
     from nlsql.freezing.merge import Merged, merge
+    from nlsql.generation.ablate import ablate
+    from nlsql.generation.ask import Asked, ask
+    from nlsql.generation.generate import generate
+    from nlsql.generation.ladder import Ablation, ladder
     from nlsql.labelling.sheet import merge_labels
+    from nlsql.pipeline.models.calls import Calling
+    from nlsql.pipeline.models.model import Model, read_models
     from nlsql.scoring.comparison import Comparison, compare
     from nlsql.scoring.results import ResultComparison, compare_results
     from nlsql.scoring.score import Score, score
 
 _HOMES = {
+    "Ablation": "generation.ladder",
+    "Asked": "generation.ask",
     "Audit": "analysis.audit",
+    "Calling": "pipeline.models.calls",
     "Ceiling": "analysis.ceiling.gains",
     "Comparison": "scoring.comparison",
     "Diagnosis": "analysis.diagnosis",
+    "GoldCheck": "analysis.gold.findings",
     "Limits": "engines.execution",
     "Merged": "freezing.merge",
     "Metrics": "analysis.metrics",
+    "Model": "pipeline.models.model",
     "Moves": "analysis.audit_moves",
+    "Probe": "analysis.probing.findings",
     "ResultComparison": "scoring.results",
     "Score": "scoring.score",
     "SqlDiff": "analysis.structure",
+    "ablate": "generation.ablate",
+    "ask": "generation.ask",
     "audit": "analysis.audit",
     "ceiling": "analysis.ceiling.measure",
+    "check_gold": "analysis.gold.examine",
     "compare": "scoring.comparison",
     "compare_results": "scoring.results",
     "copy_database": "engines.copy",
@@ -52,33 +71,46 @@ _HOMES = {
     "diff_sql": "analysis.structure",
     "download_data": "datasets.download",
     "freeze": "freezing.freeze",
+    "generate": "generation.generate",
+    "ladder": "generation.ladder",
     "load_stackexchange": "datasets.stackexchange",
     "merge": "freezing.merge",
     "merge_labels": "labelling.sheet",
     "metrics": "analysis.metrics",
     "moved_verdicts": "analysis.audit_moves",
+    "probe": "analysis.probing.probe",
+    "read_models": "pipeline.models.model",
     "sample_gold": "datasets.sample",
     "score": "scoring.score",
     "verify_data": "datasets.verify",
 }
 
 __all__ = [
+    "Ablation",
+    "Asked",
     "Audit",
+    "Calling",
     "Ceiling",
     "Comparison",
     "Diagnosis",
+    "GoldCheck",
     "InputError",
     "InputWarning",
     "Limits",
     "Merged",
     "Metrics",
+    "Model",
     "Moves",
+    "Probe",
     "ResultComparison",
     "Score",
     "SqlDiff",
     "__version__",
+    "ablate",
+    "ask",
     "audit",
     "ceiling",
+    "check_gold",
     "compare",
     "compare_results",
     "copy_database",
@@ -86,11 +118,15 @@ __all__ = [
     "diff_sql",
     "download_data",
     "freeze",
+    "generate",
+    "ladder",
     "load_stackexchange",
     "merge",
     "merge_labels",
     "metrics",
     "moved_verdicts",
+    "probe",
+    "read_models",
     "sample_gold",
     "score",
     "verify_data",

@@ -1,6 +1,6 @@
 """The Rust core. Options and reports cross as JSON text; bad input raises `InputError`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import final
 
@@ -23,6 +23,7 @@ def tally(path: Path, labels: Sequence[Path], options: str) -> str: ...
 
 # Explanations
 def explain(path: Path, options: str) -> str: ...
+def probe(path: Path, options: str, progress: Callable[[int, int], None]) -> str: ...
 def glossary() -> str: ...
 def diff_sql(
     gold: str, pred: str, dialect: str, tables: str

@@ -1,3 +1,4 @@
+import signal
 import warnings
 
 import pytest
@@ -11,6 +12,9 @@ pytest_plugins = ["servers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would every command that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,12 @@ class Diagnosis:
         def totals(run: Explained) -> dict[str, Any]:
             causes = _causes(run.questions)
             counts = {"questions": len(run.questions), "losses": sum(causes.values())}
-            return {"name": run.name, **counts, "causes": causes, "gold_informed": run.gold_informed}
+            return {
+                "name": run.name,
+                **counts,
+                "causes": causes,
+                "gold_informed": run.gold_informed,
+            }
 
         return {
             "buckets": [asdict(bucket) for bucket in self.buckets],

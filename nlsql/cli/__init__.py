@@ -9,8 +9,8 @@ from nlsql import __version__
 from nlsql.console.command import SETTINGS, run
 
 _COMMANDS = (
-    *("ablate", "ask", "audit", "ceiling", "compare", "data", "demo", "diagnose", "freeze"),
-    *("generate", "label", "merge", "score"),
+    *("ablate", "ask", "audit", "ceiling", "check-gold", "compare", "data", "demo", "diagnose"),
+    *("freeze", "generate", "label", "merge", "probe", "score"),
 )
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.freeze import _mapping_option
+from nlsql.cli.freeze import mapping_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import pipeline_options
 from nlsql.console.command import PATH, emit_report, format_option, options, rule_option, tell
@@ -97,7 +97,7 @@ class _RunOrPrintAgain(click.Command):
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
 )
-@options(_mapping_option("--gold-field", "gold_fields", "Where --gold keeps a field. Repeatable."))
+@options(mapping_option("--gold-field", "gold_fields", "Where --gold keeps a field. Repeatable."))
 @click.option(
     "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
 )

@@ -11,6 +11,13 @@ from nlsql.engines.execution import Limits
 
 _DEFAULTS = Limits()
 
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Queries to run at once.  [default: one a core]",
+)
+
 _with_options = options(
     click.option(
         "--db",
@@ -46,12 +53,7 @@ _with_options = options(
         show_default=True,
         help="Stop a query for which SQLite or DuckDB needs more memory.",
     ),
-    click.option(
-        "--jobs",
-        type=click.IntRange(1, 1024),
-        metavar="N",
-        help="Queries to run at once.  [default: one a core]",
-    ),
+    jobs_option,
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
 )
 

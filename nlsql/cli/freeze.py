@@ -30,7 +30,7 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
-def _mapping_option(flag: str, name: str, text: str) -> Any:
+def mapping_option(flag: str, name: str, text: str) -> Any:
     return click.option(
         flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
     )
@@ -40,10 +40,10 @@ reading_options = options(
     click.option(
         "--gold", type=PATH, help="Questions and gold SQL, unless the predictions carry them."
     ),
-    _mapping_option(
+    mapping_option(
         "--field", "fields", "Where the records keep a field, as a dotted path. Repeatable."
     ),
-    _mapping_option("--gold-field", "gold_fields", "The same, for the --gold file."),
+    mapping_option("--gold-field", "gold_fields", "The same, for the --gold file."),
     click.option(
         "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
     ),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.freeze import _mapping_option
+from nlsql.cli.freeze import mapping_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import config_option, one_model, pipeline_options
 from nlsql.cli.score import print_scores, score_format_option
@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
 )
-@options(
-    _mapping_option("--gold-field", "gold_fields", "Where the gold keeps a field. Repeatable.")
-)
+@options(mapping_option("--gold-field", "gold_fields", "Where the gold keeps a field. Repeatable."))
 @click.option(
     "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
 )

@@ -12,6 +12,10 @@ _STANDARD_VOLATILE = """
 """
 
 
+def quoted(name: str, mark: str = '"') -> str:
+    return mark + name.replace(mark, mark * 2) + mark
+
+
 def tables_of(columns: Iterable[Sequence[Any]], keys: Iterable[Sequence[Any]]) -> list[Table]:
     """The schema as a snapshot's header has it.
 

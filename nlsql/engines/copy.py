@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nlsql.engines.copy_targets import Column, Table, Target, open_target, quoted
+from nlsql.engines.catalog import quoted
+from nlsql.engines.copy_targets import Column, Table, Target, open_target
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath, warn

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from nlsql.engines.catalog import quoted
 from nlsql.engines.server import refusal
 from nlsql.engines.session import InterruptionError, Row, needing_driver
 from nlsql.engines.url import PLACEHOLDER, SERVERS, ServerUrl, engine_of, path_of, shown
@@ -37,10 +38,6 @@ class Table:
     columns: Sequence[Column]
     key: Sequence[str]
     rows: int
-
-
-def quoted(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark
 
 
 class Target(ABC):

@@ -58,6 +58,10 @@ class SqliteEngine:
         paths = (folder / (db_id + suffix) for suffix in _SUFFIXES for folder in folders)
         return next((path for path in paths if path.is_file()), None)
 
+    def path(self, db_id: str) -> Path:
+        """The file of a database that `find` has found."""
+        return self._paths[db_id]
+
     def test_suite(self, db_id: str) -> list[str]:
         """The names to query the other `.sqlite` files in the database's own folder by."""
         path = self._paths[db_id]

@@ -102,3 +102,14 @@ def sha256(*paths: Path) -> str:
 def stem(path: Path) -> str:
     """A file's name without its format's and its compression's suffix."""
     return Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
+
+
+def check_writable(out: Path) -> None:
+    """Makes the folder, and fails now, before any work, if no file can be written there."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        probe = temporary_beside(out / "probe")
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise InputError.unwritable(out, error) from error

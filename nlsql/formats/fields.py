@@ -51,6 +51,7 @@ ARCHIVED: Mapping[str, Sequence[str]] = {
     "repair_attempted": ("repairattempted",),
     "attempts": ("attempts",),
     "steps": ("steps",),
+    "vote": ("vote",),
     "merged_from": ("mergedfrom",),
     GOLD_INFORMED: ("goldinformed",),
 }

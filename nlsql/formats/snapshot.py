@@ -11,7 +11,10 @@ from nlsql.formats.disk import replacing
 
 HEADER_MARK = "nlsql_snapshot"
 
-ANSWER_FIELDS = ("frozen", "rows", "error", "error_kind", "executed_sql", "on_suite", "time_ratio")
+ANSWER_FIELDS = (
+    *("frozen", "rows", "error", "error_kind", "executed_sql", "on_suite", "time_ratio"),
+    "suspect",
+)
 """What came of running a query. On a question they describe the gold, with the prefix `gold_`."""
 
 
@@ -67,7 +70,9 @@ def thawed(
             _thaw(record, "gold_")
             for gold in record.get("gold_alternatives") or ():
                 _thaw(gold, "")
-            for candidate in record["candidates"]:
+            first_pass = record.get("first_pass")
+            attempts = [first_pass] if isinstance(first_pass, dict) else []
+            for candidate in (*record["candidates"], *attempts):
                 if not candidate.get("given") and _was_replaced(candidate, header):
                     candidate["sql"] = candidate.pop("raw")
                 _thaw(candidate, "")

@@ -12,7 +12,7 @@ from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import Executions, Progress
 from nlsql.engines.url import engine_of, shown
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import temporary_beside
+from nlsql.formats.disk import check_writable
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
 from nlsql.freezing.run import Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
@@ -49,7 +49,7 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
     with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
         engine = NoEngine() if setup.db is None else connect(setup.db, cache, setup.data_version)
         for run in runs:
-            _find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db)
+            find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db)
             settle(run, extract=setup.extract, limits=setup.limits)
             prepare(run, setup.rule)
         queries = [[query for item in run.items for query in item.queries()] for run in runs]
@@ -59,7 +59,7 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
         everything = [query for own in queries for query in own]
         databases = {name: engine.describe(name) for name in sorted({q.db_id for q in everything})}
         for folder in {target.parent for target in targets}:
-            _check_writable(folder)
+            check_writable(folder)
         for run in runs:
             warn_of_fences(run)
 
@@ -119,17 +119,7 @@ def _time(runs: Sequence[Run], executions: Executions, engine: Engine, setup: Se
             candidate["time_ratio"] = ratios[pair]
 
 
-def _check_writable(out: Path) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        probe = temporary_beside(out / "probe")
-        probe.touch()
-        probe.unlink()
-    except OSError as error:
-        raise InputError.unwritable(out, error) from error
-
-
-def _find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing: bool) -> None:
+def find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing: bool) -> None:
     """Leaves out, or refuses, each question that has SQL to run and no database."""
     found = engine.find(list({item.db_id: None for item in run.items}))
     kept = []

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from nlsql import _compare
-from nlsql.errors import InputError
+from nlsql.engines.execution import Database, Engine
+from nlsql.engines.url import shown
+from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import sha256
-from nlsql.formats.snapshot import write_snapshot
+from nlsql.formats.snapshot import HEADER_MARK, write_snapshot
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.scoring.score import QuestionOutcome, Score, score
+from nlsql.wording import count, some
 
 _INHERITED = ("engine", "rule", "system_version", "inputs", "databases", "missing")
 
@@ -29,6 +32,30 @@ class Frozen:
     def questions(self) -> Iterator[tuple[Record, QuestionOutcome]]:
         """Each line, with its verdict."""
         return zip(snapshot_records(self.path), self.score.per_question, strict=True)
+
+    def databases(self, engine: Engine, db: StrPath) -> dict[str, Database]:
+        """The snapshot's databases. On other data, its queries could mean something else."""
+        frozen_on, theirs = self.header["engine"]["name"], self.header["databases"]
+        if engine.name != frozen_on:
+            cause = f"was frozen on {frozen_on}, but --db is {engine.name}"
+            raise InputError("different_engine", cause, file=self.path)
+        found = engine.find(list(theirs))
+        if absent := [name for name in theirs if name not in found]:
+            cause = f"{count(len(absent), 'database')} of the run not found ({some(absent)})"
+            raise InputError("missing_database", cause, file=shown(db), databases=absent)
+        ours = {name: engine.describe(name) for name in theirs}
+        if changed := [name for name in ours if ours[name].sha256 != theirs[name]["sha256"]]:
+            cause = (
+                f"was frozen on other data ({some(changed)}); give --db the same databases, "
+                "or freeze the run again"
+            )
+            raise InputError("different_databases", cause, file=self.path, names=changed)
+        return ours
+
+    def child_header(self) -> Record:
+        """The header of a snapshot that has these same answers."""
+        own = {k: v for k, v in self.header.items() if k not in (HEADER_MARK, "checksum")}
+        return own | derived_header([self])
 
 
 def read_frozen(path: Path, name: str, rule: str | None = None) -> Frozen:

@@ -16,7 +16,7 @@ from nlsql.formats.fields import is_archived
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
 from nlsql.formats.names import Names
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
-from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen, thawed
+from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Record, Shape
 from nlsql.freezing.join import Skipped, join
 from nlsql.wording import count, some
@@ -135,11 +135,7 @@ def run_of(
         for key, value in entry.record.items():
             if key not in _NOT_COPIED and (key not in record or is_archived(key)):
                 record[key] = value
-        item = Item(question.id, question.db_id or entry.db_id, record, entry.candidates)
-        if source.header and item.first_pass:
-            # What our engines made of it is made again, as for a candidate.
-            (_,) = thawed([{"candidates": [item.first_pass]}], source.header)
-        run.items.append(item)
+        run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
     if gold.source.header:
         run.missing.extend(earlier.values())
     return run

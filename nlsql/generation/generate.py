@@ -10,10 +10,10 @@ from nlsql import _compare
 from nlsql.engines.execution import Limits
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import refuse_to_overwrite
+from nlsql.formats.disk import check_writable, refuse_to_overwrite
 from nlsql.formats.gold import read_gold
 from nlsql.formats.names import Names
-from nlsql.freezing.execute import Setup, _check_writable, _find_databases, execute
+from nlsql.freezing.execute import Setup, execute, find_databases
 from nlsql.freezing.run import settle
 from nlsql.generation.questions import answered, task_of, unanswered
 from nlsql.generation.workbench import Workbench, configuration_of
@@ -101,9 +101,9 @@ def generate_all(
     settle(replace(run, items=deepcopy(run.items)), extract=False, limits=setup.limits)
     targets = _targets(plans, Path(out), [Path(p) for p in (gold, fewshot, glossary) if p])
     with Workbench(db, setup, calling, known_models) as bench:
-        _find_databases(run, bench.engine, db, skip_missing=skip_missing_db)
+        find_databases(run, bench.engine, db, skip_missing=skip_missing_db)
         if not estimate_only:
-            _check_writable(Path(out))
+            check_writable(Path(out))
         job = bench.prepare(
             [(plan.configuration, plan.model) for plan in plans],
             [task_of(item, run.path) for item in run.items],

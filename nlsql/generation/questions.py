@@ -36,7 +36,7 @@ def unanswered(gold: Gold, question_ids: Collection[str] | None) -> Run:
             cause = f"has no gold table for question {question.id}"
             raise InputError("missing_gold", cause, file=source.path, question_id=question.id)
         # What another system recorded of its own answer must not be taken for ours.
-        record = {k: v for k, v in question.record.items() if not is_archived(k) and k != "vote"}
+        record = {k: v for k, v in question.record.items() if not is_archived(k)}
         run.items.append(Item(question.id, question.db_id, record, [dict(_PENDING)]))
     return run
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn
+from nlsql.formats.toml import parse_toml
 from nlsql.labelling.judging import Judging
 from nlsql.labelling.options import text, texts
 
@@ -104,14 +105,7 @@ def _read(path: Path) -> dict[str, Any] | None:
     is_pyproject = path.name == "pyproject.toml"
     if is_pyproject and not re.search("nlsql.gate", content):
         return None
-    import tomllib
-
-    try:
-        document = tomllib.loads(content)
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"line (\d+)", str(error))
-        cause = f"not valid TOML: {error}"
-        raise InputError("invalid_toml", cause, file=path, line=line and int(line[1])) from None
+    document = parse_toml(content, path)
     tools = document.get("tool")
     table = tools.get(_TABLE, tools.get("nlsql_gate")) if isinstance(tools, dict) else None
     if table is None and not is_pyproject:

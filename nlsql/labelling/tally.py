@@ -20,6 +20,7 @@ REASONS = {
     "weak_no_table": "weak match: reads no table",
     "weak_duplicates": "weak match: duplicates differ",
     "weak_order": "weak match: order differs",
+    "suspect": "suspect match: differs on other data",
     "error": "failed",
     "timeout": "timed out",
     "write": "tries to write",

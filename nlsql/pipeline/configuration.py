@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.formats.toml import parse_toml
 
 _BUILT_IN = Path(__file__).with_name("configurations.toml")
 _TABLE = "configurations"
@@ -180,12 +181,7 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
 def _read(path: Path, known: Mapping[str, Configuration]) -> dict[str, Configuration]:
     text, guessed_encoding = _compare.read_text(path)
     warn_guessed_encoding(path, guessed_encoding)
-    try:
-        tables = tomllib.loads(text).get(_TABLE)
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"line (\d+)", str(error))
-        cause = f"not valid TOML: {error}"
-        raise InputError("invalid_toml", cause, file=path, line=line and int(line[1])) from None
+    tables = parse_toml(text, path).get(_TABLE)
     if not (isinstance(tables, dict) and tables) or not all(
         isinstance(table, dict) for table in tables.values()
     ):

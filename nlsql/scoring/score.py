@@ -57,6 +57,8 @@ class QuestionOutcome(NamedTuple):
     outcome: str
     weakness: str | None
     """Why a match is weak, if it is."""
+    suspect: bool
+    """A probe has found data on which this match differs from the gold."""
     score: float
     slices: Sequence[Sequence[str]]
     gold_digest: str
@@ -77,6 +79,8 @@ class Score(Accuracy):
     outcomes: Mapping[str, int]
     weak: Mapping[str, int]
     """The weak matches, by cause. They are among `matched`."""
+    suspect: int
+    """The matches that a probe has shown to be luck. They are among `matched`."""
     slices: Mapping[str, Mapping[str, Accuracy]]
     header: Mapping[str, Any] | None
     """A frozen snapshot's header."""
@@ -87,6 +91,11 @@ class Score(Accuracy):
     def missing(self) -> int:
         """Questions of the gold that the run leaves out. They are not among `questions`."""
         return len(self.header["missing"]) if self.header else 0
+
+    @property
+    def without_suspects(self) -> Accuracy:
+        """The accuracy if no suspect match is right."""
+        return Accuracy(self.questions, self.matched - self.suspect)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -99,6 +108,8 @@ class Score(Accuracy):
             "missing": self.missing,
             "outcomes": dict(self.outcomes),
             "weak": dict(self.weak),
+            "suspect": self.suspect,
+            "without_suspects": self.without_suspects.to_dict(),
             "slices": {
                 kind: {value: part.to_dict() for value, part in parts.items()}
                 for kind, parts in self.slices.items()
@@ -132,6 +143,7 @@ def score(
         score=raw["total"] and raw["total"] / sum(outcomes.values()),
         outcomes=outcomes,
         weak={weakness: raw["weak"].get(weakness, 0) for weakness in WEAKNESSES},
+        suspect=raw["suspect"],
         slices={
             kind: {value: Accuracy(*parts[value]) for value in sorted(parts, key=slice_order)}
             for kind in SLICES

@@ -21,17 +21,19 @@ def score_blocks(
     usual = {"mismatch", "pred_error"}
     shown = [o for o in OUTCOMES[1:] if o in usual or any(run.outcomes[o] for run in scores)]
     graded = ["score"] * any(run.score is not None for run in scores)
+    probed = ["suspect", "without them"] * any(map(_was_probed, scores))
     rows = [
         [
             run.name,
             *[percent(run.score)] * len(graded),
             *accuracy_figures(run),
+            *_suspect_figures(run)[: len(probed)],
             sum(run.weak.values()),
             *(run.outcomes[outcome] for outcome in shown),
         ]
         for run in scores
     ]
-    columns = ["run", *graded, "matched", "accuracy", "95% interval", "weak", *shown]
+    columns = ["run", *graded, "matched", "accuracy", "95% interval", *probed, "weak", *shown]
     yield Table(columns, rows, "<" + ">" * len(columns[1:]))
     if unasked_slices and not by and len(scores) == 1:
         by = [kind for kind in SLICES if len(scores[0].slices[kind]) > 1]
@@ -40,16 +42,25 @@ def score_blocks(
     yield Lines(list(_notes(scores)))
 
 
+def _was_probed(run: Score) -> bool:
+    return bool(run.suspect) or "probe" in (run.header or {})
+
+
+def _suspect_figures(run: Score) -> list[Cell]:
+    figures: list[Cell] = [run.suspect, percent(run.without_suspects.accuracy)]
+    return figures if _was_probed(run) else [None, None]
+
+
 def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
     """One row a run, and one for each of its slices in `by`."""
 
     def numbers(part: Accuracy) -> list[Cell]:
         return [part.questions, part.matched, part.accuracy, *part.interval]
 
-    totals = ["weak", *OUTCOMES, "missing", "score", "signature"]
+    totals = ["weak", "suspect", *OUTCOMES, "missing", "score", "signature"]
     rows: list[list[Cell]] = []
     for run in scores:
-        counts = [sum(run.weak.values()), *run.outcomes.values(), run.missing]
+        counts = [sum(run.weak.values()), run.suspect, *run.outcomes.values(), run.missing]
         rows.append([run.name, *numbers(run), *counts, run.score, run.signature, None, None])
         for kind in by:
             for value, part in run.slices[kind].items():
@@ -88,6 +99,8 @@ def _notes(scores: Sequence[Score]) -> Iterator[str]:
     if len(scores) == 1 and any(scores[0].weak.values()):
         causes = [f"{n:,} {_WEAKNESSES[cause]}" for cause, n in scores[0].weak.items() if n]
         yield f"Weak matches, which count as matched: {', '.join(causes)}."
+    if any(run.suspect for run in scores):
+        yield "A suspect match differs from its gold on other data. It counts as matched."
     for missing in dict.fromkeys(run.missing for run in scores if run.missing):
         names = [run.name for run in scores if run.missing == missing]
         yield f"Missing, and not counted{subject(names)}: {count(missing, 'question')}."

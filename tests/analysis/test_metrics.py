@@ -36,7 +36,7 @@ def test_a_metric_without_data_is_absent():
         "component_f1": 1,
     }
     ranking = write_jsonl("ranking.jsonl", [{"candidates": [{"id": "a"}]}])
-    with pytest.warns(nlsql.InputWarning, match="no results"):
+    with pytest.warns(nlsql.InputWarning, match="1 question undecided"):
         assert set(nlsql.metrics(ranking).runs[0].metrics) == {"final_accuracy"}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import nlsql
-from nlsql.engines import sqlite, sweep
+from nlsql.engines import files, sweep
 
 from support import ENDLESS, command, make_database, write_jsonl
 
@@ -46,7 +46,7 @@ def test_a_repeated_sweep_runs_nothing_and_writes_the_same_bytes(execute):
 
 
 def test_the_key_is_the_databases_content_and_not_its_name(execute, shop, monkeypatch):
-    monkeypatch.setattr(sqlite, "_SETTLED_NANOSECONDS", -1)  # so that its digest is cached too
+    monkeypatch.setattr(files, "_SETTLED_NANOSECONDS", -1)  # so that its digest is cached too
     execute(COUNT)
     execute(COUNT, db=shutil.copy(shop, "copy.sqlite"))
     assert execute.ran == 0

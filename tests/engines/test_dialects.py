@@ -50,6 +50,13 @@ def plain_verdicts(engine, run, result):
             yield question, expected is not None and expected == result(database, sql)
 
 
+def cuts_a_tie(question, result):
+    """Whether the gold's result depends on the direction of a last sort key."""
+    head, limit, tail = question["SQL"].rpartition("LIMIT")
+    up, down = (result(question["db_id"], f"{head}, 1 {way} {limit}{tail}") for way in ("", "DESC"))
+    return up != down
+
+
 def test_each_verdict_is_that_of_a_plain_loop(engine, frozen):
     snapshots = frozen(engine)
 
@@ -66,7 +73,7 @@ def test_each_verdict_is_that_of_a_plain_loop(engine, frozen):
 
     matched = []
     for run, snapshot in zip(RUNS, snapshots, strict=True):
-        expected = [is_right for _, is_right in plain_verdicts(engine, run, result)]
+        expected = list(plain_verdicts(engine, run, result))
         ours = nlsql.score(snapshot, per_question=True).per_question
         lines = map(json.loads, snapshot.read_bytes().splitlines()[1:])
         verdicts = [
@@ -74,9 +81,11 @@ def test_each_verdict_is_that_of_a_plain_loop(engine, frozen):
             for question, line in zip(ours, lines, strict=True)
             if line["db_id"] in BIRD_DATABASES
         ]
-        assert (len(verdicts), verdicts) == (140, expected)
+        assert len(verdicts) == 140
+        for verdict, (question, is_right) in zip(verdicts, expected, strict=True):
+            # MySQL does not always give the same one of several tied rows, even to the same loop.
+            assert verdict == is_right or (engine.name == "mysql" and cuts_a_tie(question, result))
         matched.append(sum(verdicts))
-    print(engine.name, matched)
     if engine.name == "postgresql":
         assert matched == [75, 61, 42]
 
@@ -84,6 +93,5 @@ def test_each_verdict_is_that_of_a_plain_loop(engine, frozen):
 def test_one_table_shows_gpt_4_on_three_dialects(postgresql, mysql, frozen, mini_dev_runs):
     runs = [mini_dev_runs["gpt-4"], frozen(postgresql)[0], frozen(mysql)[0]]
     called = nlsql_cli("score", *runs)
-    print(called.out, called.err)
     assert called.code == 0
     assert all(name in called.out for name in ("sqlite", "postgresql", "mysql"))

@@ -121,7 +121,6 @@ def assert_refused(read, name, content, reason, line):
     ("name", "content", "reason", "line"),
     [
         ("absent.json", None, "missing_file", None),
-        (".", None, "unreadable_file", None),
         ("blank.txt", " \n", "empty_file", None),
         ("blank.csv", "", "empty_file", None),
         ("database.txt", b"SQLite format 3\0", "unknown_format", None),

@@ -3,18 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nlsql.analysis.ceiling.bounds import Result
-from nlsql.engines.execution import Database, Engine
-from nlsql.engines.url import shown
-from nlsql.errors import InputError, StrPath
 from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
 from nlsql.formats.source import Layout, Record, read_source
-from nlsql.freezing.frozen import read_frozen
+from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.run import Item, Run, read_run
-from nlsql.scoring.score import Score
-from nlsql.wording import count, some
 
 # With its id, new SQL would inherit the labels of the old.
 _NOT_INHERITED = {"id", "given", *ANSWER_FIELDS}
@@ -38,10 +33,8 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parent:
+class Parent(Frozen):
     name: str
-    header: Mapping[str, Any]
-    score: Score
     run: Run
 
     def answers(self) -> Iterator[Answer]:
@@ -55,25 +48,6 @@ class Parent:
                 yield Answer(
                     line["question_id"], line["db_id"], line.get("question"), sql, *results
                 )
-
-    def databases(self, engine: Engine, db: StrPath) -> dict[str, Database]:
-        """The snapshot's databases. On other data, a verdict could move with no rewrite."""
-        frozen_on, theirs = self.header["engine"]["name"], self.header["databases"]
-        if engine.name != frozen_on:
-            cause = f"was frozen on {frozen_on}, but --db is {engine.name}"
-            raise InputError("different_engine", cause, file=self.run.path)
-        found = engine.find(list(theirs))
-        if absent := [name for name in theirs if name not in found]:
-            cause = f"{count(len(absent), 'database')} of {self.name} not found ({some(absent)})"
-            raise InputError("missing_database", cause, file=shown(db), databases=absent)
-        ours = {name: engine.describe(name) for name in theirs}
-        if changed := [name for name in ours if ours[name].sha256 != theirs[name]["sha256"]]:
-            cause = (
-                f"was frozen on other data ({some(changed)}); give --db the same databases, "
-                "or freeze the run again"
-            )
-            raise InputError("different_databases", cause, file=self.run.path, names=changed)
-        return ours
 
     def child(self, rewrite: str, edits: Mapping[str, Edit], *, is_whole: bool) -> Run:
         """The run with these edits. Unless `is_whole`, it has only the edited answers."""
@@ -92,7 +66,7 @@ class Parent:
 
 def read_parent(path: Path, name: str, rule: str | None) -> Parent:
     frozen = read_frozen(path, name, rule)
-    return Parent(name, frozen.header, frozen.score, read_run(path, None, allow_missing=True))
+    return Parent(path, frozen.header, frozen.score, name, read_run(path, None, allow_missing=True))
 
 
 def _result(answer: Record, prefix: str) -> Result | None:

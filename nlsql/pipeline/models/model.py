@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from nlsql import _compare
 from nlsql.errors import InputError, StrPath
+from nlsql.formats.toml import parse_toml
 from nlsql.pipeline.models.credentials import Address, secrets_in_environment
 
 
@@ -167,13 +167,7 @@ def resolve(model: str | Model, known: Mapping[str, Model] | None = None, **sett
 def read_models(path: StrPath) -> dict[str, Model]:
     """The `[models.NAME]` tables of a TOML file, by name."""
     content, _ = _compare.read_text(Path(path))
-    try:
-        document = tomllib.loads(content)
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"line (\d+)", str(error))
-        cause = f"not valid TOML: {error}"
-        raise InputError("invalid_toml", cause, file=path, line=line and int(line[1])) from None
-    tables = document.get("models")
+    tables = parse_toml(content, Path(path)).get("models")
     if not tables or not isinstance(tables, dict):
         raise InputError("no_models", "has no [models.NAME] table", file=path)
     models = {}

@@ -42,13 +42,15 @@ pub struct Judgement {
     pub outcome: Outcome,
     /// Set only on a weak match.
     pub weakness: Option<Weakness>,
+    /// Set only on a match that a probe has shown to be luck.
+    pub suspect: bool,
     /// Under a rule that is not graded, 1 for a match and 0 for all else.
     pub score: f64,
 }
 
 impl From<Outcome> for Judgement {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, weakness: None, score: 0.0 }
+        Self { outcome, weakness: None, suspect: false, score: 0.0 }
     }
 }
 
@@ -146,6 +148,7 @@ impl<'h> Judge<'h> {
         if judgement.outcome == Outcome::Undecided {
             return Ok(Outcome::Undecided.into());
         }
+        judgement.suspect = candidate.is_suspect;
         let gold_sql = gold.sql.as_deref();
         judgement.weakness = if is_blank {
             Some(Weakness::Empty)

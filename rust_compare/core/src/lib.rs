@@ -13,6 +13,7 @@ pub mod frame;
 pub mod gate;
 mod json;
 pub mod judge;
+pub mod probe;
 pub mod result_diff;
 pub mod rule;
 pub mod score;

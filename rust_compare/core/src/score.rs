@@ -30,6 +30,7 @@ pub struct Score {
     pub total: Option<f64>,
     pub outcomes: BTreeMap<Outcome, u64>,
     pub weak: BTreeMap<Weakness, u64>,
+    pub suspect: u64,
     /// By kind of slice, then by value: the questions and the matches.
     pub slices: BTreeMap<&'static str, BTreeMap<String, [u64; 2]>>,
     pub questions: Vec<Scored>,
@@ -59,6 +60,7 @@ fn slices<'q>(question: &'q Question<'_>) -> impl Iterator<Item = (usize, &'q st
 struct Block {
     judgements: BTreeMap<(Outcome, Option<Weakness>), u64>,
     score: f64,
+    suspect: u64,
     slices: [HashMap<String, [u64; 2]>; SLICES.len()],
     gold: Gold,
     questions: Vec<Scored>,
@@ -71,6 +73,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
     let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
         let judgement = judge.judge(question, question.candidates.first())?;
         block.score += judgement.score;
+        block.suspect += u64::from(judgement.suspect);
         *block.judgements.entry((judgement.outcome, judgement.weakness)).or_default() += 1;
         block.gold = block.gold.plus(Gold::of(question));
         for (kind, value) in slices(question) {
@@ -98,6 +101,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
         total: rule.is_graded().then(|| blocks.iter().map(|block| block.score).sum()),
         outcomes: BTreeMap::new(),
         weak: BTreeMap::new(),
+        suspect: blocks.iter().map(|block| block.suspect).sum(),
         slices: BTreeMap::new(),
         questions: Vec::new(),
     };

@@ -111,6 +111,22 @@ mod _compare {
         Ok(py.detach(|| nlsql_core::explain::explain(&path, &options).map(|all| to_json(&all)))?)
     }
 
+    /// `progress` is called several times a second, and what it raises stops the work.
+    #[pyfunction]
+    fn probe(py: Python<'_>, path: PathBuf, options: &str, progress: Py<PyAny>) -> Result<String> {
+        let (options, mut raised) = (from_json(options)?, None);
+        let probed = py.detach(|| {
+            nlsql_core::probe::probe(&path, &options, |done, total| {
+                let call = |py: Python<'_>| {
+                    py.check_signals().and_then(|()| progress.call1(py, (done, total)))
+                };
+                raised = Python::attach(call).err();
+                raised.is_none()
+            })
+        })?;
+        raised.map_or_else(|| Ok(to_json(&probed)), |error| Err(error.into()))
+    }
+
     #[pyfunction]
     fn glossary() -> String {
         to_json(&nlsql_core::explain::glossary())

@@ -34,6 +34,7 @@ pub enum Reason {
     WeakNoTable,
     WeakDuplicates,
     WeakOrder,
+    Suspect,
     Error,
     Timeout,
     Write,
@@ -149,12 +150,13 @@ impl Case<'_> {
         }
         // The worst severity comes first: critical, then unrated, then noncritical.
         sources.sort_by_key(|source| source.severity.map_or(1, |severity| severity as u8 * 2));
+        let may_be_luck = candidate.is_suspect || is_constant(candidate);
         Ok(match sources.first() {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
                 Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))
             }
             _ if self.wrote(candidate) => None,
-            Some(first) if first.verdict == Verdict::Allowed && is_constant(candidate) => None,
+            Some(first) if first.verdict == Verdict::Allowed && may_be_luck => None,
             first => first.map(|first| Decision { reason: Reason::CarryOver, ..*first }),
         })
     }
@@ -173,6 +175,7 @@ impl Case<'_> {
         let judgement = self.judge.judge(self.question, Some(candidate))?;
         let open = |reason| Decision::new(Verdict::Unlabelled, reason);
         Ok(match (judgement.outcome, judgement.weakness) {
+            (Outcome::Match, _) if judgement.suspect => open(Reason::Suspect),
             (Outcome::Match, None) => Decision::new(Verdict::Allowed, Reason::Match),
             (Outcome::Match, Some(weakness)) if self.policy.accept_weak => {
                 Decision::new(Verdict::Allowed, weakness.into())

@@ -17,7 +17,7 @@ use crate::structure::{Catalog, Dialect};
 use crate::value::{Row, RowSink};
 
 pub use spider::damages_names;
-pub use tolerance::TOLERANCE;
+pub use tolerance::{TOLERANCE, without_noise};
 
 /// When two results count as the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,6 +72,19 @@ pub enum Side<'a> {
 }
 
 impl<'a> Side<'a> {
+    pub fn in_memory(rows: &'a [Row]) -> Result<Self> {
+        if rows.iter().any(|row| row.len() != width(rows)) {
+            let cause = "the rows of one result differ in their number of cells";
+            return Err(InputError::new("invalid_rows", cause));
+        }
+        let mut digester = Digester::with_capacity(rows.len());
+        for row in rows {
+            row.iter().for_each(|cell| digester.cell(cell));
+            digester.end_row();
+        }
+        Ok(Self::InMemory(digester.finish(), rows))
+    }
+
     pub fn summary(&self) -> Summary {
         match self {
             Self::Stored(rows) => rows.summary,
@@ -233,20 +246,9 @@ impl Rule {
         pred: &[Row],
         gold_sql: Option<&str>,
     ) -> Result<Comparison> {
-        let [gold, pred] = [gold, pred].map(|rows| {
-            let mut digester = Digester::with_capacity(rows.len());
-            for row in rows {
-                row.iter().for_each(|cell| digester.cell(cell));
-                digester.end_row();
-            }
-            let cause = "the rows of one result differ in their number of cells";
-            (rows.iter().all(|row| row.len() == width(rows)))
-                .then(|| Side::InMemory(digester.finish(), rows))
-                .ok_or_else(|| InputError::new("invalid_rows", cause))
-        });
         self.compare(&Pair {
-            gold: gold?,
-            pred: pred?,
+            gold: Side::in_memory(gold)?,
+            pred: Side::in_memory(pred)?,
             gold_sql,
             dialect: Dialect::Sqlite,
             catalog: &Catalog::default(),

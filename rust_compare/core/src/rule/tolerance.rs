@@ -68,6 +68,18 @@ pub fn tables(results: [&[Row]; 2]) -> [Table; 2] {
     results.map(|rows| rows.iter().map(|row| row.iter().map(cell).collect()).collect())
 }
 
+/// Both results, with one number standing for all those of a cluster.
+pub fn without_noise(results: [&[Row]; 2]) -> [Vec<Row>; 2] {
+    let (mut copies, mut standing) = (results.map(<[Row]>::to_vec), HashMap::new());
+    let cells = tables(results).into_iter().flatten().flatten();
+    for (value, cell) in copies.iter_mut().flatten().flatten().zip(cells) {
+        if cell.number.is_some() {
+            *value = standing.entry(cell.cluster).or_insert_with(|| value.clone()).clone();
+        }
+    }
+    copies
+}
+
 type Group<'t> = [Vec<&'t [Cell]>; 2];
 
 /// The rows of both sides that could be close to each other, each side sorted by its numbers.

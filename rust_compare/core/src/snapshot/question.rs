@@ -45,6 +45,8 @@ pub struct Candidate<'a> {
     pub suite: Vec<Answer<'a>>,
     /// The gold's time over its own, if they were timed.
     pub time_ratio: Option<f64>,
+    /// A probe has found data on which it differs from the gold.
+    pub is_suspect: bool,
 }
 
 /// What came of running a query.

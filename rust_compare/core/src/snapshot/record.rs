@@ -180,7 +180,7 @@ impl<'a> Parser<'a, '_> {
 
     fn candidate(&mut self, cursor: &mut Cursor<'a>) -> Result<Candidate<'a>> {
         let (mut id, mut sql, mut answer) = (None, None, AnswerFields::default());
-        let (mut not_text, mut time_ratio) = (None, None);
+        let (mut not_text, mut time_ratio, mut is_suspect) = (None, None, false);
         let fields = self.fields;
         cursor.object(|cursor, key| {
             match fields.ours(key) {
@@ -189,6 +189,7 @@ impl<'a> Parser<'a, '_> {
                 "time_ratio" if cursor.peek()?.is_num() => {
                     time_ratio = Some(cursor.jiter.next_float()?)
                 }
+                "suspect" => is_suspect = !is_no(cursor.raw()?),
                 "sql" => not_text = Some(cursor.raw()?),
                 other => self.answer_field(cursor, Some(other), &mut answer)?,
             }
@@ -206,7 +207,7 @@ impl<'a> Parser<'a, '_> {
             }
             (_, answer) => answer,
         };
-        Ok(Candidate { id, sql, answer, suite, time_ratio })
+        Ok(Candidate { id, sql, answer, suite, time_ratio, is_suspect })
     }
 
     /// Reads `key` into `answer` if it is one of an answer's fields, and skips it if not.

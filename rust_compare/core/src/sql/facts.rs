@@ -143,7 +143,7 @@ fn shadows_table(body: &[Token<'_>], name: &str) -> bool {
 }
 
 fn unquoted(token: &Token<'_>) -> String {
-    token.text.trim_matches(['"', '`', '[', ']', '\'']).to_lowercase()
+    token.name().to_lowercase()
 }
 
 /// Whether any statement in the text, fenced or not, would change a database or a file.

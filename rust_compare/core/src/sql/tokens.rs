@@ -22,6 +22,18 @@ impl Token<'_> {
         self.text.eq_ignore_ascii_case(text)
     }
 
+    /// The name that it spells, without its quotes.
+    pub fn name(&self) -> String {
+        match self.text.chars().next() {
+            Some('[') => self.text.trim_matches(['[', ']']).into(),
+            Some(quote @ ('"' | '`' | '\'')) => {
+                let inner = self.text[1..].strip_suffix(quote).unwrap_or(&self.text[1..]);
+                inner.replace(&String::from_iter([quote; 2]), &String::from(quote))
+            }
+            _ => self.text.into(),
+        }
+    }
+
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }

@@ -13,9 +13,13 @@ use std::sync::Once;
 
 use rusqlite::{Connection, OpenFlags};
 
+pub(crate) use clock::take_was_read as take_clock_was_read;
+pub(crate) use memory::with_budget;
 pub use pool::{Pool, Query};
+pub(crate) use schema::text;
 pub use schema::{Table, inspect};
 pub use session::Session;
+pub(crate) use statement::Statement;
 
 use crate::error::InputError;
 
@@ -34,12 +38,30 @@ pub fn pending_log(path: &Path) -> Option<PathBuf> {
     })
 }
 
-fn open(path: &Path) -> rusqlite::Result<Connection> {
+fn set_up() {
     static SET_UP: Once = Once::new();
     SET_UP.call_once(|| {
         memory::install();
         clock::install();
     });
+}
+
+/// A thread with room for SQLite, which recurses over an expression up to 1,000 levels deep.
+pub(crate) fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("nlsql-sqlite".into()).stack_size(16 << 20)
+}
+
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(crate) fn open_in_memory() -> rusqlite::Result<Connection> {
+    set_up();
+    Connection::open_in_memory()
+}
+
+pub(crate) fn open(path: &Path) -> rusqlite::Result<Connection> {
+    set_up();
     // An immutable file is read with no locks, and gets no -wal or -shm file beside it.
     let mode = if pending_log(path).is_some() { "mode=ro" } else { "immutable=1" };
     let escaped: String =
@@ -50,7 +72,7 @@ fn open(path: &Path) -> rusqlite::Result<Connection> {
     Connection::open_with_flags(format!("file:{escaped}?{mode}"), flags)
 }
 
-fn broken(path: &Path, cause: impl std::fmt::Display) -> InputError {
+pub(crate) fn broken(path: &Path, cause: impl std::fmt::Display) -> InputError {
     InputError::new("corrupt_database", format!("not a usable SQLite database: {cause}"))
         .in_file(path)
 }

@@ -25,9 +25,6 @@ const OPEN_SESSIONS: usize = 2;
 /// Finished results that may wait for the next poll.
 const BACKLOG: usize = 256;
 
-/// SQLite recurses over an expression up to 1,000 levels deep.
-const STACK_BYTES: usize = 16 << 20;
-
 pub struct Query {
     pub database: PathBuf,
     pub sql: String,
@@ -139,8 +136,7 @@ fn spawn(work: &Arc<Work>, sender: &SyncSender<Report>) -> Slot {
             Err(panic) => sender.send(Err(panic)),
         };
     };
-    let builder = thread::Builder::new().name("nlsql-sqlite".into()).stack_size(STACK_BYTES);
-    builder.spawn(worker).expect("the system refused a thread");
+    super::thread().spawn(worker).expect("the system refused a thread");
     slot
 }
 

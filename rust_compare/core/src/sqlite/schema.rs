@@ -103,6 +103,6 @@ fn describe(connection: &Connection, table: &mut Table) -> rusqlite::Result<()> 
     Ok(())
 }
 
-fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
+pub fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
     Ok(row.get_ref(column)?.as_bytes_or_null()?.map(lossy).unwrap_or_default())
 }

@@ -90,6 +90,12 @@ impl<'c> Statement<'c> {
         Ok(true)
     }
 
+    /// Makes it ready to run again.
+    pub fn reset(&mut self) {
+        // SAFETY: `raw` is a live statement.
+        unsafe { ffi::sqlite3_reset(self.raw.as_ptr()) };
+    }
+
     #[inline(always)]
     fn cell(&self, column: c_int) -> Option<Value<'_>> {
         // SAFETY: the statement stands on a row with this column, only this thread uses the

@@ -43,6 +43,16 @@ pub fn operands<'e>(expression: &'e Expr, operator: &BinaryOperator) -> Vec<&'e 
     found
 }
 
+/// The arguments of a call that are plain expressions.
+pub fn arguments(function: &Function) -> Vec<&Expr> {
+    let FunctionArguments::List(list) = &function.args else { return Vec::new() };
+    let plain = list.args.iter().filter_map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)) => Some(inner),
+        _ => None,
+    });
+    plain.collect()
+}
+
 fn not(negated: bool, name: &str) -> String {
     if negated { format!("not {name}") } else { name.to_owned() }
 }

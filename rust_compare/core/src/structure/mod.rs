@@ -21,6 +21,8 @@ use sqlparser::parser::{Parser, ParserError};
 
 pub use catalog::Catalog;
 pub use layout::Line;
+pub(crate) use lower::last_part;
+pub(crate) use lower_expression::{arguments, operands};
 pub use outline::Clause;
 
 use self::lower::Lowering;
@@ -206,7 +208,8 @@ fn outlines(
     lower(&pieced, &strings).0
 }
 
-fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
+/// Refuses SQL whose tree would be too large to walk.
+pub(crate) fn check_size(sql: &str) -> Result<(), Unparsed> {
     let mut depth = 0_usize;
     for (count, token) in tokens(sql).enumerate() {
         depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
@@ -214,6 +217,11 @@ fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
             return Err(Unparsed::TooDeep);
         }
     }
+    Ok(())
+}
+
+pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
+    check_size(sql)?;
     let parser = Parser::new(dialect.grammar()).with_recursion_limit(2 * MAX_BRACKETS);
     let statements = parser.try_with_sql(sql).and_then(|mut parser| parser.parse_statements());
     match statements.map(<[Statement; 1]>::try_from) {

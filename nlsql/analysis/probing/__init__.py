@@ -1,0 +1,1 @@
+"""Finds matches that are luck. The search itself is in Rust."""

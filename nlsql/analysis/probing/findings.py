@@ -1,0 +1,76 @@
+"""What a probe found."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from nlsql.scoring.score import Score
+
+UNTESTED = {
+    "no_row_selected": "no variant got a row past the filters",
+    "no_sql": "an answer came as rows, with no SQL or database",
+    "unparsed": "a query cannot be parsed, so its ties cannot be ruled out",
+    "random": "a query is random",
+    "virtual_table": "a query reads a virtual or an internal table",
+    "fails": "a query does not run on a copy of the schema",
+}
+"""Why nothing was learnt of a pair."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A match, and rows on which its two queries disagree."""
+
+    question_id: str
+    rank: int
+    db_id: str
+    question: str | None
+    gold_sql: str
+    sql: str
+    causes: Sequence[Mapping[str, Any]]
+    """Each has `kind`, `table`, `column` and `text`, and a `fact` that would rule it out."""
+    tables: Sequence[Mapping[str, Any]]
+    gold_rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[Any]]
+    replay: str
+    """A script for the sqlite3 shell."""
+    script: Path | None = None
+    """Where that was saved."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"script": self.script and str(self.script)}
+
+
+@dataclass(frozen=True)
+class Probe:
+    suspects: Sequence[Suspect]
+    same_sql: int
+    """Matches whose SQL is the gold's own."""
+    agreed: int
+    """Matches that agreed on every variant. That does not prove them equivalent."""
+    untested: Sequence[Mapping[str, Any]]
+    """Each has `question_id`, `rank` and `reason`."""
+    score: Score
+    snapshot: Path | None
+
+    @property
+    def pairs(self) -> int:
+        return len(self.suspects) + self.same_sql + self.agreed + len(self.untested)
+
+    def facts_to_consider(self) -> list[tuple[str, int]]:
+        """Facts that today's data obeys, each with the number of suspects that break it."""
+        named = (cause["fact"] for suspect in self.suspects for cause in suspect.causes)
+        return Counter(filter(None, named)).most_common()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "suspects": [suspect.to_dict() for suspect in self.suspects],
+            "pairs": self.pairs,
+            "same_sql": self.same_sql,
+            "agreed": self.agreed,
+            "untested": list(self.untested),
+            "score": self.score.to_dict(),
+            "snapshot": self.snapshot and str(self.snapshot),
+        }

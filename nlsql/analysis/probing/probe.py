@@ -1,0 +1,167 @@
+"""Probes a frozen run, and writes it again with its suspects marked."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from nlsql import _compare
+from nlsql.analysis.probing.facts import Declared, Fact, read_facts, resolve
+from nlsql.analysis.probing.findings import Probe, Suspect
+from nlsql.analysis.probing.scripts import save_scripts
+from nlsql.engines.cache import Cache, cache_directory
+from nlsql.engines.connect import connect
+from nlsql.engines.execution import Database, Limits, Query
+from nlsql.engines.sqlite import SqliteEngine
+from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.url import engine_of
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.disk import check_writable, refuse_to_overwrite, stem
+from nlsql.formats.source import Record, snapshot_records
+from nlsql.freezing.frozen import Frozen, read_frozen, write_derived
+
+DEFAULT_VARIANTS = 2000
+_FACT_AGAINST = {"null": "not_null", "repeated": "unique"}
+_Holds = Callable[[Collection[Fact]], dict[Fact, bool | None]]
+
+
+def probe(
+    snapshot: StrPath,
+    *,
+    db: StrPath,
+    out: StrPath | None = None,
+    scripts: StrPath | None = None,
+    facts: Iterable[str] = (),
+    facts_file: StrPath | None = None,
+    variants: int = DEFAULT_VARIANTS,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Probe:
+    """Runs each matching pair on small variants of its database, and lists those that disagree.
+
+    `out` is a `.jsonl` file, or a folder, for a snapshot in which they are marked as suspect.
+    `scripts` is a folder for their scripts. A fact is written as in `unique colour.name`.
+    """
+    path = Path(snapshot)
+    numbers = ("variants", variants, 1), ("seed", seed, 0), ("jobs", 1 if jobs is None else jobs, 1)
+    for name, value, least in numbers:
+        if not least <= value < 2**32:
+            cause = f"{name} must be from {least} to {2**32 - 1:,}"
+            raise InputError("invalid_option", cause, option=name)
+    frozen = read_frozen(path, stem(path))
+    target = None if out is None else _target(Path(out), frozen)
+    declared = [*map(Declared, facts), *(read_facts(Path(facts_file)) if facts_file else ())]
+    with Cache(cache_directory()) as cache:
+        engine = _sqlite(frozen, db, cache)
+        databases = frozen.databases(engine, db)
+
+        def holds(wanted: Collection[Fact]) -> dict[Fact, bool | None]:
+            return _check(wanted, engine, databases, cache)
+
+        known = _true_facts(resolve(declared, databases), holds)
+        sources = {
+            name: {
+                "path": str(engine.path(name)),
+                "facts": [asdict(fact) for fact in known if fact.db_id == name],
+            }
+            for name in databases
+        }
+        options = {"databases": sources, "variants": variants, "seed": seed, "jobs": jobs}
+        probed = json.loads(_compare.probe(path, json.dumps(options), progress or _ignore))
+        lines = snapshot_records(path)
+        suspects = _mark(lines, [pair for pair in probed if pair["status"] == "differs"])
+        suspects = _with_facts(suspects, holds)
+
+    if scripts is not None:
+        suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
+    if target:
+        setting = {"variants": variants, "seed": seed, "facts": sorted(set(map(str, known)))}
+        write_derived(target, frozen.child_header() | {"probe": setting}, lines)
+    statuses = [pair["status"] for pair in probed]
+    return Probe(
+        suspects=suspects,
+        same_sql=statuses.count("same_sql"),
+        agreed=statuses.count("agrees"),
+        untested=[
+            {"question_id": pair["question_id"], "rank": pair["rank"], "reason": pair["detail"]}
+            for pair in probed
+            if pair["status"] == "untested"
+        ],
+        score=replace(frozen.score, suspect=sum(suspect.rank == 1 for suspect in suspects)),
+        snapshot=target,
+    )
+
+
+def _ignore(done: int, total: int) -> None:
+    pass
+
+
+def _target(out: Path, frozen: Frozen) -> Path:
+    target = out if out.suffix == ".jsonl" else out / f"{frozen.score.name}.jsonl"
+    refuse_to_overwrite(target, [frozen.path])
+    check_writable(target.parent)
+    return target
+
+
+def _sqlite(frozen: Frozen, db: StrPath, cache: Cache) -> SqliteEngine:
+    frozen_on = frozen.header["engine"]["name"]
+    if frozen_on != "sqlite":
+        cause = f"was executed {'on ' * (frozen_on != 'elsewhere')}{frozen_on}"
+    elif engine_of(db) in (None, "sqlite") and isinstance(own := connect(db, cache), SqliteEngine):
+        return own
+    else:
+        cause = "--db is another engine's"
+    advice = "probe works only on SQLite, so freeze the run on a SQLite copy of the data"
+    raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
+
+
+def _check(
+    facts: Collection[Fact], engine: SqliteEngine, databases: Mapping[str, Database], cache: Cache
+) -> dict[Fact, bool | None]:
+    """Whether the data obeys each fact; `None` where that could not be found out."""
+    queries = {fact: Query(fact.db_id, fact.breaches()) for fact in facts}
+    with Executions() as executions:
+        executions.run(queries.values(), engine, databases, limits=Limits(), cache=cache)
+        results = {fact: executions[query].rows for fact, query in queries.items()}
+    return {fact: None if rows is None else rows == b"[]" for fact, rows in results.items()}
+
+
+def _true_facts(facts: Mapping[Fact, Declared], holds: _Holds) -> list[Fact]:
+    """A false fact would hide real findings."""
+    for fact, is_true in holds(facts).items():
+        if is_true is False:
+            raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
+    return list(facts)
+
+
+def _mark(lines: Sequence[Record], found: Iterable[Mapping[str, Any]]) -> list[Suspect]:
+    """Puts each finding on its candidate, in the place of an earlier probe's."""
+    by_id = {line["question_id"]: line for line in lines}
+    for line in lines:
+        for candidate in line["candidates"]:
+            candidate.pop("suspect", None)
+    suspects = []
+    for pair in found:
+        line = by_id[pair["question_id"]]
+        candidate = line["candidates"][pair["rank"] - 1]
+        candidate["suspect"] = pair["detail"]
+        texts = line.get("question"), line["gold_sql"], candidate["sql"]
+        place = pair["question_id"], pair["rank"], line["db_id"]
+        suspects.append(Suspect(*place, *texts, **pair["detail"]))
+    return suspects
+
+
+def _with_facts(suspects: Sequence[Suspect], holds: _Holds) -> list[Suspect]:
+    def against(suspect: Suspect, cause: Mapping[str, Any]) -> Fact | None:
+        kind = _FACT_AGAINST.get(cause["kind"])
+        return Fact(suspect.db_id, kind, cause["table"], (cause["column"],)) if kind else None
+
+    is_true = holds({fact for s in suspects for c in s.causes if (fact := against(s, c))})
+
+    def advised(suspect: Suspect, cause: Mapping[str, Any]) -> Record:
+        fact = against(suspect, cause)
+        return {**cause, "fact": str(fact) if fact and is_true[fact] else None}
+
+    return [replace(s, causes=[advised(s, cause) for cause in s.causes]) for s in suspects]
