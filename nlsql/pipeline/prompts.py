@@ -92,8 +92,8 @@ def shape(frozen: Mapping[str, Any]) -> str:
 
 
 def _follow_up(first: Sequence[Message], task: Task, attempt: Attempt, text: str) -> list[Message]:
-    # Some providers refuse an empty message.
-    said = f"```sql\n{attempt.sql}\n```" if attempt.sql else "(no SQL)"
+    # Some providers refuse an empty message, but a small model copies any stand-in for its reply.
+    said = f"```sql\n{attempt.sql}\n```" if attempt.sql else attempt.reply.strip() or "(no SQL)"
     return [
         *first,
         Message("assistant", said),

@@ -46,13 +46,13 @@ interactions:
         find the display names of the five users with the highest reputation, first,
         we need to get the highest reputation users. We can do this by using the `SELECT`
         statement with the `Preference` column as the primary key.\n\n```sql\nSELECT
-        *\nFROM users\nWHERE Prio > 100;\n```\n\nThis query selects all the rows from
-        the `users` table where the `Prio` value is greater than "}}],"created":1798207596,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1116,"total_tokens":1212,"prompt_tokens_details":{"cached_tokens":4}},"id":"chatcmpl-SsV6laKt2ZaG5SUcoaWrz5K88ubaQwNn","timings":{"cache_n":4,"prompt_n":1112,"prompt_ms":9266.275,"prompt_per_token_ms":8.332981115107913,"prompt_per_second":120.00507215682678,"predicted_n":96,"predicted_ms":13314.777,"predicted_per_token_ms":138.69559375,"predicted_per_second":7.21003438510461}}'
+        *\nFROM users\nWHERE Prio > 100;\n```\n\nThis query selects all the users
+        with the highest reputation, and then selects the `Prio` column from the `"}}],"created":1798209033,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1116,"total_tokens":1212,"prompt_tokens_details":{"cached_tokens":0}},"id":"chatcmpl-51JkvnLW0JeHPkPAcwfCMEdstl1QoW0s","timings":{"cache_n":0,"prompt_n":1116,"prompt_ms":9515.375,"prompt_per_token_ms":8.526321684587813,"prompt_per_second":117.28386952694981,"predicted_n":96,"predicted_ms":17289.652,"predicted_per_token_ms":180.10054166666666,"predicted_per_second":5.552454150031476}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '1009'
+      - '1029'
       content-type:
       - application/json; charset=utf-8
       keep-alive:
@@ -109,12 +109,12 @@ interactions:
   response:
     body:
       string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"```sql\nSELECT
-        *\nFROM users\nWHERE Prio > 100;\n```"}}],"created":1798207600,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":22,"prompt_tokens":1184,"total_tokens":1206,"prompt_tokens_details":{"cached_tokens":1116}},"id":"chatcmpl-sbTCScVC7mtF42lPFHv1JzpUwxKDqXXx","timings":{"cache_n":1116,"prompt_n":68,"prompt_ms":884.821,"prompt_per_token_ms":13.012073529411765,"prompt_per_second":76.85170220869531,"predicted_n":22,"predicted_ms":3123.096,"predicted_per_token_ms":141.9589090909091,"predicted_per_second":7.044291946196979}}'
+        *\nFROM users\nWHERE Prio > 100;\n```"}}],"created":1798209037,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":22,"prompt_tokens":1184,"total_tokens":1206,"prompt_tokens_details":{"cached_tokens":1116}},"id":"chatcmpl-60ERCTLbKAeTyloGilUJAS1K0TPLK9Od","timings":{"cache_n":1116,"prompt_n":68,"prompt_ms":1004.139,"prompt_per_token_ms":14.76675,"prompt_per_second":67.71970812805796,"predicted_n":22,"predicted_ms":3385.381,"predicted_per_token_ms":153.88095454545453,"predicted_per_second":6.4985300029745545}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '693'
+      - '686'
       content-type:
       - application/json; charset=utf-8
       keep-alive:

@@ -42,12 +42,13 @@ interactions:
   response:
     body:
       string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"Based
-        on the schema, the tag \"tags\" is used on the most questions."}}],"created":1798207622,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":18,"prompt_tokens":1108,"total_tokens":1126,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-H5eHrI5rJUUup9STiwvr0LwKhjqPy9hi","timings":{"cache_n":1093,"prompt_n":15,"prompt_ms":2352.417,"prompt_per_token_ms":156.8278,"prompt_per_second":6.376420507078464,"predicted_n":18,"predicted_ms":3672.961,"predicted_per_token_ms":204.0533888888889,"predicted_per_second":4.900678226640577}}'
+        on the schema, the \"tags\" tag is used on the most questions. The \"tags\"
+        tag is used to store the tags associated with each question."}}],"created":1798209064,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":34,"prompt_tokens":1108,"total_tokens":1142,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-E7biK2Wa2Xx1kTRVy6kfkOJfxJbodyck","timings":{"cache_n":1093,"prompt_n":15,"prompt_ms":1981.686,"prompt_per_token_ms":132.1124,"prompt_per_second":7.569312191739762,"predicted_n":34,"predicted_ms":5150.645,"predicted_per_token_ms":151.48955882352942,"predicted_per_second":6.601115005984687}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '700'
+      - '775'
       content-type:
       - application/json; charset=utf-8
       keep-alive:
@@ -91,9 +92,11 @@ interactions:
       ''2022-03-07T00:00:00.000'', ''2023-08-09T00:00:00.000''\n  \"BountyAmount\"
       INTEGER, -- Examples: 50, 100, 150\n  PRIMARY KEY (\"Id\"),\n  FOREIGN KEY (\"UserId\")
       REFERENCES \"users\" (\"Id\"),\n  FOREIGN KEY (\"PostId\") REFERENCES \"posts\"
-      (\"Id\")\n);\n\nQuestion: Which tag is used on the most questions?"},{"role":"assistant","content":"(no
-      SQL)"},{"role":"user","content":"That failed: the reply holds no SQL\nWrite
-      a corrected query.\n\nQuestion: Which tag is used on the most questions?"}],"temperature":0.0,"max_tokens":96}'
+      (\"Id\")\n);\n\nQuestion: Which tag is used on the most questions?"},{"role":"assistant","content":"Based
+      on the schema, the \"tags\" tag is used on the most questions. The \"tags\"
+      tag is used to store the tags associated with each question."},{"role":"user","content":"That
+      failed: the reply holds no SQL\nWrite a corrected query.\n\nQuestion: Which
+      tag is used on the most questions?"}],"temperature":0.0,"max_tokens":96}'
     headers:
       content-type:
       - application/json
@@ -101,13 +104,14 @@ interactions:
     uri: http://llama.test/v1/chat/completions
   response:
     body:
-      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"(no
-        SQL)"}}],"created":1798207628,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":5,"prompt_tokens":1150,"total_tokens":1155,"prompt_tokens_details":{"cached_tokens":1108}},"id":"chatcmpl-TvNbIvpwlNRiFesiPHP7HRne8MGOUty9","timings":{"cache_n":1108,"prompt_n":42,"prompt_ms":5410.511,"prompt_per_token_ms":128.8216904761905,"prompt_per_second":7.762667888485948,"predicted_n":5,"predicted_ms":788.807,"predicted_per_token_ms":157.7614,"predicted_per_second":6.338686142491129}}'
+      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"Based
+        on the schema, the \"tags\" tag is used to store the tags associated with
+        each question."}}],"created":1798209072,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":22,"prompt_tokens":1179,"total_tokens":1201,"prompt_tokens_details":{"cached_tokens":1141}},"id":"chatcmpl-TWrKD3OI2tNs3TKAeDQJCygtq004DPrW","timings":{"cache_n":1141,"prompt_n":38,"prompt_ms":5240.515,"prompt_per_token_ms":137.90828947368422,"prompt_per_second":7.251195731717206,"predicted_n":22,"predicted_ms":3241.39,"predicted_per_token_ms":147.3359090909091,"predicted_per_second":6.787211659195592}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '637'
+      - '735'
       content-type:
       - application/json; charset=utf-8
       keep-alive:

@@ -41,16 +41,16 @@ interactions:
     uri: http://llama.test/v1/chat/completions
   response:
     body:
-      string: '{"choices":[{"finish_reason":"length","index":0,"message":{"role":"assistant","content":"The
-        query returns the number of users who have not given a location.\n\n```sql\nSELECT
-        *\nFROM votes\nWHERE UserId NOT IN (\n  SELECT UserId\n  FROM users\n  WHERE
-        PostId = 79\n  AND VoteTypeId = 2\n  AND UserId = 1\n  AND PostId = 79\n  AND
-        VoteTypeId = 3\n  AND UserId = 1\n  AND PostId = 1\n  AND VoteType"}}],"created":1798207651,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1108,"total_tokens":1204,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-lIiVyW3qxj1xwgZfTgWzypcwlsnJ2ELO","timings":{"cache_n":1093,"prompt_n":15,"prompt_ms":2136.907,"prompt_per_token_ms":142.4604666666667,"prompt_per_second":7.0194912553517765,"predicted_n":96,"predicted_ms":20537.567,"predicted_per_token_ms":213.93298958333332,"predicted_per_second":4.674360891920645}}'
+      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"To
+        find the number of users who have not given a location, we can use the `count()`
+        function in the `users` table.\n\n```sql\nSELECT COUNT(*)\nFROM users\nWHERE
+        PostId IS NOT NULL;\n```\n\nThis query will return the number of users who
+        have not given a location."}}],"created":1798209085,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":70,"prompt_tokens":1108,"total_tokens":1178,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-lUHFOOjOtWJJzKvoI1N8Y4BJ1GW9LiQD","timings":{"cache_n":1093,"prompt_n":15,"prompt_ms":1646.165,"prompt_per_token_ms":109.74433333333333,"prompt_per_second":9.112087791928513,"predicted_n":70,"predicted_ms":10971.943,"predicted_per_token_ms":156.74204285714285,"predicted_per_second":6.379909192018224}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '954'
+      - '906'
       content-type:
       - application/json; charset=utf-8
       keep-alive:
@@ -94,9 +94,10 @@ interactions:
       ''2022-03-07T00:00:00.000'', ''2023-08-09T00:00:00.000''\n  \"BountyAmount\"
       INTEGER, -- Examples: 50, 100, 150\n  PRIMARY KEY (\"Id\"),\n  FOREIGN KEY (\"UserId\")
       REFERENCES \"users\" (\"Id\"),\n  FOREIGN KEY (\"PostId\") REFERENCES \"posts\"
-      (\"Id\")\n);\n\nQuestion: How many users have not given a location?"},{"role":"assistant","content":"(no
-      SQL)"},{"role":"user","content":"That failed: the reply holds no SQL\nWrite
-      a corrected query.\n\nQuestion: How many users have not given a location?"}],"temperature":0.0,"max_tokens":96}'
+      (\"Id\")\n);\n\nQuestion: How many users have not given a location?"},{"role":"assistant","content":"```sql\nSELECT
+      COUNT(*)\nFROM users\nWHERE PostId IS NOT NULL;\n```"},{"role":"user","content":"That
+      failed: no such column: PostId\nWrite a corrected query.\n\nQuestion: How many
+      users have not given a location?"}],"temperature":0.0,"max_tokens":96}'
     headers:
       content-type:
       - application/json
@@ -104,13 +105,13 @@ interactions:
     uri: http://llama.test/v1/chat/completions
   response:
     body:
-      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"(no
-        SQL)"}}],"created":1798207658,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":5,"prompt_tokens":1150,"total_tokens":1155,"prompt_tokens_details":{"cached_tokens":1108}},"id":"chatcmpl-FEjOuC9EvEuA8b83EO1Yk3aMRrNoLrsG","timings":{"cache_n":1108,"prompt_n":42,"prompt_ms":6200.373,"prompt_per_token_ms":147.62792857142855,"prompt_per_second":6.773786028679242,"predicted_n":5,"predicted_ms":900.355,"predicted_per_token_ms":180.071,"predicted_per_second":5.5533650615590515}}'
+      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"```sql\nSELECT
+        COUNT(*)\nFROM users\nWHERE PostId IS NOT NULL;\n```"}}],"created":1798209096,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":23,"prompt_tokens":1169,"total_tokens":1192,"prompt_tokens_details":{"cached_tokens":1108}},"id":"chatcmpl-5ljrdWTeE2HODYrSINy6HnBwqOrvArAj","timings":{"cache_n":1108,"prompt_n":61,"prompt_ms":7219.606,"prompt_per_token_ms":118.35419672131147,"prompt_per_second":8.449214541624572,"predicted_n":23,"predicted_ms":4178.34,"predicted_per_token_ms":181.66695652173914,"predicted_per_second":5.50457837322956}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '638'
+      - '708'
       content-type:
       - application/json; charset=utf-8
       keep-alive:

@@ -43,7 +43,7 @@ interactions:
   response:
     body:
       string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"The
-        user with the most answers is \"user1\"."}}],"created":1798207664,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":12,"prompt_tokens":1111,"total_tokens":1123,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-E4NyGCkBdOcZ7nrfTbDSD8azEBmJmY2O","timings":{"cache_n":1093,"prompt_n":18,"prompt_ms":3094.156,"prompt_per_token_ms":171.89755555555556,"prompt_per_second":5.817418384851959,"predicted_n":12,"predicted_ms":2395.158,"predicted_per_token_ms":199.5965,"predicted_per_second":5.010107892673469}}'
+        user with the most answers is \"user1\"."}}],"created":1798209102,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":12,"prompt_tokens":1111,"total_tokens":1123,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-ycCHSqx57oGbDD7PSjiYsWNc0uQJ81Ur","timings":{"cache_n":1093,"prompt_n":18,"prompt_ms":1808.631,"prompt_per_token_ms":100.4795,"prompt_per_second":9.952278823043505,"predicted_n":12,"predicted_ms":4354.549,"predicted_per_token_ms":362.8790833333333,"predicted_per_second":2.7557388836363996}}'
     headers:
       access-control-allow-origin:
       - ''
@@ -93,7 +93,7 @@ interactions:
       INTEGER, -- Examples: 50, 100, 150\n  PRIMARY KEY (\"Id\"),\n  FOREIGN KEY (\"UserId\")
       REFERENCES \"users\" (\"Id\"),\n  FOREIGN KEY (\"PostId\") REFERENCES \"posts\"
       (\"Id\")\n);\n\nQuestion: Who has written the most answers? Give the display
-      name."},{"role":"assistant","content":"(no SQL)"},{"role":"user","content":"That
+      name."},{"role":"assistant","content":"The user with the most answers is \"user1\"."},{"role":"user","content":"That
       failed: the reply holds no SQL\nWrite a corrected query.\n\nQuestion: Who has
       written the most answers? Give the display name."}],"temperature":0.0,"max_tokens":96}'
     headers:
@@ -103,13 +103,13 @@ interactions:
     uri: http://llama.test/v1/chat/completions
   response:
     body:
-      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"(no
-        SQL)"}}],"created":1798207672,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":5,"prompt_tokens":1156,"total_tokens":1161,"prompt_tokens_details":{"cached_tokens":1111}},"id":"chatcmpl-5Tivub74QFUc4fm8EyvGT9AiOwSESK4I","timings":{"cache_n":1111,"prompt_n":45,"prompt_ms":6984.721,"prompt_per_token_ms":155.21602222222222,"prompt_per_second":6.442633857529887,"predicted_n":5,"predicted_ms":809.827,"predicted_per_token_ms":161.9654,"predicted_per_second":6.174158184402348}}'
+      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"The
+        user with the most answers is \"user1\"."}}],"created":1798209137,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":12,"prompt_tokens":1163,"total_tokens":1175,"prompt_tokens_details":{"cached_tokens":1122}},"id":"chatcmpl-PudTqGkrVG8U3p894UNyjzq0GFZ21SQF","timings":{"cache_n":1122,"prompt_n":41,"prompt_ms":32591.126,"prompt_per_token_ms":794.9055121951219,"prompt_per_second":1.2580111530973186,"predicted_n":12,"predicted_ms":1441.887,"predicted_per_token_ms":120.15724999999999,"predicted_per_second":8.322427485649014}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '638'
+      - '688'
       content-type:
       - application/json; charset=utf-8
       keep-alive:

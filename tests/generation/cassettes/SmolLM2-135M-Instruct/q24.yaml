@@ -47,12 +47,12 @@ interactions:
         questions, most viewed first:\n\n1. \"Posts\" (240 views): This is the most
         viewed tag, with the highest total views.\n\n2. \"Tags\" (30 views): This
         is the second most viewed tag, with the second highest total views.\n\n3.
-        \"Users\" (10 views): This is the least viewed tag, with the least total"}}],"created":1798207699,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1115,"total_tokens":1211,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-RWbY5rXhxMJ1SZzrDDvJtj30vaKvHbAZ","timings":{"cache_n":1093,"prompt_n":22,"prompt_ms":3812.123,"prompt_per_token_ms":173.27831818181818,"prompt_per_second":5.771062476210762,"predicted_n":96,"predicted_ms":23256.643,"predicted_per_token_ms":242.25669791666667,"predicted_per_second":4.127852846173886}}'
+        \"Users\" (10 views): This is the least viewed tag, with the least total"}}],"created":1798209191,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1115,"total_tokens":1211,"prompt_tokens_details":{"cached_tokens":1093}},"id":"chatcmpl-jkvyOwYauJrWYcSikBK5dxplKvESHVcG","timings":{"cache_n":1093,"prompt_n":22,"prompt_ms":5703.051,"prompt_per_token_ms":259.2295909090909,"prompt_per_second":3.857584300052726,"predicted_n":96,"predicted_ms":48567.033,"predicted_per_token_ms":505.90659375,"predicted_per_second":1.9766494691985816}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '1027'
+      - '1021'
       content-type:
       - application/json; charset=utf-8
       keep-alive:
@@ -97,7 +97,12 @@ interactions:
       INTEGER, -- Examples: 50, 100, 150\n  PRIMARY KEY (\"Id\"),\n  FOREIGN KEY (\"UserId\")
       REFERENCES \"users\" (\"Id\"),\n  FOREIGN KEY (\"PostId\") REFERENCES \"posts\"
       (\"Id\")\n);\n\nQuestion: Which three tags have the most total views across
-      their questions, most viewed first?"},{"role":"assistant","content":"(no SQL)"},{"role":"user","content":"That
+      their questions, most viewed first?"},{"role":"assistant","content":"Based on
+      the schema, the following three tags have the most total views across their
+      questions, most viewed first:\n\n1. \"Posts\" (240 views): This is the most
+      viewed tag, with the highest total views.\n\n2. \"Tags\" (30 views): This is
+      the second most viewed tag, with the second highest total views.\n\n3. \"Users\"
+      (10 views): This is the least viewed tag, with the least total"},{"role":"user","content":"That
       failed: the reply holds no SQL\nWrite a corrected query.\n\nQuestion: Which
       three tags have the most total views across their questions, most viewed first?"}],"temperature":0.0,"max_tokens":96}'
     headers:
@@ -107,13 +112,17 @@ interactions:
     uri: http://llama.test/v1/chat/completions
   response:
     body:
-      string: '{"choices":[{"finish_reason":"stop","index":0,"message":{"role":"assistant","content":"(no
-        SQL)"}}],"created":1798207705,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":5,"prompt_tokens":1164,"total_tokens":1169,"prompt_tokens_details":{"cached_tokens":1115}},"id":"chatcmpl-hxTdHYY1kTgpWt1Cdcci4XV1hNsHJj1X","timings":{"cache_n":1115,"prompt_n":49,"prompt_ms":5175.299,"prompt_per_token_ms":105.61834693877552,"prompt_per_second":9.468051990812512,"predicted_n":5,"predicted_ms":704.315,"predicted_per_token_ms":140.863,"predicted_per_second":7.099096285042914}}'
+      string: '{"choices":[{"finish_reason":"length","index":0,"message":{"role":"assistant","content":"Based
+        on the schema, the following three tags have the most total views across their
+        questions, most viewed first:\n\n1. \"Posts\" (240 views): This is the most
+        viewed tag, with the second most total views.\n\n2. \"Tags\" (30 views): This
+        is the second most viewed tag, with the second highest total views.\n\n3.
+        \"Users\" (10 views): This is the least viewed tag, with the least"}}],"created":1798209244,"model":"SmolLM2-135M-Instruct","system_fingerprint":"b1-3c585b3","object":"chat.completion","usage":{"completion_tokens":96,"prompt_tokens":1256,"total_tokens":1352,"prompt_tokens_details":{"cached_tokens":1210}},"id":"chatcmpl-EQZBPOMxGHoCcPZ21J9ZMSoCmkqAPyMI","timings":{"cache_n":1210,"prompt_n":46,"prompt_ms":37240.388,"prompt_per_token_ms":809.573652173913,"prompt_per_second":1.2352180648601192,"predicted_n":96,"predicted_ms":15536.595,"predicted_per_token_ms":161.83953125,"predicted_per_second":6.178960061712363}}'
     headers:
       access-control-allow-origin:
       - ''
       content-length:
-      - '637'
+      - '1019'
       content-type:
       - application/json; charset=utf-8
       keep-alive:
