@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -83,3 +84,19 @@ def test_spider_sweep(race, side):
         matched = json.loads(race(peers.process("spider_loop", gold, databases, *runs), rounds=2))
     expected = read_csv(DATA / "expected" / "spider_dev.csv")
     assert matched == [sum(int(r["ex"]) for r in expected if r["run"] == run.stem) for run in runs]
+
+
+@pytest.mark.work("Probing gpt-4's run, beside freezing it 30 times", "1x")
+@pytest.mark.parametrize("side", ["ours", "peer"])
+def test_probe(race, side):
+    freeze = command(
+        *("nlsql", "freeze", "--gold", GOLD, "--db", DATABASES, "--skip-missing-db", "--no-cache"),
+        *("--pred", MINI_DEV / "sqlite" / "gpt-4.json", "--out", "runs", "--format", "json"),
+    )
+    if side == "ours":
+        subprocess.run(freeze, capture_output=True, check=True)
+        probe = command("nlsql", "probe", "runs/gpt-4.jsonl", "--db", DATABASES, "--format", "json")
+        assert json.loads(race(probe, rounds=3))["pairs"] == 83
+    else:
+        outputs = race(lambda: [subprocess.check_output(freeze) for _ in range(30)], rounds=1)
+        assert json.loads(outputs[-1])["runs"][0]["matched"] == 83

@@ -89,6 +89,10 @@ def test_a_lucky_match_is_shrunk_and_its_cause_is_named(gold, prediction, cause,
             "SELECT count(*) FROM kiln k, site s WHERE k.name LIKE '%<' || s.name || '>%'",
             "SELECT count(*) FROM kiln k, site s WHERE k.name LIKE '<' || s.name || '>%'",
         ),
+        (
+            f"SELECT s.name {JOINED} WHERE k.id = 1",
+            f"SELECT s.name {JOINED.replace('JOIN', 'LEFT JOIN')} WHERE k.id = 1",
+        ),
         ("SELECT avg(grams) FROM pot", "SELECT sum(grams) / count(grams) FROM pot"),
         ("SELECT id FROM kiln WHERE twice > 10", "SELECT id FROM kiln WHERE firings >= 5"),
         ("SELECT id FROM kiln WHERE successor = 2", "SELECT id FROM kiln WHERE successor > id"),
@@ -156,6 +160,11 @@ def test_a_difference_is_found_wherever_it_hides(gold, prediction, replay):
             "SELECT firings FROM kiln WHERE firings > 8",
         ),
         ("SELECT id FROM kiln WHERE firings * 0.1 > 0.3", "SELECT id FROM kiln WHERE firings > 3"),
+        (
+            "SELECT count(*) FROM pot WHERE grams > (SELECT avg(grams) FROM pot)",
+            "SELECT count(*) FROM pot "
+            "WHERE grams > (SELECT sum(grams / 3.0) * 3 / count(grams) FROM pot)",
+        ),
         # No answer, either way
         ("SELECT max(id) FROM site", "SELECT id FROM site ORDER BY id DESC LIMIT 1"),
     ],

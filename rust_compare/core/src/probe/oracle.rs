@@ -136,9 +136,7 @@ impl Lens<'_> {
             ignore_order: true,
             time_ratio: None,
         };
-        // No row and a row of NULL both say that there is no answer.
-        !(gold.summary().blank && pred.summary().blank)
-            && matches!(rule.compare(&pair), Ok(Comparison::Mismatch { .. }))
+        matches!(rule.compare(&pair), Ok(Comparison::Mismatch { .. }))
     }
 }
 
@@ -225,7 +223,10 @@ impl<'s> Oracle<'s> {
         let first = &mut self.contests[0];
         let (gold, pred) = (run(&mut first.gold.statement)?, run(&mut first.pred.statement)?);
         let is_live = [bag(&gold), bag(&pred)] != self.on_empty;
-        let is_finding = first.judge.differ(&gold, &pred) && self.confirm().is_some();
+        // Where nothing is selected, no row and a row of NULL are two ways of saying so.
+        let says_something = is_live || gold.iter().chain(&pred).flatten().any(|v| !v.is_null());
+        let is_finding =
+            says_something && first.judge.differ(&gold, &pred) && self.confirm().is_some();
         Some(Results { gold, pred, is_live, is_finding })
     }
 

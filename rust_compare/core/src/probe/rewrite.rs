@@ -11,13 +11,14 @@ use sqlparser::ast::{
 use sqlparser::dialect::SQLiteDialect;
 use sqlparser::parser::Parser;
 
-use crate::structure::{arguments, last_part};
+use crate::structure::last_part;
 
 /// A collation on a last sort key. It is consulted only for rows that tie on all the others.
 pub const TIE: &str = "nlsql_tie";
-/// A function that rounds a float to twelve digits.
+/// The name in SQL of [`simplest_fraction`].
 pub const STEADY: &str = "nlsql_steady";
 
+const SUMS: [&str; 3] = ["sum", "avg", "total"];
 /// Window functions whose value depends on the order of tied rows.
 const POSITIONAL: [&str; 7] =
     ["row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value"];
@@ -102,21 +103,13 @@ pub fn with_window_ties(query: &Query) -> Option<String> {
     })
 }
 
-/// Rounds each whole piece of arithmetic, before its noise can tip a comparison or a ROUND.
+/// Takes the noise out of each step of arithmetic, before it can tip a comparison or a ROUND.
 pub fn steadied(query: &Query) -> Option<String> {
     let call = parser(&format!("{STEADY}()")).parse_expr().expect("a call");
     let steady = |expression: &mut Expr| {
         match expression {
-            Expr::BinaryOp {
-                left,
-                op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide,
-                right,
-            } => {
-                unwrap(left);
-                unwrap(right);
-            }
-            Expr::Function(function)
-                if ["sum", "avg", "total"].contains(&&*last_part(&function.name)) => {}
+            Expr::BinaryOp { op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide, .. } => {}
+            Expr::Function(function) if SUMS.contains(&&*last_part(&function.name)) => {}
             _ => return ControlFlow::<()>::Continue(()),
         }
         let inner = std::mem::replace(expression, call.clone());
@@ -132,14 +125,23 @@ pub fn steadied(query: &Query) -> Option<String> {
     })
 }
 
-fn unwrap(expression: &mut Expr) {
-    match expression {
-        Expr::Nested(inner) => unwrap(inner),
-        Expr::Function(function) if last_part(&function.name) == STEADY => {
-            if let [inner] = arguments(function)[..] {
-                *expression = inner.clone();
-            }
-        }
-        _ => {}
+/// The first continued fraction that is within noise of the number. Rounding to some digits would
+/// add noise of its own to a third.
+pub fn simplest_fraction(number: f64) -> f64 {
+    const NOISE: f64 = 1e-12;
+    let (mut rest, mut last, mut before) = (number, (1.0, 0.0), (0.0, 1.0));
+    if number.abs() <= NOISE {
+        return 0.0;
     }
+    // Each step at least doubles the denominator.
+    for _ in 0..f64::MANTISSA_DIGITS {
+        let whole = rest.round();
+        (last, before) = ((whole * last.0 + before.0, whole * last.1 + before.1), last);
+        let fraction = last.0 / last.1;
+        if (fraction - number).abs() <= NOISE * number.abs() {
+            return fraction;
+        }
+        rest = (rest - whole).recip();
+    }
+    number
 }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, params_from_iter};
 
 use super::domain::Cell;
 use super::plan::{Plan, Planned, Slot};
-use super::rewrite::{STEADY, TIE};
+use super::rewrite::{STEADY, TIE, simplest_fraction};
 use super::variant::Variant;
 use crate::sqlite::{self, Statement, quoted};
 use crate::value::{Row, RowCollector};
@@ -59,10 +59,7 @@ pub fn connect<'s>(definitions: impl IntoIterator<Item = &'s str>) -> rusqlite::
     })?;
     connection.create_scalar_function(STEADY, 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
         Ok(match call.get_raw(0) {
-            ValueRef::Real(number) if number.abs() < 1e-9 => Cell::Real(0.0),
-            ValueRef::Real(number) => {
-                Cell::Real(format!("{number:.11e}").parse().unwrap_or(number))
-            }
+            ValueRef::Real(number) => Cell::Real(simplest_fraction(number)),
             _ => call.get(0)?,
         })
     })?;
