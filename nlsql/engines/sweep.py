@@ -87,7 +87,7 @@ class Executions:
             for query in by_key.pop(key, ()):
                 self.add(query, _unpack(packed))
 
-        todo = sorted((same[0] for same in by_key.values()), key=_slow_first)
+        todo = sorted((same[0] for same in by_key.values()), key=slow_first)
         ended = 0
         with closing(engine.run(todo, limits, jobs)) as batches:
             for batch in batches:
@@ -103,7 +103,7 @@ class Executions:
                     progress(ended, len(todo))
 
 
-def _slow_first(query: Query) -> tuple[int, str]:
+def slow_first(query: Query) -> tuple[int, str]:
     """A few queries take most of a sweep, and one that starts last leaves the other cores idle.
 
     Those are mostly correlated subqueries, so the most nested go first. Among the rest, queries on

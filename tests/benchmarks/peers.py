@@ -11,7 +11,7 @@ from multiprocessing import Pool
 from pathlib import Path
 
 
-def _pairs(gold_file, databases, prediction_file):
+def pairs_of(gold_file, databases, prediction_file):
     gold = json.loads(Path(gold_file).read_bytes())
     predictions = json.loads(Path(prediction_file).read_bytes())
     for position, question in enumerate(gold):
@@ -37,17 +37,20 @@ def bird_loop(gold, databases, *runs):
     matched = []
     for run in runs:
         with Pool() as pool:
-            matched.append(sum(pool.starmap(_bird_pair, _pairs(gold, databases, run), 1)))
+            matched.append(sum(pool.starmap(_bird_pair, pairs_of(gold, databases, run), 1)))
     return matched
 
 
-def each_query_once(gold, databases, *runs):
-    """The floor: only each distinct query, once, on the bundled SQLite, the most nested first."""
+def reward_loop(pool, pairs):
+    """A pool that is already running, and a new connection for each pair."""
+    return pool.starmap(_bird_pair, pairs, 1)
+
+
+def each_query_once(listing):
+    """The floor: only each distinct query, once, on the bundled SQLite, in the listed order."""
     from nlsql import _compare
 
-    pairs = (pair for run in runs for pair in _pairs(gold, databases, run))
-    queries = sorted({(database, sql) for database, *texts in pairs for sql in texts})
-    queries.sort(key=lambda query: -min(query[1].lower().count("select"), 3))
+    queries = list(map(tuple, json.loads(Path(listing).read_bytes())))
     limits = {
         "timeout": 30,
         "max_rows": 10**9,

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks import peers
+from benchmarks.inputs import repeated
 from support import command, write_csv, write_jsonl
 
 
@@ -28,14 +29,14 @@ def make_run(folder, questions):
 
 
 @pytest.mark.work("The gate, 1,000 pairs, beside importing click", "0.5x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_start_up(race, side, tmp_path):
-    run, labels, _ = make_run(tmp_path, 100)
-    if side == "ours":
+def test_start_up(race, side, scale, tmp_path):
+    run, labels, _ = make_run(tmp_path, 100 * scale)
+    if side in ("ours", "large"):
         output = race(command("nlsql-gate", "--responses", run, "--labels", labels), rounds=40)
-        assert b"with 1,000 pairs" in output
+        assert f"with {1000 * scale:,} pairs".encode() in output
     else:
-        assert race([sys.executable, "-c", "import click"], rounds=40) == b""
+        code = "import click" if side == "peer" else "pass"
+        assert race([sys.executable, "-c", code], rounds=40) == b""
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +45,13 @@ def large_run(tmp_path_factory):
 
 
 @pytest.mark.work("The gate, 1M pairs and 1M labels", "3x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_large_join(race, side, large_run):
-    run, labels, expected = large_run
-    if side == "ours":
-        work = command("nlsql-gate", "--responses", run, "--labels", labels, "--format", "json")
-    else:
-        work = peers.process("gate_with_a_dict", run, labels)
-    counts = json.loads(race(work))
-    assert {verdict: counts[verdict] for verdict in expected} == expected
+def test_large_join(race, side, scale, large_run):
+    with repeated(large_run[0], scale) as run, repeated(large_run[1], scale) as labels:
+        if side == "floor":
+            assert json.loads(race(peers.process("read_bytes", run, labels))) > 4e7
+            return
+        ours = command("nlsql-gate", "--responses", run, "--labels", labels, "--format", "json")
+        peer = peers.process("gate_with_a_dict", run, labels)
+        counts = json.loads(race(peer if side == "peer" else ours))
+    for verdict, expected in large_run[2].items():
+        assert counts[verdict] == expected * scale

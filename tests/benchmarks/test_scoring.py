@@ -1,5 +1,7 @@
 import json
 import random
+from collections import deque
+from itertools import chain
 
 import orjson
 import polars as pl
@@ -8,6 +10,7 @@ import pytest
 import nlsql
 
 from benchmarks import peers
+from benchmarks.inputs import repeated
 from support import command
 
 WORDS = [
@@ -44,7 +47,7 @@ def large_snapshot(tmp_path_factory):
             kind = number % 3
             rows = [gold, gold[::-1], [(-1, "", 0.0, None), *gold[1:]]][kind]
             question = {
-                "question_id": number,
+                "question_id": f"q{number}",
                 "gold_sql": f"SELECT id, name, price, note FROM item WHERE batch = {start}",
                 "gold_rows": gold,
                 "candidates": [{"sql": f"SELECT * FROM item WHERE batch = {start}", "rows": rows}],
@@ -56,16 +59,16 @@ def large_snapshot(tmp_path_factory):
 
 
 @pytest.mark.work("score, 400 MB of plain JSONL", "8x")
-@pytest.mark.parametrize("side", ["ours", "peer", "floor"])
-def test_offline_scoring(race, side, large_snapshot):
+def test_offline_scoring(race, side, scale, large_snapshot):
     path, matched = large_snapshot
-    if side == "ours":
-        output = race(command("nlsql", "score", path, "--format", "json"))
-        assert json.loads(output)["runs"][0]["matched"] == matched
-    elif side == "peer":
+    if side == "peer":
         assert json.loads(race(peers.process("score_with_sets", path), rounds=3)) == matched
-    else:
+    elif side == "floor":
         assert json.loads(race(peers.process("read_bytes", path))) == path.stat().st_size
+    else:
+        with repeated(path, scale) as file:
+            output = race(command("nlsql", "score", file, "--format", "json"))
+        assert json.loads(output)["runs"][0]["matched"] == matched * scale
 
 
 @pytest.fixture(scope="module")
@@ -76,24 +79,35 @@ def two_lists():
 
 
 @pytest.mark.work("Two lists of 1M tuples", "3x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_lists(race, side, two_lists):
+def test_lists(race, side, scale, two_lists):
     gold, pred = two_lists
-    if side == "ours":
-        assert race(lambda: nlsql.compare_results(gold, pred).match)
-    else:
+    if side == "peer":
         assert race(lambda: set(gold) == set(pred))
+    elif side == "floor":
+        assert len(race(lambda: deque(chain.from_iterable(chain(gold, pred)), 1))) == 1
+    else:
+        if side == "large":
+            gold, pred = (
+                [(copy * 10**6 + a, b, c, d) for copy in range(scale) for a, b, c, d in rows]
+                for rows in two_lists
+            )
+        assert race(lambda: nlsql.compare_results(gold, pred).match)
 
 
 @pytest.mark.work("Two frames of 1M x 4", "1.5x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_frames(race, side, two_lists):
-    gold, pred = (pl.DataFrame(rows, orient="row") for rows in two_lists)
+def test_frames(race, side, scale, two_lists):
+    def frame(rows):
+        one = pl.DataFrame(rows, orient="row")
+        return pl.concat([one.with_columns(pl.first() + n * 10**6) for n in range(scale)]).rechunk()
 
     def hashes(frame):
         return frame.hash_rows().unique().sort()
 
-    if side == "ours":
-        assert race(lambda: nlsql.compare_results(gold, pred).match, rounds=15)
-    else:
+    gold, pred = map(frame, two_lists)
+    if side == "peer":
         assert race(lambda: hashes(gold).equals(hashes(pred)), rounds=15)
+    elif side == "floor":
+        as_many_bytes = bytes([1]) * int(gold.estimated_size() + pred.estimated_size())
+        assert race(lambda: as_many_bytes.find(0), rounds=15) == -1
+    else:
+        assert race(lambda: nlsql.compare_results(gold, pred).match, rounds=15)

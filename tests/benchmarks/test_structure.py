@@ -1,9 +1,11 @@
 import json
+from itertools import starmap
 
 import pytest
 import sqlglot
 
 import nlsql
+from nlsql import _compare
 
 from support import MINI_DEV
 
@@ -24,12 +26,13 @@ def sqlglot_parses_and_diffs(gold, pred):
 
 
 @pytest.mark.work("Structure diff of 500 real pairs", "20x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_structure_diff(race, side, pairs):
-    if side == "ours":
-        diffed = race(
-            lambda: sum(nlsql.diff_sql(*pair).f1 is not None for pair in pairs), rounds=15
-        )
-    else:
-        diffed = race(lambda: sum(sqlglot_parses_and_diffs(*pair) for pair in pairs), rounds=3)
-    assert diffed >= 490
+def test_structure_diff(race, side, scale, pairs):
+    def ours(gold, pred):
+        return nlsql.diff_sql(gold, pred).f1 is not None
+
+    def only_tokens(gold, pred):
+        return _compare.fingerprint(gold) + _compare.fingerprint(pred) > 0
+
+    diff = {"peer": sqlglot_parses_and_diffs, "floor": only_tokens}.get(side, ours)
+    rounds = 3 if side == "peer" else 15
+    assert race(lambda: sum(starmap(diff, pairs * scale)), rounds=rounds) >= 490 * scale

@@ -1,16 +1,23 @@
 import json
 import shutil
 import subprocess
+from multiprocessing import Pool
+from pathlib import Path
 
 import pytest
 
+import nlsql
+from nlsql.engines.execution import Query
+from nlsql.engines.sweep import slow_first
+
 from benchmarks import peers
-from support import BIRD, DATA, MINI_DEV, command, read_csv
+from support import BIRD, DATA, MINI_DEV, command, read_csv, read_jsonl, write_jsonl
 
 pytestmark = pytest.mark.usefixtures("data")
 
 GOLD = MINI_DEV / "mini_dev_sqlite.json"
 DATABASES = BIRD / "databases"
+SPIDER = DATA / "spider"
 MATCHED = {
     "gpt-35-turbo-instruct": 56,
     "gpt-4-32k": 84,
@@ -23,80 +30,135 @@ MATCHED = {
     "ta-gpt-4o": 110,
 }
 # The tenth run, gpt-35-turbo, has a query that takes longer than all of these together.
-NINE = list(MATCHED)
+NINE = [MINI_DEV / "sqlite" / f"{name}.json" for name in MATCHED]
 # This run has a slow query that the bundled SQLite runs, and that 3.40 refuses at once.
-EIGHT = [name for name in NINE if name != "mistralai-mixtral-8x7b-instru-4"]
+EIGHT = [run for run in NINE if run.stem != "mistralai-mixtral-8x7b-instru-4"]
 
 
-def sweep(race, side, names, *, cached):
-    runs = [MINI_DEV / "sqlite" / f"{name}.json" for name in names]
-    expected = [MATCHED[name] for name in names]
-    if side == "ours":
-        freeze = command(
-            *("nlsql", "freeze", "--gold", GOLD, "--db", DATABASES, "--skip-missing-db"),
-            *(f"--pred={run}" for run in runs),
-            *("--out", "runs", "--format", "json"),
-        )
-        forget = None if cached else lambda: shutil.rmtree("cache", ignore_errors=True)
-        output = race(freeze, setup=forget, rounds=15 if cached else 3)
-        assert [run["matched"] for run in json.loads(output)["runs"]] == expected
-    elif side == "peer":
-        loop = peers.process("bird_loop", GOLD, DATABASES, *runs)
+def freeze(runs, databases, *options):
+    return command(
+        *("nlsql", "freeze", "--db", databases, "--skip-missing-db", *options),
+        *(f"--pred={run}" for run in runs),
+        *("--out", "runs", "--format", "json"),
+    )
+
+
+def frozen_lines(arguments):
+    """Each run's questions, once it is frozen."""
+    subprocess.run(arguments, capture_output=True, check=True)
+    return [read_jsonl(path)[1:] for path in sorted(Path("runs").iterdir())]
+
+
+def tenfold(runs):
+    """Ten copies of each run, which a comment makes distinct queries."""
+    for copy in range(10):
+        for number, lines in enumerate(runs):
+            marked = (
+                {
+                    "db_id": line["db_id"],
+                    "gold_sql": f"/*{copy}*/{line['gold_sql']}",
+                    "candidates": [{"sql": f"/*{copy}*/{c['sql']}"} for c in line["candidates"]],
+                }
+                for line in lines
+            )
+            yield write_jsonl(f"{copy}-{number}.jsonl", marked)
+
+
+def floor(runs, databases):
+    """A process that runs each distinct query of these runs once, and does nothing else."""
+    queries = {
+        Query(f"{databases}/{line['db_id']}/{line['db_id']}.sqlite", sql): None
+        for lines in runs
+        for line in lines
+        for answer, prefix in [(line, "gold_"), *((c, "") for c in line["candidates"])]
+        if (sql := answer.get(prefix + "executed_sql", answer.get(prefix + "sql")))
+    }
+    Path("queries.json").write_text(json.dumps(sorted(queries, key=slow_first)))
+    return peers.process("each_query_once", "queries.json")
+
+
+def forget():
+    shutil.rmtree("cache", ignore_errors=True)
+
+
+def sweep(race, side, runs, expected, *, cached=False, rule="bird"):
+    gold, databases = (
+        (GOLD, DATABASES) if rule == "bird" else (SPIDER / "dev_gold.sql", SPIDER / "databases")
+    )
+    ours = freeze(runs, databases, "--gold", gold, "--rule", rule)
+    if side == "peer":
+        loop = peers.process(f"{rule}_loop", gold, databases, *runs)
         assert json.loads(race(loop, rounds=3)) == expected
+    elif side == "floor" and cached:
+        assert json.loads(race(peers.process("read_bytes", gold, *runs), rounds=15)) > 0
+    elif side == "floor":
+        assert json.loads(race(floor(frozen_lines(ours), databases), rounds=3)) > 900
     else:
-        once = peers.process("each_query_once", GOLD, DATABASES, *runs)
-        assert json.loads(race(once, rounds=3)) > 1000
+        if side == "large":
+            ours = freeze(list(tenfold(frozen_lines(ours))), databases, "--rule", rule)
+        if cached:
+            subprocess.run(ours, capture_output=True, check=True)
+        output = race(ours, setup=None if cached else forget, rounds=15 if cached else 5)
+        matched = [run["matched"] for run in json.loads(output)["runs"]]
+        assert sorted(matched) == sorted(expected * (10 if side == "large" else 1))
 
 
 @pytest.mark.work("Cold sweep, nine Mini-Dev runs", "3x")
-@pytest.mark.parametrize("side", ["ours", "peer", "floor"])
 def test_cold_sweep(race, side):
-    sweep(race, side, NINE, cached=False)
+    sweep(race, side, NINE, list(MATCHED.values()))
 
 
-@pytest.mark.work("The same sweep, cached", "25x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_cached_sweep(race, side):
-    sweep(race, side, NINE, cached=True)
-
-
-@pytest.mark.work("Cold sweep, eight of those runs", "")
-@pytest.mark.parametrize("side", ["ours", "peer", "floor"])
+@pytest.mark.work("The same without mixtral", "", sides=["ours", "peer", "floor"])
 def test_cold_sweep_of_equal_work(race, side):
-    sweep(race, side, EIGHT, cached=False)
+    sweep(race, side, EIGHT, [MATCHED[run.stem] for run in EIGHT])
+
+
+@pytest.mark.work("The nine runs again, cached", "25x")
+def test_cached_sweep(race, side):
+    sweep(race, side, NINE, list(MATCHED.values()), cached=True)
 
 
 @pytest.mark.work("Cold sweep, five Spider runs", "25x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
 def test_spider_sweep(race, side):
-    spider = DATA / "spider"
-    gold, databases = spider / "dev_gold.sql", spider / "databases"
-    runs = sorted((spider / "predictions").iterdir())
-    if side == "ours":
-        freeze = command(
-            *("nlsql", "freeze", "--gold", gold, "--db", databases, "--skip-missing-db"),
-            *(f"--pred={run}" for run in runs),
-            *("--rule", "spider", "--out", "runs", "--format", "json"),
-        )
-        output = race(freeze, setup=lambda: shutil.rmtree("cache", ignore_errors=True))
-        matched = [run["matched"] for run in json.loads(output)["runs"]]
-    else:
-        matched = json.loads(race(peers.process("spider_loop", gold, databases, *runs), rounds=2))
-    expected = read_csv(DATA / "expected" / "spider_dev.csv")
-    assert matched == [sum(int(r["ex"]) for r in expected if r["run"] == run.stem) for run in runs]
+    runs = sorted((SPIDER / "predictions").iterdir())
+    verdicts = read_csv(DATA / "expected" / "spider_dev.csv")
+    expected = [sum(int(r["ex"]) for r in verdicts if r["run"] == run.stem) for run in runs]
+    sweep(race, side, runs, expected, rule="spider")
 
 
-@pytest.mark.work("Probing gpt-4's run, beside freezing it 30 times", "1x")
-@pytest.mark.parametrize("side", ["ours", "peer"])
-def test_probe(race, side):
-    freeze = command(
-        *("nlsql", "freeze", "--gold", GOLD, "--db", DATABASES, "--skip-missing-db", "--no-cache"),
-        *("--pred", MINI_DEV / "sqlite" / "gpt-4.json", "--out", "runs", "--format", "json"),
-    )
-    if side == "ours":
-        subprocess.run(freeze, capture_output=True, check=True)
-        probe = command("nlsql", "probe", "runs/gpt-4.jsonl", "--db", DATABASES, "--format", "json")
-        assert json.loads(race(probe, rounds=3))["pairs"] == 83
-    else:
-        outputs = race(lambda: [subprocess.check_output(freeze) for _ in range(30)], rounds=1)
+@pytest.mark.work("The batch scorer, nine candidates a question", "10x")
+def test_rewards(race, side, scale):
+    runs = [list(peers.pairs_of(GOLD, DATABASES, run)) for run in NINE]
+    expected = sum(MATCHED.values()) * scale
+    if side == "peer":
+        with Pool() as pool:
+            pairs = [pair for question in zip(*runs, strict=True) for pair in question]
+            assert sum(race(lambda: peers.reward_loop(pool, pairs), rounds=3)) == expected
+        return
+    groups = [
+        (Path(own[0][0]).stem, f"/*{copy}*/{own[0][1]}", [f"/*{copy}*/{sql}" for *_, sql in own])
+        for copy in range(scale)
+        for own in zip(*runs, strict=True)
+    ]
+    if side == "floor":
+        # Whatever the candidates, the golds must run.
+        groups = [(db_id, gold, [""]) for db_id, gold, _ in groups]
+    rewards = race(lambda: nlsql.Scorer(DATABASES).score_batch(groups))
+    assert sum(reward.match for own in rewards for reward in own) == expected * (side != "floor")
+
+
+@pytest.mark.work("Probing a run, beside 30 freezes of it", "1x", sides=["ours", "peer", "large"])
+def test_probe(race, side, scale):
+    once = freeze([MINI_DEV / "sqlite" / "gpt-4.json"], DATABASES, "--gold", GOLD, "--no-cache")
+    if side == "peer":
+        outputs = race(lambda: [subprocess.check_output(once) for _ in range(30)], rounds=1)
         assert json.loads(outputs[-1])["runs"][0]["matched"] == 83
+        return
+    (lines,) = frozen_lines(once)
+    kept = ("db_id", "gold_sql")
+    run = [
+        {**{key: line[key] for key in kept}, "sql": line["candidates"][0]["sql"]} for line in lines
+    ]
+    (snapshot,) = nlsql.freeze(write_jsonl("run.jsonl", run * scale), db=DATABASES, out="runs")
+    probe = command("nlsql", "probe", snapshot, "--db", DATABASES, "--format", "json")
+    assert json.loads(race(probe, rounds=3))["pairs"] == 83 * scale

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from support import ENDLESS, command, nlsql_cli, write_jsonl
+from support import command, nlsql_cli, write_jsonl
 
 pty = pytest.importorskip("pty")
 
 COUNT = "SELECT count(*) FROM item"
 # One step that takes minutes, during which SQLite looks at no interrupt.
 ONE_LONG_STEP = "SELECT instr(hex(zeroblob(8000000)), hex(zeroblob(4000000)) || 'x')"
+# It has no subquery, so it does not start before the others.
+MANY_STEPS = f"SELECT count(*) FROM {', '.join(['item'] * 30)}"
 PATIENCE_SECONDS = 20
 
 
@@ -42,8 +44,6 @@ def on_a_terminal(arguments):
         stdout=subprocess.PIPE,
         stderr=theirs,
         env={**os.environ, "TERM": "xterm", "COLUMNS": "100"},
-        # A test run in the background ignores Ctrl-C, and its children would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(theirs)
         try:
@@ -53,7 +53,7 @@ def on_a_terminal(arguments):
             os.close(ours)
 
 
-@pytest.mark.parametrize("sql", [ENDLESS, ONE_LONG_STEP], ids=["endless", "one long step"])
+@pytest.mark.parametrize("sql", [MANY_STEPS, ONE_LONG_STEP], ids=["endless", "one long step"])
 def test_ctrl_c_leaves_the_old_snapshot_and_keeps_finished_work(execute, shop, sql):
     Path("out").mkdir()
     Path("out/run.jsonl").write_text("the last run")

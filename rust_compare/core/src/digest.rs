@@ -116,6 +116,12 @@ impl Digester {
         self.encoded.clear();
     }
 
+    /// The hash of the row that has just ended.
+    pub fn last_row(&mut self) -> Digest {
+        self.hash_batch();
+        Digest(self.hashes.last().copied().unwrap_or_default())
+    }
+
     pub fn bag(&mut self) -> Digest {
         self.hash_batch();
         Digest(self.hashes.iter().fold(0, |sum, hash| sum.wrapping_add(*hash)))

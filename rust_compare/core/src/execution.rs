@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Digester, Summary};
+use crate::digest::{Digest, Digester, Summary};
 use crate::error::Result;
 use crate::value::json::{parse_rows, write_value};
 use crate::value::{RowSink, Value};
@@ -63,14 +63,14 @@ pub struct Recorded {
 }
 
 #[derive(Debug, Clone)]
-pub struct Execution {
-    pub result: Result<Recorded, (ErrorKind, String)>,
+pub struct Execution<T = Recorded> {
+    pub result: Result<T, (ErrorKind, String)>,
     /// Another run on the same data would end the same way, so this one may be cached.
     pub repeatable: bool,
     pub seconds: f64,
 }
 
-impl Execution {
+impl<T> Execution<T> {
     pub fn timed_out(limits: &Limits, seconds: f64) -> Self {
         let message = format!("stopped at the time limit of {} s", limits.timeout);
         Self { result: Err((ErrorKind::Timeout, message)), repeatable: false, seconds }
@@ -127,6 +127,16 @@ impl Recorder {
 
     pub fn row_count(&self) -> u64 {
         self.digester.row_count()
+    }
+
+    pub fn last_row(&mut self) -> Digest {
+        self.digester.last_row()
+    }
+
+    /// The summary, and every row as JSON if all were kept.
+    pub fn into_parts(mut self) -> (Summary, Option<Vec<u8>>) {
+        self.json.push(b']');
+        (self.digester.finish(), (!self.overflowed).then_some(self.json))
     }
 
     /// Starts the row unless a cell already has; returns whether it did.

@@ -37,6 +37,26 @@ pub enum Weakness {
     Order,
 }
 
+impl Weakness {
+    /// Of a match: whether its results are blank, whether they have the same duplicates and the
+    /// same order, and the SQL of the gold and of the candidate.
+    pub fn of(
+        is_blank: bool,
+        (same_duplicates, same_order): (bool, bool),
+        (gold_sql, sql): (Option<&str>, Option<&str>),
+    ) -> Option<Self> {
+        if is_blank {
+            Some(Self::Empty)
+        } else if is_constant(sql) && gold_sql.is_some_and(sql::reads_table) {
+            Some(Self::NoTable)
+        } else if !same_duplicates {
+            Some(Self::Duplicates)
+        } else {
+            (!same_order && gold_sql.is_some_and(sql::is_ordered)).then_some(Self::Order)
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Judgement {
     pub outcome: Outcome,
@@ -149,21 +169,13 @@ impl<'h> Judge<'h> {
             return Ok(Outcome::Undecided.into());
         }
         judgement.suspect = candidate.is_suspect;
-        let gold_sql = gold.sql.as_deref();
-        judgement.weakness = if is_blank {
-            Some(Weakness::Empty)
-        } else if is_constant(candidate) && gold_sql.is_some_and(sql::reads_table) {
-            Some(Weakness::NoTable)
-        } else if !same.0 {
-            Some(Weakness::Duplicates)
-        } else {
-            (!same.1 && gold_sql.is_some_and(sql::is_ordered)).then_some(Weakness::Order)
-        };
+        judgement.weakness =
+            Weakness::of(is_blank, same, (gold.sql.as_deref(), candidate.sql.as_deref()));
         Ok(judgement)
     }
 }
 
-/// Whether the candidate has SQL that reads no table, so that its rows prove nothing.
-pub fn is_constant(candidate: &Candidate<'_>) -> bool {
-    candidate.sql.as_deref().is_some_and(|sql| !sql::reads_table(sql))
+/// Whether there is SQL and it reads no table, so that its rows prove nothing.
+pub fn is_constant(sql: Option<&str>) -> bool {
+    sql.is_some_and(|sql| !sql::reads_table(sql))
 }

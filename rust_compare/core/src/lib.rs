@@ -17,6 +17,7 @@ pub mod probe;
 pub mod result_diff;
 pub mod rule;
 pub mod score;
+pub mod scorer;
 pub mod signature;
 pub mod snapshot;
 pub mod sql;

@@ -4,6 +4,7 @@
 
 mod rows;
 mod runner;
+mod scorer;
 
 use pyo3::prelude::*;
 
@@ -45,6 +46,24 @@ fn from_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> PyResult<T> {
     serde_json::from_str(text).map_err(|e| pyo3::exceptions::PyValueError::new_err(e.to_string()))
 }
 
+/// Looks for Ctrl-C, and then runs the given code under the GIL. False if either raised.
+type Check<'a> = &'a mut dyn FnMut(&dyn Fn(Python<'_>) -> PyResult<()>) -> bool;
+
+/// Runs long work without the GIL, and raises what made one of its checks fail.
+fn interruptible<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(Check<'_>) -> nlsql_core::error::Result<T> + Send,
+) -> Result<T> {
+    let mut raised = None;
+    let result = py.detach(|| {
+        work(&mut |code| {
+            raised = Python::attach(|py| py.check_signals().and_then(|()| code(py))).err();
+            raised.is_none()
+        })
+    });
+    raised.map_or(Ok(result?), |error| Err(error.into()))
+}
+
 #[pymodule]
 mod _compare {
     use std::path::PathBuf;
@@ -60,12 +79,16 @@ mod _compare {
     use super::rows::compare_results;
     #[pymodule_export]
     use super::runner::{RowRecorder, SqlitePool, record_rows};
-    use super::{Result, from_json, to_json};
+    #[pymodule_export]
+    use super::scorer::BatchScorer;
+    use super::{Result, from_json, interruptible, to_json};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const FORMAT_VERSION: u64 = snapshot::FORMAT_VERSION;
+    #[pymodule_export]
+    const MAX_LINE_BYTES: usize = files::MAX_LINE_BYTES;
 
     #[pyfunction]
     fn rule_names() -> Vec<&'static str> {
@@ -114,17 +137,13 @@ mod _compare {
     /// `progress` is called several times a second, and what it raises stops the work.
     #[pyfunction]
     fn probe(py: Python<'_>, path: PathBuf, options: &str, progress: Py<PyAny>) -> Result<String> {
-        let (options, mut raised) = (from_json(options)?, None);
-        let probed = py.detach(|| {
+        let options = from_json(options)?;
+        let probed = interruptible(py, |check| {
             nlsql_core::probe::probe(&path, &options, |done, total| {
-                let call = |py: Python<'_>| {
-                    py.check_signals().and_then(|()| progress.call1(py, (done, total)))
-                };
-                raised = Python::attach(call).err();
-                raised.is_none()
+                check(&|py| progress.call1(py, (done, total)).map(drop))
             })
         })?;
-        raised.map_or_else(|| Ok(to_json(&probed)), |error| Err(error.into()))
+        Ok(to_json(&probed))
     }
 
     #[pyfunction]
@@ -173,6 +192,12 @@ mod _compare {
             Ok(())
         })?;
         Ok(to_json(&(&table.columns, rows, table.guessed_encoding)))
+    }
+
+    /// The most that a compressed file of this size may hold, and the error for more, as JSON.
+    #[pyfunction]
+    fn expansion_limit(size: u64) -> (u64, String) {
+        (files::max_expanded(size), to_json(&files::expands_too_far()))
     }
 
     #[pyfunction]

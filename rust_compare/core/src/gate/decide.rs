@@ -150,7 +150,7 @@ impl Case<'_> {
         }
         // The worst severity comes first: critical, then unrated, then noncritical.
         sources.sort_by_key(|source| source.severity.map_or(1, |severity| severity as u8 * 2));
-        let may_be_luck = candidate.is_suspect || is_constant(candidate);
+        let may_be_luck = candidate.is_suspect || is_constant(candidate.sql.as_deref());
         Ok(match sources.first() {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
                 Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))

@@ -11,7 +11,7 @@ use super::{Case, Skip, rewrite};
 use crate::digest::Digest;
 use crate::rule::{self, Comparison, Pair, Rule, Side};
 use crate::sqlite::{Statement, quoted};
-use crate::structure::{self, Catalog, Dialect};
+use crate::structure::{self, Dialect};
 use crate::value::Row;
 
 const SHUFFLES: usize = 24;
@@ -126,16 +126,7 @@ impl Lens<'_> {
             graded if graded.is_graded() => Rule::Bird,
             other => other,
         };
-        let pair = Pair {
-            gold,
-            pred,
-            gold_sql: None,
-            dialect: Dialect::Sqlite,
-            catalog: &Catalog::default(),
-            condition_cols: self.condition_cols,
-            ignore_order: true,
-            time_ratio: None,
-        };
+        let pair = Pair { condition_cols: self.condition_cols, ..Pair::alone(gold, pred, None) };
         matches!(rule.compare(&pair), Ok(Comparison::Mismatch { .. }))
     }
 }

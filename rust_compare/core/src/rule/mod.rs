@@ -9,6 +9,7 @@ mod tolerance;
 mod tolerant;
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use crate::digest::{Digester, Summary};
 use crate::error::{InputError, Result};
@@ -136,6 +137,21 @@ const MISMATCH: Comparison = Comparison::Mismatch { score: 0.0 };
 type BothRows<'a> = (Cow<'a, [Row]>, Cow<'a, [Row]>);
 
 impl<'a> Pair<'a> {
+    /// Two results that have no question around them.
+    pub fn alone(gold: Side<'a>, pred: Side<'a>, gold_sql: Option<&'a str>) -> Self {
+        static NO_CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::default);
+        Self {
+            gold,
+            pred,
+            gold_sql,
+            dialect: Dialect::Sqlite,
+            catalog: &NO_CATALOG,
+            condition_cols: &[],
+            ignore_order: gold_sql.is_none_or(|sql| !crate::sql::is_ordered(sql)),
+            time_ratio: None,
+        }
+    }
+
     fn same_set(&self) -> bool {
         self.gold.summary().digests.set == self.pred.summary().digests.set
     }
@@ -210,6 +226,11 @@ impl Rule {
         matches!(self, Self::Bird | Self::Bag | Self::Ordered)
     }
 
+    /// Whether a match has the gold's number of columns and, unless sets are compared, of rows.
+    pub fn needs_same_shape(self) -> bool {
+        self.is_exact() || self.is_spider() || self == Self::Strict
+    }
+
     /// Whether it changes the SQL before it runs, and runs it on every database of a test suite.
     pub fn is_spider(self) -> bool {
         matches!(self, Self::Spider | Self::SpiderKeepDistinct)
@@ -246,16 +267,7 @@ impl Rule {
         pred: &[Row],
         gold_sql: Option<&str>,
     ) -> Result<Comparison> {
-        self.compare(&Pair {
-            gold: Side::in_memory(gold)?,
-            pred: Side::in_memory(pred)?,
-            gold_sql,
-            dialect: Dialect::Sqlite,
-            catalog: &Catalog::default(),
-            condition_cols: &[],
-            ignore_order: gold_sql.is_none_or(|sql| !crate::sql::is_ordered(sql)),
-            time_ratio: None,
-        })
+        self.compare(&Pair::alone(Side::in_memory(gold)?, Side::in_memory(pred)?, gold_sql))
     }
 
     /// The verdict of an exact rule, computing only the digests that it needs.

@@ -2,6 +2,7 @@
 
 mod authorizer;
 mod clock;
+mod idle;
 mod memory;
 mod pool;
 mod schema;
@@ -14,11 +15,12 @@ use std::sync::Once;
 use rusqlite::{Connection, OpenFlags};
 
 pub(crate) use clock::take_was_read as take_clock_was_read;
+pub use idle::Sessions;
 pub(crate) use memory::with_budget;
-pub use pool::{Pool, Query};
+pub use pool::{Job, Pool, Query};
 pub(crate) use schema::text;
 pub use schema::{Table, inspect};
-pub use session::Session;
+pub use session::{Reader, Session};
 pub(crate) use statement::Statement;
 
 use crate::error::InputError;

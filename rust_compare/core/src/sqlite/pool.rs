@@ -1,39 +1,58 @@
 //! Runs a list of queries on worker threads. The thread that polls is the watchdog.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rusqlite::InterruptHandle;
 
-use super::session::Session;
+use super::idle::Sessions;
+use super::session::{Reader, Session};
 use crate::error::Result;
-use crate::execution::{Execution, Limits};
+use crate::execution::{Execution, Limits, Recorder};
 
 /// SQLite notices an interrupt only between steps, and one step (`instr` on two huge strings)
 /// can take hours. A worker that has not answered this long after its limit is left behind.
 const GRACE_SECONDS: f64 = 1.0;
 
-/// Connections that a worker keeps open; each holds a page cache and a file descriptor.
-const OPEN_SESSIONS: usize = 2;
-
 /// Finished results that may wait for the next poll.
 const BACKLOG: usize = 256;
 
+/// A query, and what is to be made of its rows.
+pub trait Job: Send + Sync + 'static {
+    type Reader: Reader;
+
+    /// The database and the SQL.
+    fn query(&self) -> (&Path, &str);
+    fn reader(&self, limits: Limits) -> Self::Reader;
+}
+
+/// A query whose result is recorded for a snapshot.
 pub struct Query {
     pub database: PathBuf,
     pub sql: String,
 }
 
-struct Work {
-    queries: Vec<Query>,
+impl Job for Query {
+    type Reader = Recorder;
+
+    fn query(&self) -> (&Path, &str) {
+        (&self.database, &self.sql)
+    }
+
+    fn reader(&self, limits: Limits) -> Recorder {
+        Recorder::new(limits)
+    }
+}
+
+struct Work<J> {
+    jobs: Vec<J>,
     next: AtomicUsize,
-    limits: Limits,
+    sessions: Arc<Sessions>,
 }
 
 struct Running {
@@ -44,34 +63,40 @@ struct Running {
 
 /// What a worker is running. Whoever takes it out reports that query.
 type Slot = Arc<Mutex<Option<Running>>>;
-type Report = thread::Result<Result<(usize, Execution)>>;
+/// A job's position, and what came of it.
+type Ended<J> = (usize, Execution<<<J as Job>::Reader as Reader>::Output>);
+type Report<J> = thread::Result<Result<Ended<J>>>;
 
 /// Dropping the pool stops its queries.
-pub struct Pool {
-    work: Arc<Work>,
-    slots: Vec<Slot>,
-    sender: SyncSender<Report>,
-    receiver: Receiver<Report>,
+pub struct Pool<J: Job = Query> {
+    work: Arc<Work<J>>,
+    workers: Vec<(Slot, JoinHandle<()>)>,
+    sender: SyncSender<Report<J>>,
+    receiver: Receiver<Report<J>>,
     unreported: usize,
 }
 
-impl Pool {
-    /// Starts the queries in their order, so those on one database should stand together.
-    pub fn start(queries: Vec<Query>, limits: Limits, threads: usize) -> Self {
-        let unreported = queries.len();
-        let work = Arc::new(Work { queries, next: AtomicUsize::new(0), limits });
-        let (sender, receiver) = sync_channel(BACKLOG);
-        let slots = (0..threads.max(1).min(unreported)).map(|_| spawn(&work, &sender)).collect();
-        Self { work, slots, sender, receiver, unreported }
+impl<J: Job> Pool<J> {
+    /// Starts the jobs in their order, so those on one database should stand together.
+    pub fn start(jobs: Vec<J>, limits: Limits, threads: usize) -> Self {
+        Self::with_sessions(jobs, Arc::new(Sessions::new(limits, threads)), threads)
+    }
+
+    pub fn with_sessions(jobs: Vec<J>, sessions: Arc<Sessions>, threads: usize) -> Self {
+        let unreported = jobs.len();
+        let work = Arc::new(Work { jobs, next: AtomicUsize::new(0), sessions });
+        let (sender, receiver) = sync_channel(BACKLOG.min(unreported + 1));
+        let workers = (0..threads.max(1).min(unreported)).map(|_| spawn(&work, &sender)).collect();
+        Self { work, workers, sender, receiver, unreported }
     }
 
     pub fn is_done(&self) -> bool {
         self.unreported == 0
     }
 
-    /// Returns the queries that have ended, each with its position, after at most `wait`.
-    /// Time limits are enforced here, so it must be called until [`Self::is_done`].
-    pub fn poll(&mut self, wait: Duration) -> Result<Vec<(usize, Execution)>> {
+    /// Returns the jobs that have ended, after at most `wait`. Time limits are enforced here, so
+    /// it must be called until [`Self::is_done`].
+    pub fn poll(&mut self, wait: Duration) -> Result<Vec<Ended<J>>> {
         let deadline = Instant::now() + wait;
         let mut ended = self.stop_overdue();
         while ended.len() < self.unreported.min(BACKLOG) {
@@ -83,11 +108,11 @@ impl Pool {
         Ok(ended)
     }
 
-    fn stop_overdue(&mut self) -> Vec<(usize, Execution)> {
-        let limits = &self.work.limits;
+    fn stop_overdue(&mut self) -> Vec<Ended<J>> {
+        let limits = &self.work.sessions.limits;
         let mut abandoned = Vec::new();
-        for slot in &mut self.slots {
-            let mut guard = lock(slot);
+        for worker in &mut self.workers {
+            let mut guard = lock(&worker.0);
             let Some(running) = &*guard else { continue };
             let seconds = running.started.elapsed().as_secs_f64();
             if seconds > limits.timeout {
@@ -97,25 +122,29 @@ impl Pool {
                 abandoned.push((running.query, Execution::timed_out(limits, seconds)));
                 *guard = None;
                 drop(guard);
-                *slot = spawn(&self.work, &self.sender);
+                *worker = spawn(&self.work, &self.sender);
             }
         }
         abandoned
     }
 }
 
-impl Drop for Pool {
+impl<J: Job> Drop for Pool<J> {
     fn drop(&mut self) {
-        self.work.next.store(self.work.queries.len(), Ordering::Relaxed);
+        self.work.next.store(self.work.jobs.len(), Ordering::Relaxed);
         // An interrupt is lost if it comes just before a query starts, so it is repeated.
         let deadline = Instant::now() + Duration::from_millis(200);
-        while self.slots.iter().any(|slot| Arc::strong_count(slot) > 1) && Instant::now() < deadline
-        {
-            for slot in &self.slots {
+        let is_idle = |thread: &JoinHandle<()>| self.unreported == 0 || thread.is_finished();
+        while !self.workers.iter().all(|(_, thread)| is_idle(thread)) && Instant::now() < deadline {
+            for (slot, _) in &self.workers {
                 lock(slot).iter().for_each(|running| running.interrupter.interrupt());
             }
             self.receiver.try_iter().for_each(drop);
             thread::sleep(Duration::from_micros(200));
+        }
+        // A thread that is still on its way out could hold a lock across a fork.
+        for (_, thread) in self.workers.drain(..).filter(|(_, thread)| is_idle(thread)) {
+            let _ = thread.join();
         }
     }
 }
@@ -124,7 +153,7 @@ fn lock(slot: &Slot) -> MutexGuard<'_, Option<Running>> {
     slot.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn spawn(work: &Arc<Work>, sender: &SyncSender<Report>) -> Slot {
+fn spawn<J: Job>(work: &Arc<Work<J>>, sender: &SyncSender<Report<J>>) -> (Slot, JoinHandle<()>) {
     let slot = Slot::default();
     let (work, sender, own) = (Arc::clone(work), sender.clone(), Arc::clone(&slot));
     let worker = move || {
@@ -136,27 +165,30 @@ fn spawn(work: &Arc<Work>, sender: &SyncSender<Report>) -> Slot {
             Err(panic) => sender.send(Err(panic)),
         };
     };
-    super::thread().spawn(worker).expect("the system refused a thread");
-    slot
+    (slot, super::thread().spawn(worker).expect("the system refused a thread"))
 }
 
-fn serve(work: &Work, slot: &Slot, sender: &SyncSender<Report>) -> Result<()> {
-    let mut sessions: VecDeque<(&PathBuf, Session)> = VecDeque::new();
-    loop {
-        let index = work.next.fetch_add(1, Ordering::Relaxed);
-        let Some(query) = work.queries.get(index) else { return Ok(()) };
-        let open = sessions.iter().position(|(path, _)| **path == query.database);
-        if open.is_none() {
-            sessions.truncate(OPEN_SESSIONS - 1);
-            sessions.push_front((&query.database, Session::open(&query.database, work.limits)?));
+fn serve<J: Job>(work: &Work<J>, slot: &Slot, sender: &SyncSender<Report<J>>) -> Result<()> {
+    let (sessions, mut held) = (&work.sessions, None::<Session>);
+    while let index = work.next.fetch_add(1, Ordering::Relaxed)
+        && let Some(job) = work.jobs.get(index)
+    {
+        let (database, sql) = job.query();
+        if let Some(other) = held.take_if(|session| session.path() != database) {
+            sessions.give_back(other);
         }
-        let session = &sessions[open.unwrap_or(0)].1;
+        let session = match held.take() {
+            Some(session) => held.insert(session),
+            None => held.insert(sessions.take(database)?),
+        };
         let interrupter = session.interrupter();
         *lock(slot) = Some(Running { query: index, started: Instant::now(), interrupter });
-        let execution = session.run(&query.sql)?;
+        let execution = session.run(sql, job.reader(sessions.limits))?;
         let was_abandoned = lock(slot).take().is_none();
         if was_abandoned || sender.send(Ok(Ok((index, execution)))).is_err() {
             return Ok(());
         }
     }
+    held.into_iter().for_each(|session| sessions.give_back(session));
+    Ok(())
 }

@@ -10,12 +10,33 @@ use super::statement::{SqliteError, Statement};
 use super::{authorizer, broken, clock, lossy, memory};
 use crate::error::Result;
 use crate::execution::{ErrorKind, Execution, Limits, Recorded, Recorder};
+use crate::value::RowSink;
 
 /// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
 /// changes a query plan, and so none changes which of two tied rows comes first.
 const SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
 
 const PAGE_CACHE_BYTES: u64 = 64 << 20;
+
+/// Takes a query's rows, for as long as it wants them.
+pub trait Reader: RowSink {
+    type Output: Send + 'static;
+
+    /// Asked before each row, with the number of columns.
+    fn needs_more(&mut self, _width: usize) -> bool {
+        true
+    }
+
+    fn finish(self, columns: &[String]) -> Self::Output;
+}
+
+impl Reader for Recorder {
+    type Output = Recorded;
+
+    fn finish(self, columns: &[String]) -> Recorded {
+        self.finish(Some(columns))
+    }
+}
 
 pub struct Session {
     connection: Connection,
@@ -55,15 +76,19 @@ impl Session {
         connect().map_err(|error| broken(path, error))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Stops the running query from another thread, as a timeout.
     pub fn interrupter(&self) -> InterruptHandle {
         self.connection.get_interrupt_handle()
     }
 
     /// Runs `sql` byte for byte. Only a fault of the database itself is an error.
-    pub fn run(&self, sql: &str) -> Result<Execution> {
+    pub fn run<R: Reader>(&self, sql: &str, reader: R) -> Result<Execution<R::Output>> {
         let started = Instant::now();
-        let result = memory::with_budget(self.limits.max_memory, || self.record(sql));
+        let result = memory::with_budget(self.limits.max_memory, || self.read(sql, reader));
         let seconds = started.elapsed().as_secs_f64();
         let (observed, read_clock) = (authorizer::take_observed(), clock::take_was_read());
         let result = match result {
@@ -82,15 +107,17 @@ impl Session {
         Ok(Execution { result, repeatable, seconds })
     }
 
-    fn record(&self, sql: &str) -> Result<Recorded, Failure> {
-        let mut statement = self.prepare(sql)?;
-        let mut recorder = Recorder::new(self.limits);
-        while statement.step(&mut recorder).map_err(Failure::Running)? {
-            if recorder.row_count() > self.limits.max_rows {
+    fn read<R: Reader>(&self, sql: &str, mut reader: R) -> Result<R::Output, Failure> {
+        let (mut statement, mut rows) = (self.prepare(sql)?, 0);
+        while reader.needs_more(statement.width())
+            && statement.step(&mut reader).map_err(Failure::Running)?
+        {
+            rows += 1;
+            if rows > self.limits.max_rows {
                 return Err(Failure::TooManyRows);
             }
         }
-        Ok(recorder.finish(Some(&statement.column_names())))
+        Ok(reader.finish(&statement.column_names()))
     }
 
     fn prepare(&self, sql: &str) -> Result<Statement<'_>, Failure> {

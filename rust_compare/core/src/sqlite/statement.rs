@@ -69,6 +69,10 @@ impl<'c> Statement<'c> {
         unsafe { ffi::sqlite3_bind_parameter_count(self.raw.as_ptr()) > 0 }
     }
 
+    pub fn width(&self) -> usize {
+        self.width as usize
+    }
+
     pub fn column_names(&self) -> Vec<String> {
         // SAFETY: `raw` is a live statement, and each name is copied at once.
         let name = |column| unsafe { owned(ffi::sqlite3_column_name(self.raw.as_ptr(), column)) };

@@ -1,0 +1,40 @@
+"""Makes `fork` wait for native work on other threads, whose locks the child could never take."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_state = threading.Condition()
+_turn = threading.Lock()
+_working: set[int] = set()
+
+
+@contextmanager
+def holding_forks() -> Iterator[None]:
+    with _turn, _state:
+        _working.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _state:
+            _working.discard(threading.get_ident())
+            _state.notify_all()
+
+
+def _before_fork() -> None:
+    # With the turn held no new work starts, so a busy process cannot put the fork off for ever.
+    _turn.acquire()
+    _state.acquire()
+    _state.wait_for(lambda: _working <= {threading.get_ident()})
+
+
+def _after_fork() -> None:
+    _state.release()
+    _turn.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
