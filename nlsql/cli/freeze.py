@@ -30,6 +30,16 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
+def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    index, _slash, total = given.partition("/")
+    try:
+        return int(index), int(total)
+    except ValueError:
+        raise click.BadParameter("write I/N, as in 1/4.") from None
+
+
 def mapping_option(flag: str, name: str, text: str) -> Any:
     return click.option(
         flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
@@ -82,6 +92,13 @@ reading_options = options(
     show_default=True,
     help="How often r-ves times each query.",
 )
+@click.option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    help="Freeze only part I of N, from 1, for nlsql merge --by shards.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run the queries on this Dask cluster.")
 @score_format_option
 def command(
     pred: Sequence[Path],
@@ -95,8 +112,10 @@ def command(
     limits = replace(limits, keep_rows=0 if no_rows else keep_rows)
     with progress_bar("Running queries") as progress:
         snapshots = freeze(pred, limits=limits, progress=progress, **settings)
-    many = f"{count(len(snapshots), 'snapshot')} to {settings['out']}"
-    tell(f"Wrote {snapshots[0] if len(snapshots) == 1 else many}")
+    tell_written(snapshots, settings["out"])
+    if settings["shard"]:
+        _print_shards(snapshots, output_format)
+        return
     scores = score_all(snapshots, per_question=output_format == "jsonl")
     if output_format == "json":
         moved = {name: {"refrozen": m.to_dict()} for name, m in _moves(pred, snapshots, scores)}
@@ -108,6 +127,22 @@ def command(
             from nlsql.analysis.audit_view import moves_blocks
 
             emit("\n" + render(moves_blocks(name, moves), output_format))
+
+
+def tell_written(snapshots: Sequence[Path], folder: Path) -> None:
+    many = f"{count(len(snapshots), 'snapshot')} to {folder}"
+    tell(f"Wrote {snapshots[0] if len(snapshots) == 1 else many}")
+
+
+def _print_shards(shards: Sequence[Path], output_format: str) -> None:
+    """An empty shard has no score, and is no error: a matrix may have more jobs than questions."""
+    from nlsql.freezing.shards_merge import checked_header
+
+    kept = [shard for shard in shards if (checked_header(shard) or {}).get("questions")]
+    empty = "" if kept else ", and has no questions"
+    tell(f"This is one shard{empty}. Put them all together with nlsql merge --by shards.")
+    if kept or output_format == "json":
+        print_scores(score_all(kept, per_question=output_format == "jsonl"), output_format)
 
 
 def _moves(

@@ -4,21 +4,32 @@ from typing import Any
 
 import click
 
+from nlsql.cli.freeze import tell_written
+from nlsql.cli.score import print_scores
 from nlsql.console.command import PATH, emit_report, format_option, tell
 from nlsql.console.document import Block, Cell, Lines, Table
 from nlsql.freezing.merge import Merged, merge
+from nlsql.freezing.shards_merge import merge_shards
+from nlsql.scoring.score import score_all
 from nlsql.scoring.view import accuracy_figures, score_blocks
 from nlsql.wording import percent
 
 
 @click.command("merge")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="The new snapshot.")
+@click.option(
+    "--out",
+    type=PATH,
+    required=True,
+    metavar="FILE|DIR",
+    help="The new snapshot. For shards, a folder gets one for each run.",
+)
 @click.option(
     "--by",
-    type=click.Choice(["vote", "override", "retry", "rescue"]),
+    type=click.Choice(["vote", "override", "retry", "rescue", "shards"]),
     required=True,
-    help="How each answer is chosen. retry and rescue choose by the gold.",
+    help="How each answer is chosen. retry and rescue choose by the gold. shards puts the "
+    "parts from freeze --shard together.",
 )
 @click.option(
     "--slice",
@@ -31,9 +42,20 @@ from nlsql.wording import percent
 @format_option("markdown")
 def command(snapshots: Sequence[Path], output_format: str, **settings: Any) -> None:
     """Combine frozen runs into a new one, with no database."""
+    if settings["by"] == "shards":
+        _merge_shards(snapshots, output_format, **settings)
+        return
     merged = merge(snapshots, **settings)
     tell(f"Wrote {merged.snapshot}")
     emit_report(output_format, merged.to_dict, _blocks(merged))
+
+
+def _merge_shards(shards: Sequence[Path], output_format: str, out: Path, **settings: Any) -> None:
+    if settings["slices"] or settings["system_version"] is not None:
+        raise click.UsageError("--by shards takes neither --slice nor --system-version.")
+    snapshots = merge_shards(shards, out=out)
+    tell_written(snapshots, out)
+    print_scores(score_all(snapshots), output_format)
 
 
 def _blocks(merged: Merged) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from nlsql.engines.execution import Engine
 from nlsql.engines.session import needing_driver
 from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.url import PLACEHOLDER, ServerUrl, engine_of, path_of
-from nlsql.errors import StrPath
+from nlsql.errors import InputError, StrPath, needing_extra
 
 
 def connect(db: StrPath, cache: Cache, data_version: str | None = None) -> Engine:
@@ -32,3 +32,14 @@ def connect(db: StrPath, cache: Cache, data_version: str | None = None) -> Engin
         from nlsql.engines.mysql import MysqlSession
 
         return ServerEngine(ServerUrl.parse(text), MysqlSession, data_version)
+
+
+def on_cluster(
+    scheduler: str, local: Engine, db: StrPath | None, data_version: str | None, *, cache: bool
+) -> Engine:
+    """`local`, which `connect` gave for `db`, with its queries run by a Dask cluster's workers."""
+    if db is None:
+        raise InputError("missing_option", "--scheduler needs --db", option="db")
+    with needing_extra("cluster", "--scheduler"):
+        from nlsql.engines.cluster import ClusterEngine
+    return ClusterEngine(scheduler, local, db, data_version, cache=cache)

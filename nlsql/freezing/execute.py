@@ -1,12 +1,14 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nlsql import _compare
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.connect import connect
+from nlsql.engines.connect import connect, on_cluster
 from nlsql.engines.execution import Engine, Limits, NoEngine, Query
 from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import Executions, Progress
@@ -17,6 +19,9 @@ from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
 from nlsql.freezing.run import Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
+
+if TYPE_CHECKING:
+    from nlsql.freezing.shards import Shard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +40,16 @@ class Setup:
     progress: Progress | None = None
     repeats: int = 100
     """How often `r-ves` times each query."""
+    scheduler: str | None = None
 
 
-def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
-    """Checks the databases, runs each distinct query once, and writes each run to its target."""
+def execute(
+    runs: Sequence[Run], targets: Sequence[Path], setup: Setup, shards: Sequence["Shard"] = ()
+) -> None:
+    """Checks the databases, runs each distinct query once, and writes each run to its target.
+
+    With a shard for each run, all of a run is checked, and only that part of it is executed.
+    """
     setting = {
         "tool": {"name": "nlsql-gate", "version": _compare.VERSION},
         "rule": {"name": setup.rule, "version": _compare.rule_version(setup.rule)},
@@ -47,13 +58,17 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
         "system_version": setup.system_version,
     }
     with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
-        engine = NoEngine() if setup.db is None else connect(setup.db, cache, setup.data_version)
-        for run in runs:
-            find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db)
+        local = NoEngine() if setup.db is None else connect(setup.db, cache, setup.data_version)
+        engine = _spread(local, setup)
+        for run, shard in zip_longest(runs, shards):
+            whole, needed = run.items, shard.positions if shard else None
+            find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db, only=needed)
             settle(run, extract=setup.extract, limits=setup.limits)
             prepare(run, setup.rule)
+            if shard:
+                shard.narrow(run, whole)
         queries = [[query for item in run.items for query in item.queries()] for run in runs]
-        suites = _suites(engine, {query.db_id for own in queries for query in own}, setup.rule)
+        suites = _suites(local, {query.db_id for own in queries for query in own}, setup.rule)
         for own in queries:
             own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
         everything = [query for own in queries for query in own]
@@ -73,7 +88,8 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
             progress=setup.progress,
         )
         if setup.rule == "r-ves":
-            _time(runs, executions, engine, setup)
+            # Times can be compared only if one machine took them, one after the other.
+            _time(runs, executions, local, setup)
         for run, own, target in zip(runs, queries, targets, strict=True):
             used = {query.db_id for query in own}
             header = {
@@ -87,6 +103,12 @@ def execute(runs: Sequence[Run], targets: Sequence[Path], setup: Setup) -> None:
                 **run.provenance,
             }
             write_snapshot(target, header, _lines(run, engine, executions, suites))
+
+
+def _spread(local: Engine, setup: Setup) -> Engine:
+    if setup.scheduler is None:
+        return local
+    return on_cluster(setup.scheduler, local, setup.db, setup.data_version, cache=setup.cache)
 
 
 def _suites(engine: Engine, db_ids: Collection[str], rule: str) -> dict[str, list[str]]:
@@ -119,8 +141,20 @@ def _time(runs: Sequence[Run], executions: Executions, engine: Engine, setup: Se
             candidate["time_ratio"] = ratios[pair]
 
 
-def find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing: bool) -> None:
-    """Leaves out, or refuses, each question that has SQL to run and no database."""
+def find_databases(
+    run: Run,
+    engine: Engine,
+    db: StrPath | None,
+    *,
+    skip_missing: bool,
+    only: Container[str] | None = None,
+) -> None:
+    """Leaves out, or refuses, each question that has SQL to run and no database.
+
+    With `only`, no other question is refused for that.
+    """
+    if not run.items:
+        raise InputError("no_questions", "has no prediction for any question", file=run.path)
     found = engine.find(list({item.db_id: None for item in run.items}))
     kept = []
     absent: dict[str, None] = {}
@@ -134,7 +168,8 @@ def find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing
             if item.db_id is None:
                 cause = f"question {item.id} has no db_id; add one, or give --db a single file"
                 raise InputError("missing_field", cause, file=run.path, field="db_id")
-            absent[item.db_id] = None
+            if only is None or item.id in only:
+                absent[item.db_id] = None
             run.leave_out(item, "no_database")
             continue
         kept.append(item)
@@ -148,8 +183,6 @@ def find_databases(run: Run, engine: Engine, db: StrPath | None, *, skip_missing
         )
         cause = f"{count(len(absent), 'database')} not found ({some(list(absent))}); {advice}"
         raise InputError("missing_database", cause, file=shown(db), databases=list(absent))
-    if not kept:
-        raise InputError("no_questions", "has no prediction for any question", file=run.path)
     run.items = kept
 
 

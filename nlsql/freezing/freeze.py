@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.connect import connect
@@ -11,10 +12,13 @@ from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import as_paths, refuse_to_overwrite
 from nlsql.formats.gold import read_gold
-from nlsql.formats.names import Names
+from nlsql.formats.names import Names, pairs
 from nlsql.freezing.execute import Setup, execute
 from nlsql.freezing.join import Skipped
 from nlsql.freezing.run import Run, read_run
+
+if TYPE_CHECKING:
+    from nlsql.freezing.shards import Shard
 
 
 def freeze(
@@ -35,6 +39,8 @@ def freeze(
     cache: bool = True,
     system_version: str | None = None,
     repeats: int = 100,
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
@@ -44,7 +50,8 @@ def freeze(
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
 
     `fields` maps our field names to dotted paths in the predictions' records, and `gold_fields`
-    to those in the gold's.
+    to those in the gold's. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
+    `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
@@ -53,7 +60,21 @@ def freeze(
         read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
         for path in paths
     ]
-    targets = _targets(runs, Path(out), [*paths, *([] if gold is None else [Path(gold)])])
+    shards: list[Shard] = []
+    if shard is not None:
+        from nlsql.freezing.shards import shard_of
+
+        options = {
+            "fields": pairs(fields or {}),
+            "gold_fields": pairs(gold_fields or {}),
+            "data_version": data_version,
+            "repeats": repeats,
+        }
+        shards = [shard_of(run, questions, shard, options) for run in runs]
+    _refuse_same_names(runs)
+    targets = [Path(out, f"{part.name}.jsonl") for part in shards or runs]
+    for target in targets:
+        refuse_to_overwrite(target, [*paths, *([] if gold is None else [Path(gold)])])
     setup = Setup(
         db=db,
         data_version=data_version,
@@ -65,9 +86,10 @@ def freeze(
         cache=cache,
         system_version=system_version,
         repeats=repeats,
+        scheduler=scheduler,
         progress=progress,
     )
-    execute(runs, targets, setup)
+    execute(runs, targets, setup, shards)
     return targets
 
 
@@ -82,7 +104,7 @@ def absent_from(db: StrPath) -> Skipped:
     return is_absent
 
 
-def _targets(runs: Sequence[Run], out: Path, inputs: Sequence[Path]) -> list[Path]:
+def _refuse_same_names(runs: Sequence[Run]) -> None:
     taken: dict[str, Path] = {}
     for run in runs:
         # Some file systems ignore letter case.
@@ -90,7 +112,3 @@ def _targets(runs: Sequence[Run], out: Path, inputs: Sequence[Path]) -> list[Pat
             cause = f"would be frozen to the same file as {other}; rename one, or freeze it apart"
             raise InputError("duplicate_name", cause, file=run.path)
         taken[run.name.casefold()] = run.path
-    targets = [out / f"{run.name}.jsonl" for run in runs]
-    for target in targets:
-        refuse_to_overwrite(target, inputs)
-    return targets

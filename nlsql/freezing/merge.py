@@ -12,6 +12,7 @@ from nlsql.formats.disk import as_paths, refuse_to_overwrite
 from nlsql.formats.fields import GOLD_INFORMED, is_archived
 from nlsql.formats.source import Record
 from nlsql.freezing.frozen import Frozen, derived_header, read_frozen, write_derived
+from nlsql.freezing.shards_merge import checked_header
 from nlsql.scoring.comparison import paired
 from nlsql.scoring.score import SLICES, QuestionOutcome, Score, run_names, score
 from nlsql.scoring.voting import Ballot, result_key, vote
@@ -69,10 +70,12 @@ def merge(
     two choose by the gold, so they mark the snapshot as gold-informed.
     """
     paths, target = as_paths(snapshots), Path(out)
+    if by == "shards":
+        raise InputError("invalid_option", "shards are merged by merge_shards", option="by")
     if len(paths) < 2:
         raise InputError("missing_option", "a merge needs two snapshots or more")
     refuse_to_overwrite(target, paths)
-    runs = [read_frozen(path, name) for path, name in zip(paths, run_names(paths), strict=True)]
+    runs = [_read_whole(path, name) for path, name in zip(paths, run_names(paths), strict=True)]
     _check_compatible(runs, whole=by == "vote")
     choose = _strategy(by, slices, runs)
     is_informed = by in ("retry", "rescue") or any(run.score.gold_informed for run in runs)
@@ -92,6 +95,13 @@ def merge(
         [sum(choice.offer.run == at for choice in choices) for at in range(len(runs))],
         sum(any(map(_matches, each)) for each in offers),
     )
+
+
+def _read_whole(path: Path, name: str) -> Frozen:
+    if "shard" in (checked_header(path) or {}):
+        cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
+        raise InputError("lone_shard", cause, file=path)
+    return read_frozen(path, name)
 
 
 def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:

@@ -1,0 +1,189 @@
+"""Makes of a run's shards the snapshot that one `freeze` would have written."""
+
+import heapq
+import io
+import json
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from orjson import Fragment
+
+from nlsql import _compare
+from nlsql.engines.files import is_file_name
+from nlsql.errors import InputError, StrPath
+from nlsql.formats.disk import as_paths, refuse_to_overwrite
+from nlsql.formats.snapshot import HEADER_MARK, write_snapshot
+from nlsql.formats.source import Record
+from nlsql.freezing.shards import Shard
+from nlsql.scoring.score import score
+from nlsql.wording import count, some
+
+_MARKS = (HEADER_MARK, "checksum", "shard")
+_OWN = (*_MARKS, "questions", "databases", "missing")
+
+
+class _Part(NamedTuple):
+    path: Path
+    header: Mapping[str, Any]
+    shard: Shard
+
+    def setting(self) -> Record:
+        """All that is the same in every shard of a run, by name."""
+        shared = {key: value for key, value in self.header.items() if key not in _OWN}
+        return {"number_of_shards": self.shard.count, **shared, **self.shard.options}
+
+    def missing(self) -> list[Record]:
+        """Those of its own questions that it left out."""
+        return [m for m in self.header["missing"] if m["question_id"] in self.shard.positions]
+
+    def contents(self) -> dict[str, dict[str, str]]:
+        """For each database that it looked for, the digest of that and of its test suite's."""
+        found: dict[str, dict[str, str]] = {entry["db_id"]: {} for entry in self.missing()}
+        databases = self.header["databases"]
+        for name, database in databases.items():
+            folder = name.partition("/")[0]
+            found.setdefault(folder if folder in databases else name, {})[name] = database["sha256"]
+        return found
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Each question as it is written, after its position in the whole run."""
+        left_out = {entry["question_id"] for entry in self.missing()}
+        positions = [at for name, at in self.shard.positions.items() if name not in left_out]
+        lines = _lines(self.path)
+        next(lines)
+        return zip(positions, lines, strict=True)
+
+
+def merge_shards(shards: StrPath | Sequence[StrPath], *, out: StrPath) -> list[Path]:
+    """Writes `out/<run>.jsonl` for each run among the shards, and returns their paths.
+
+    For one run, `out` may be a `.jsonl` file. A shard that is missing, doubled, or frozen in
+    another way than the rest raises `InputError`, before anything is written.
+    """
+    paths = as_paths(shards)
+    if not paths:
+        raise InputError("missing_option", "a merge needs the shards of a run")
+    runs: dict[str, list[_Part]] = {}
+    for part in map(_read, paths):
+        # Some file systems ignore letter case.
+        runs.setdefault(part.shard.run.casefold(), []).append(part)
+    wholes = [runs[name] for name in sorted(runs)]
+    targets = _targets([parts[0].shard.run for parts in wholes], Path(out))
+    for parts, target in zip(wholes, targets, strict=True):
+        _check_setting(parts)
+        _check_each_once(parts)
+        _check_databases(parts)
+        refuse_to_overwrite(target, paths)
+    for parts, target in zip(wholes, targets, strict=True):
+        # Spliced in and never parsed, so that every value keeps its bytes.
+        lines = (Fragment(line) for _, line in heapq.merge(*(part.lines() for part in parts)))
+        write_snapshot(target, _header(parts), cast("Iterator[Record]", lines))
+    return targets
+
+
+def checked_header(path: Path) -> Mapping[str, Any] | None:
+    """The header of an undamaged snapshot, even of a shard that has no questions."""
+    try:
+        return score(path).header
+    except InputError as error:
+        # The core says this only of a file that has passed its other checks.
+        if error.reason != "no_questions":
+            raise
+        with closing(_lines(path)) as lines:
+            return cast("Record | None", json.loads(next(lines, b"null")))
+
+
+def _read(path: Path) -> _Part:
+    header = checked_header(path)
+    if header is None or "shard" not in header:
+        raise InputError("not_a_shard", "is not a shard from nlsql freeze --shard", file=path)
+    if header["shard"].keys() != Shard.__annotations__.keys():
+        cause = "is a shard of another release; merge with the release that froze it"
+        raise InputError("invalid_header", cause, file=path)
+    shard = Shard(**header["shard"])
+    if not is_file_name(f"{shard.run}.jsonl"):
+        raise InputError("invalid_header", "its run's name cannot be a file's", file=path)
+    return _Part(path, header, shard)
+
+
+def _lines(path: Path) -> Generator[bytes]:
+    """Streams a file as `freeze` wrote it. One that was compressed is read whole."""
+    try:
+        with path.open("rb") as file:
+            is_plain = file.peek(1).startswith(b"{")
+            lines = file if is_plain else io.BytesIO(_compare.read_text(path)[0].encode())
+            yield from filter(None, map(bytes.strip, lines))
+    except OSError as error:
+        raise InputError.unreadable(path, error) from error
+
+
+def _targets(runs: Sequence[str], out: Path) -> list[Path]:
+    if ".jsonl" not in out.suffixes or out.is_dir():
+        return [out / f"{run}.jsonl" for run in runs]
+    if len(runs) > 1:
+        cause = f"the shards are of {count(len(runs), 'run')} ({some(runs)}); give --out a folder"
+        raise InputError("invalid_option", cause, option="out", runs=list(runs))
+    return [out]
+
+
+def _check_setting(parts: Sequence[_Part]) -> None:
+    settings = [part.setting() for part in parts]
+    usual = max(settings, key=settings.count)
+    for part, setting in zip(parts, settings, strict=True):
+        if keys := [key for key in usual | setting if setting.get(key) != usual.get(key)]:
+            cause = (
+                f"differs from {parts[settings.index(usual)].path} in its "
+                f"{some([key.replace('_', ' ') for key in keys])}; freeze every shard from the "
+                "same files, with the same options and versions"
+            )
+            raise InputError("foreign_shard", cause, file=part.path, differs=keys)
+
+
+def _check_each_once(parts: Sequence[_Part]) -> None:
+    whole = parts[0].shard
+    given: dict[int, Path] = {}
+    for path, _, shard in parts:
+        if shard.index in given:
+            cause = f"is shard {shard.index} of {shard.count}, and so is {given[shard.index]}"
+            raise InputError("duplicate_shard", cause, file=path, shard=shard.index)
+        given[shard.index] = path
+    if absent := [index for index in range(1, whole.count + 1) if index not in given]:
+        named = some([f"{index}/{whole.count}" for index in absent])
+        cause = f"{whole.run} lacks {count(len(absent), 'shard')} ({named}); a merge needs them all"
+        raise InputError("missing_shard", cause, run=whole.run, shards=absent)
+    positions = sorted(at for part in parts for at in part.shard.positions.values())
+    if positions != list(range(whole.questions)):
+        cause = f"the shards of {whole.run} do not hold each question once; freeze them all again"
+        raise InputError("foreign_shard", cause, run=whole.run)
+    if not any(part.header["questions"] for part in parts):
+        raise InputError("no_questions", f"no shard of {whole.run} has a question", run=whole.run)
+
+
+def _check_databases(parts: Sequence[_Part]) -> None:
+    seen: dict[str, tuple[Path, dict[str, str]]] = {}
+    for part in parts:
+        for name, content in part.contents().items():
+            other, expected = seen.setdefault(name, (part.path, content))
+            if content != expected:
+                cause = (
+                    f"differs from {other} in the database {name}, which "
+                    f"{'has other content' if content and expected else 'only one of them found'}; "
+                    "give every shard the same data"
+                )
+                details = {"differs": ["databases"], "database": name}
+                raise InputError("foreign_shard", cause, file=part.path, **details)
+
+
+def _header(parts: Sequence[_Part]) -> Record:
+    first = parts[0].header
+    positions = {name: at for part in parts for name, at in part.shard.positions.items()}
+    databases = {name: db for part in parts for name, db in part.header["databases"].items()}
+    in_no_shard = [entry for entry in first["missing"] if entry["question_id"] not in positions]
+    left_out = [entry for part in parts for entry in part.missing()]
+    return {key: value for key, value in first.items() if key not in _MARKS} | {
+        "questions": sum(part.header["questions"] for part in parts),
+        "databases": {name: databases[name] for name in sorted(databases)},
+        "missing": in_no_shard + sorted(left_out, key=lambda m: positions[m["question_id"]]),
+    }
