@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from nlsql.cli.execution import PATH_OR_URL
 from nlsql.console.command import PATH, emit, emit_json, format_option
 from nlsql.console.progress import progress_bar
 from nlsql.wording import count
@@ -9,7 +10,7 @@ from nlsql.wording import count
 
 @click.command("copy")
 @click.argument("source", type=PATH)
-@click.argument("target")
+@click.argument("target", type=PATH_OR_URL)
 @click.option("--keep-case", is_flag=True, help="Do not put names in lower case for PostgreSQL.")
 @format_option()
 def command(source: Path, target: str, keep_case: bool, output_format: str) -> None:

@@ -11,6 +11,9 @@ from nlsql.engines.execution import Limits
 
 _DEFAULTS = Limits()
 
+# Completes as a path does, but stays text, since a `Path` would spoil a URL.
+PATH_OR_URL = click.Path(readable=False)
+
 jobs_option = click.option(
     "--jobs",
     type=click.IntRange(1, 1024),
@@ -21,6 +24,7 @@ jobs_option = click.option(
 _with_options = options(
     click.option(
         "--db",
+        type=PATH_OR_URL,
         metavar="DIR|FILE|URL",
         help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
         "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
