@@ -1,30 +1,16 @@
 """The manual describes the product as it is."""
 
 import re
-from importlib import import_module
 
-import click
 import pytest
 
 import gate
 import nlsql
-from gate.cli import gate as gate_command
 
+from commands import COMMANDS, PAGES
 from support import ROOT, nlsql_cli
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-
-
-def commands(command, name):
-    yield name, command
-    if isinstance(command, click.Group):
-        context = click.Context(command)
-        for child in command.list_commands(context):
-            yield from commands(command.get_command(context, child), f"{name} {child}")
-
-
-COMMANDS = dict(commands(import_module("nlsql.cli").nlsql, "nlsql")) | {"nlsql-gate": gate_command}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
