@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nlsql import _compare
 from nlsql.errors import StrPath
 from nlsql.formats.disk import stem
+from nlsql.formats.names import Names, pairs
 
 
 class Tag(NamedTuple):
@@ -38,12 +39,40 @@ class Line(NamedTuple):
     marked: bool
 
 
+class Shown(NamedTuple):
+    """One query, and part of what came of it."""
+
+    sql: str | None
+    lines: Sequence[Line]
+    error: str | None
+    result: Mapping[str, Any] | None
+    """The core's `Excerpt`: rows and columns, with those that differ marked."""
+
+
+class Exhibit(NamedTuple):
+    """A candidate beside its gold."""
+
+    rank: int
+    candidate_id: str | None
+    gold_number: int
+    """Which of `golds` is shown."""
+    golds: Sequence[str | None]
+    gold: Shown
+    pred: Shown
+
+    @property
+    def is_abstention(self) -> bool:
+        return self.candidate_id is None and not any(self.pred)
+
+
 class Explanation(NamedTuple):
-    """The question, its SQL and example rows are there only if it was explained alone."""
+    """Its SQL and example rows are there only if it was explained alone; its wording, then or
+    with an exhibit."""
 
     question_id: str
     outcome: str
     weakness: str | None
+    suspect: bool
     cause: str | None
     """The one main cause of a loss."""
     findings: Sequence[Finding]
@@ -97,8 +126,30 @@ def explain(
     )
 
 
+def exhibits(
+    snapshot: Path, *, rule: str | None, fields: Names, rows: int, candidates: int | None
+) -> list[tuple[Explanation, Exhibit]]:
+    """Each question's first `candidates` (`None`: all), with up to `rows` rows of each result.
+
+    A question's first entry is as `explain` gives it, and is there even if the system abstained.
+    """
+    extent = {"rows": rows, "candidates": candidates}
+    options = json.dumps({"rule": rule, "fields": pairs(fields), "exhibits": extent})
+    found = json.loads(_compare.explain(snapshot, options))
+    shown = [_exhibit(**raw["exhibit"]) for raw in found]
+    return list(zip(map(_explanation, found), shown, strict=True))
+
+
+def _exhibit(gold: dict[str, Any], pred: dict[str, Any], **others: Any) -> Exhibit:
+    def shown(lines: list[dict[str, Any]], **rest: Any) -> Shown:
+        return Shown(lines=[Line(**line) for line in lines], **rest)
+
+    return Exhibit(gold=shown(**gold), pred=shown(**pred), **others)
+
+
 def _explanation(raw: dict[str, Any]) -> Explanation:
     del raw["score"]
+    raw.pop("exhibit", None)
     structure = raw.pop("structure") or {}
     gold, pred = structure.get("gold") or {}, structure.get("pred") or {}
     gold_lines, pred_lines = structure.get("lines") or ([], [])

@@ -1,24 +1,30 @@
 //! Explains each question of a snapshot: both diffs, and for a loss its main cause.
 
 mod cause;
+mod exhibit;
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use self::exhibit::{Exhibit, Extent};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome};
 use crate::result_diff::{self, Finding, diff_results};
-use crate::snapshot::{Fields, Question, Snapshot};
+use crate::snapshot::{Candidate, Fields, Question, Snapshot};
 use crate::structure::tags::{DIFFERENCES, PATTERNS};
-use crate::structure::{Catalog, Clause, OTHER_TAGS, SqlDiff, diff_sql};
+use crate::structure::{Clause, OTHER_TAGS, SqlDiff, diff_sql};
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Options {
     pub rule: Option<String>,
     /// Explain only this question, and in full.
     pub question: Option<String>,
+    #[serde(default)]
+    pub fields: Fields,
+    /// Explain every candidate, each with its exhibit.
+    pub exhibits: Option<Extent>,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,6 +44,7 @@ pub struct Explanation {
     pub error: Option<String>,
     pub question: Option<String>,
     pub evidence: Option<String>,
+    pub exhibit: Option<Exhibit>,
 }
 
 #[derive(Debug, Serialize)]
@@ -68,11 +75,16 @@ pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
     let rule = snapshot.rule(options.rule.as_deref())?;
     let header = snapshot.header.clone();
     let judge = Judge::new(rule, header.as_ref());
-    let blocks = snapshot.fold(&Fields::default(), |explained: &mut Vec<_>, question| {
-        if options.question.as_ref().is_none_or(|id| *id == question.id) {
-            let judgement = judge.judge(question, question.candidates.first())?;
-            let in_full = options.question.is_some();
-            explained.push(explain_one(question, judgement, judge.catalog(question), in_full)?);
+    let blocks = snapshot.fold(&options.fields, |explained: &mut Vec<_>, question| {
+        if options.question.as_ref().is_some_and(|id| *id != question.id) {
+            return Ok(());
+        }
+        let most = options.exhibits.map_or(Some(1), |extent| extent.candidates);
+        for rank in 1..=question.candidates.len().min(most.unwrap_or(usize::MAX)).max(1) {
+            let candidate = question.candidates.get(rank - 1).filter(|one| !one.is_abstention());
+            if rank == 1 || candidate.is_some() {
+                explained.push(explain_one(question, rank, candidate, &judge, options)?);
+            }
         }
         Ok(())
     })?;
@@ -81,11 +93,13 @@ pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
 
 fn explain_one(
     question: &Question<'_>,
-    judgement: Judgement,
-    catalog: &Catalog,
-    in_full: bool,
+    rank: usize,
+    candidate: Option<&Candidate<'_>>,
+    judge: &Judge<'_>,
+    options: &Options,
 ) -> Result<Explanation> {
-    let candidate = question.candidates.first().filter(|candidate| !candidate.is_abstention());
+    let (judgement, catalog) = (judge.judge(question, candidate)?, judge.catalog(question));
+    let in_full = options.question.is_some();
     let (gold, pred) =
         (question.gold.answer.rows(), candidate.and_then(|candidate| candidate.answer.rows()));
     let mut findings = match gold.zip(pred) {
@@ -109,6 +123,10 @@ fn explain_one(
     let differences = structure.as_ref().map_or(&[][..], |diff| &diff.tags);
     let mut queries = [&question.gold].into_iter().chain(&question.alternatives).chain(candidate);
     let error = queries.find_map(|query| query.failure()).map(|(_, message)| message);
+    let exhibit = (options.exhibits)
+        .map(|extent| Exhibit::new(question, rank, candidate, judgement, catalog, extent.rows))
+        .transpose()?;
+    let has_wording = in_full || exhibit.is_some();
     Ok(Explanation {
         question_id: question.id.to_string(),
         judgement,
@@ -120,7 +138,8 @@ fn explain_one(
         gold_row_count: gold.map(|rows| rows.summary.row_count),
         pred_row_count: pred.map(|rows| rows.summary.row_count),
         error: error.map(ToString::to_string),
-        question: question.text.as_deref().filter(|_| in_full).map(Into::into),
-        evidence: question.evidence.as_deref().filter(|_| in_full).map(Into::into),
+        question: question.text.as_deref().filter(|_| has_wording).map(Into::into),
+        evidence: question.evidence.as_deref().filter(|_| has_wording).map(Into::into),
+        exhibit,
     })
 }

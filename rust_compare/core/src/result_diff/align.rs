@@ -23,6 +23,9 @@ pub struct Grid {
 /// One way in which the results differ, with the gold's and the prediction's row that show it.
 pub type Evidence = (Tag, Option<(usize, usize)>);
 
+/// Each of the gold's columns that has a counterpart, and that column of the prediction.
+pub type Pairing = Vec<(usize, usize)>;
+
 impl Grid {
     pub fn new(rows: &[Row]) -> Self {
         let width = rows.first().map_or(0, Vec::len);
@@ -86,7 +89,7 @@ fn relate(
     Some(found)
 }
 
-fn relate_rows(gold: &Grid, pred: &Grid, mut pairs: Vec<(usize, usize)>) -> Option<Vec<Evidence>> {
+fn relate_rows(gold: &Grid, pred: &Grid, mut pairs: Pairing) -> Option<Vec<Evidence>> {
     // Rounding can reorder rows, so they are sorted by their other columns first.
     pairs.sort_by_key(|&(g, p)| {
         gold.columns[g].iter().chain(&pred.columns[p]).any(Cell::has_fraction)
@@ -106,7 +109,7 @@ fn relate_rows(gold: &Grid, pred: &Grid, mut pairs: Vec<(usize, usize)>) -> Opti
 }
 
 /// Gives each column of the narrower result one of the other's, so that all rows agree.
-fn pair_columns(gold: &Grid, pred: &Grid) -> Option<Vec<Evidence>> {
+pub fn pair_columns(gold: &Grid, pred: &Grid) -> Option<(Pairing, Vec<Evidence>)> {
     let each_sorted =
         |grid: &Grid| (0..grid.columns.len()).map(|at| grid.sorted(&[at])).collect::<Vec<_>>();
     let (gold_rows, pred_rows) = (each_sorted(gold), each_sorted(pred));
@@ -147,9 +150,10 @@ fn pair_columns(gold: &Grid, pred: &Grid) -> Option<Vec<Evidence>> {
             continue;
         }
         pairings += 1;
-        let pairs = chosen.into_iter().enumerate().map(|(own, other)| pair(own, other));
-        if let found @ Some(_) = relate_rows(gold, pred, pairs.collect()) {
-            return found;
+        let pairs: Pairing =
+            chosen.into_iter().enumerate().map(|(own, other)| pair(own, other)).collect();
+        if let Some(found) = relate_rows(gold, pred, pairs.clone()) {
+            return Some((pairs, found));
         }
     }
     None
@@ -186,7 +190,7 @@ pub fn align(gold: &Grid, pred: &Grid) -> Option<Vec<Evidence>> {
     let (mut gold, mut pred) = (Cow::Borrowed(gold), Cow::Borrowed(pred));
     let mut joins = Vec::new();
     loop {
-        if let Some(mut found) = pair_columns(&gold, &pred) {
+        if let Some((_, mut found)) = pair_columns(&gold, &pred) {
             let shown = gold.sorted(&[0])[0];
             let same = |row: &usize| {
                 pred.columns.iter().any(|c| c[*row].key == gold.columns[0][shown].key)

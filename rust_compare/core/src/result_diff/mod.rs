@@ -2,9 +2,12 @@
 
 mod align;
 mod cell;
+mod marks;
 
 use hashbrown::HashSet;
 use serde::Serialize;
+
+pub use marks::{Excerpt, excerpts};
 
 use self::align::{Grid, align};
 use crate::digest::Digest;

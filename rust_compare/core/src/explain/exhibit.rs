@@ -1,0 +1,101 @@
+//! A candidate beside its gold, with what differs marked, for a person to look at.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::judge::{Judgement, Outcome, Weakness};
+use crate::result_diff::{Excerpt, diff_results, excerpts};
+use crate::snapshot::{Candidate, Question};
+use crate::structure::{Catalog, Line, diff_sql};
+
+/// How much is shown.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct Extent {
+    /// Of each result.
+    pub rows: usize,
+    /// Of each question; `None` for all.
+    pub candidates: Option<usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Exhibit {
+    /// From 1.
+    pub rank: usize,
+    pub candidate_id: Option<String>,
+    /// Which gold is shown, from 0.
+    pub gold_number: usize,
+    /// The SQL of each gold.
+    pub golds: Vec<Option<String>>,
+    pub gold: Shown,
+    pub pred: Shown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Shown {
+    pub sql: Option<String>,
+    pub lines: Vec<Line>,
+    pub error: Option<String>,
+    pub result: Option<Excerpt>,
+}
+
+impl Exhibit {
+    pub fn new(
+        question: &Question<'_>,
+        rank: usize,
+        candidate: Option<&Candidate<'_>>,
+        judgement: Judgement,
+        catalog: &Catalog,
+        rows: usize,
+    ) -> Result<Self> {
+        let golds: Vec<_> = [&question.gold].into_iter().chain(&question.alternatives).collect();
+        let gold_number = deciding_gold(&golds, candidate, judgement.outcome)?;
+        let sides = [Some(golds[gold_number]), candidate];
+        let [gold_sql, pred_sql] =
+            sides.map(|side| side.and_then(|side| side.sql.as_deref()).unwrap_or_default());
+        let diff = diff_sql(gold_sql, pred_sql, question.dialect(), catalog, true);
+        let [gold_lines, pred_lines] = diff.lines.unwrap_or_default();
+        let order_counts =
+            judgement.outcome == Outcome::Mismatch || judgement.weakness == Some(Weakness::Order);
+        let [gold_rows, pred_rows] =
+            excerpts(sides.map(|side| side?.answer.rows()), order_counts, rows)?;
+        let shown = |side: Option<&Candidate<'_>>, lines, result| Shown {
+            sql: side.and_then(|side| side.sql.as_deref()).map(Into::into),
+            lines,
+            error: side.and_then(Candidate::failure).map(|(_, message)| message.into()),
+            result,
+        };
+        Ok(Self {
+            rank,
+            candidate_id: candidate.and_then(|candidate| candidate.id.as_deref()).map(Into::into),
+            gold_number,
+            golds: golds.iter().map(|gold| gold.sql.as_deref().map(Into::into)).collect(),
+            gold: shown(sides[0], gold_lines, gold_rows),
+            pred: shown(sides[1], pred_lines, pred_rows),
+        })
+    }
+}
+
+/// The gold that failed, or the one nearest to a match. A loss is explained against the first.
+fn deciding_gold(
+    golds: &[&Candidate<'_>],
+    candidate: Option<&Candidate<'_>>,
+    outcome: Outcome,
+) -> Result<usize> {
+    match (outcome, candidate.and_then(|candidate| candidate.answer.rows())) {
+        (Outcome::GoldError, _) => {
+            Ok(golds.iter().position(|gold| gold.failure().is_some()).unwrap_or(0))
+        }
+        (Outcome::Match, Some(pred)) if golds.len() > 1 => {
+            let mut distances = Vec::new();
+            for (number, gold) in golds.iter().enumerate() {
+                let Some(gold) = gold.answer.rows() else { continue };
+                let findings = diff_results(gold, pred)?;
+                let is_far = findings.iter().any(|finding| !finding.tag.explains_all());
+                let has_other_rows = gold.summary.digests.set != pred.summary.digests.set;
+                distances.push((has_other_rows, is_far, findings.len(), number));
+            }
+            Ok(distances.into_iter().min().map_or(0, |(.., number)| number))
+        }
+        _ => Ok(0),
+    }
+}
