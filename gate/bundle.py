@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gate.counts import Counts
 from gate.decision import Release, Report, decide
 from gate.policy import Policy
 from gate.view import report_blocks
@@ -17,7 +16,8 @@ from nlsql import __version__, _compare
 from nlsql.console.document import Block, Heading, Lines, render
 from nlsql.errors import InputError, InputWarning, StrPath
 from nlsql.formats.checksums import SUMS, damage, digests_in, write_sums
-from nlsql.formats.disk import new_folder, replacing, sha256, write_text
+from nlsql.formats.disk import new_folder, replacing, sha256, stem, write_text
+from nlsql.labelling.counts import Counts
 
 FORMAT_VERSION = 1
 
@@ -63,11 +63,13 @@ def write_bundle(
     system_version: str,
     contract: StrPath,
     baseline: StrPath | None = None,
+    with_report: bool = False,
 ) -> Report:
     """As `check`, and saves the report with copies of all that it rests on.
 
     `contract` is the text that says what a right answer is. The bundle appears whole or not at
-    all, whether the run passes or not, and never in place of anything.
+    all, whether the run passes or not, and never in place of anything. `with_report` adds the
+    HTML report.
     """
     release, policy = Release.of(responses, labels, baseline, system_version), policy or Policy()
     if not Path(contract).is_file() or not Path(contract).stat().st_size:
@@ -75,7 +77,7 @@ def write_bundle(
         raise InputError("missing_contract", cause, file=contract)
     report = decide(release, policy, is_bundled=True)
     with new_folder(Path(directory)) as folder:
-        manifest = {
+        manifest: dict[str, Any] = {
             "nlsql_bundle": FORMAT_VERSION,
             "tool_version": __version__,
             "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
@@ -95,6 +97,8 @@ def write_bundle(
         for name, document in documents.items():
             write_text(folder / name, json.dumps(document, indent=2) + "\n")
         write_text(folder / "report.md", render(report_blocks(report), "markdown"))
+        if with_report:
+            write_text(folder / "report.html", _page(folder, manifest, report))
         write_sums(folder, digests_in(folder))
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             if verify_bundle(folder).problems:
@@ -130,6 +134,23 @@ def verify_bundle(
     if also:
         report = decide(release, replace(policy, **also), is_bundled=True)
     return Verification(problems, report, digest)
+
+
+def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
+    """The HTML report of the bundle's own copies."""
+    from nlsql.reporting.page import render_page
+    from nlsql.reporting.study import Decided, study
+
+    snapshots = {report.name: folder / manifest["responses"]}
+    if manifest["baseline"]:
+        baseline = folder / manifest["baseline"]
+        snapshots = {f"{stem(baseline)} (baseline)": baseline} | snapshots
+    labels = [folder / name for name in manifest["labels"]]
+    requirements = [(asked.name, asked.passed, asked.detail) for asked in report.requirements]
+    # The decision has already given every warning about these files.
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        studied = study(snapshots, labels, report.evidence.policy, no_rows=False)
+    return render_page(studied, Decided(report.name, report.system_version, requirements))
 
 
 def _copy(source: Path, folder: Path, role: str) -> str:

@@ -25,9 +25,9 @@ from nlsql.console.command import (
 )
 from nlsql.console.document import render
 from nlsql.errors import InputError, InputWarning
-from nlsql.formats.disk import refuse_to_overwrite, write_text
+from nlsql.formats.disk import real_path, refuse_to_overwrite, write_text
 from nlsql.labelling.config import given_flags, load_config
-from nlsql.labelling.flags import judging_options
+from nlsql.labelling.flags import allow_partial_option, judging_options
 from nlsql.wording import count
 
 # What can be asked of a saved bundle, on top of its own policy.
@@ -42,7 +42,7 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @judging_options
 @click.option("--require-complete", is_flag=True, help="Fail unless every pair has a verdict.")
 @click.option("--require-release-ready", is_flag=True, help="Fail unless every pair is allowed.")
-@click.option("--allow-partial", is_flag=True, help="Decide without the run's missing questions.")
+@allow_partial_option
 @click.option(
     "--min-allowed", type=float, metavar="RATIO", help="Fail unless this share of pairs is allowed."
 )
@@ -77,6 +77,7 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @click.option(
     "--contract", type=PATH, metavar="FILE", help="For the bundle: what counts as a right answer."
 )
+@click.option("--bundle-report", is_flag=True, help="Add report.html to the bundle.")
 @click.option("--require-bundle", is_flag=True, help="Fail unless a bundle is saved.")
 @click.option(
     "--verify-bundle",
@@ -119,6 +120,7 @@ def _decide(
     baseline: Path | None,
     system_version: str | None,
     bundle: Path | None,
+    bundle_report: bool,
     contract: Path | None,
     todo: Path | None,
     junit: Path | None,
@@ -131,15 +133,14 @@ def _decide(
     policy = configured.settings(Policy, flags)
     baseline = configured.path_or("baseline", baseline)
     release = Release(*configured.inputs(responses, labels), baseline, system_version)
-    if contract and not bundle:
-        raise InputError(
-            "missing_option", "--contract is for a bundle; give --bundle", option="bundle"
-        )
+    if (contract or bundle_report) and not bundle:
+        cause = f"--{'contract' if contract else 'bundle-report'} is for a bundle; give --bundle"
+        raise InputError("missing_option", cause, option="bundle")
     contract = configured.path_or("contract", contract)
     # A bundle is never overwritten, so every other output is checked before it is saved.
     for output in filter(None, [todo, junit, markdown]):
         refuse_to_overwrite(output, [*release.files, *filter(None, [contract, configured.path])])
-        if bundle and output.resolve().is_relative_to(bundle.resolve()):
+        if bundle and real_path(output).is_relative_to(real_path(bundle)):
             cause = "is inside the bundle, which would then not verify; write it to another place"
             raise InputError("invalid_option", cause, file=output, option="bundle")
     if todo:
@@ -158,6 +159,7 @@ def _decide(
             system_version=system_version,
             contract=contract,
             baseline=baseline,
+            with_report=bundle_report,
         )
         tell(f"Saved the evidence in {bundle}")
     else:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from gate.counts import Counts
 from gate.policy import Policy
 from gate.requirements import Evidence, Requirement, requirements
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import as_paths, stem
+from nlsql.labelling.counts import Counts
 from nlsql.labelling.tally import Pair, tally
 
 if TYPE_CHECKING:
@@ -140,6 +140,10 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
             "requirement can be checked on it; gate the runs that it was merged from"
         )
         raise InputError("gold_informed", cause, file=release.responses)
+    left_out = (verdicts.header or {}).get("missing", ())
+    if policy.allow_partial and any(entry["reason"] == "other_shard" for entry in left_out):
+        cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
+        raise InputError("lone_shard", cause, file=release.responses)
     return Report(stem(release.responses), version, evidence, asked)
 
 

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nlsql.labelling.judging import Judging
+from nlsql.labelling.judging import Readiness
 from nlsql.labelling.options import flag, number, option, texts, whole
 
 _RATIO = number(1, "a ratio from 0 to 1, such as 0.9")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Policy(Judging):
+class Policy(Readiness):
     """Each field is the gate's flag, and the configuration's key, of the same name."""
 
     require_complete: bool = option(False, flag)
     require_release_ready: bool = option(False, flag)
-    allow_partial: bool = option(False, flag)
     min_allowed: float | None = option(None, _RATIO)
     max_critical: int | None = option(None, whole(0))
     min_answered: float | None = option(None, _RATIO)

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from gate.counts import Counts, ratio
 from gate.policy import Policy
 from nlsql.labelling.config import given_flags
+from nlsql.labelling.counts import Counts, ratio
 from nlsql.labelling.tally import Tally
 from nlsql.wording import count, percent, points, some
 
@@ -44,15 +44,7 @@ class Evidence(NamedTuple):
 
     def obstacles(self, *, to_release: bool) -> list[str]:
         """What keeps the run from being complete, or from being ready."""
-        counts = self.counts
-        critical = f" ({counts.critical_rejected:,} critical)" * bool(counts.critical_rejected)
-        found = [
-            (counts.rejected * to_release, count(counts.rejected, "rejected pair") + critical),
-            (counts.no_data * to_release, count(counts.no_data, "no_data pair")),
-            (counts.unlabelled, count(counts.unlabelled, "unlabelled pair")),
-            (self.missing, count(self.missing, "missing question")),
-        ]
-        return [text for number, text in found if number]
+        return list(self.counts.obstacles(self.policy, to_release=to_release).values())
 
 
 class _Finding(NamedTuple):

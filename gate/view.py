@@ -1,12 +1,11 @@
 """The report for a person: the decision first, then why, then what to do next."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from gate.decision import Report
-from nlsql.console.document import Block, Cell, Heading, Lines, Table
+from nlsql.console.document import Block, Heading, Lines, Table
 from nlsql.console.escape import one_line
-from nlsql.labelling.tally import REASONS, Pair
+from nlsql.labelling.tally import REASONS, VERDICTS, Pair
 from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
@@ -44,34 +43,14 @@ def headline(report: Report) -> str:
 
 
 def _verdicts(report: Report) -> Table:
-    rows: list[list[Cell]] = []
-    for verdict in ("allowed", "rejected", "no_data", "unlabelled"):
-        reasons = Counter[str]()
-        for decision, pairs in report.evidence.tally.decisions.items():
-            if decision.verdict == verdict:
-                reasons[decision.reason] += pairs
-        why = ", ".join(f"{REASONS[reason]} ({pairs:,})" for reason, pairs in reasons.most_common())
-        rows.append([verdict, reasons.total(), why])
+    tally = report.evidence.tally
+    rows = [(verdict, tally.number(verdict=verdict), tally.why(verdict)) for verdict in VERDICTS]
     return Table(["verdict", "pairs", "why"], rows, "<>")
 
 
 def _summary(report: Report) -> Iterator[str]:
-    counts, tally = report.counts, report.evidence.tally
-    answered = counts.questions - counts.abstained
-    excused = f" {counts.missing:,} more are missing." * bool(counts.missing)
-    yield (
-        f"Answered {answered:,} of {count(counts.questions, 'question')} "
-        f"({percent(answered / counts.questions)}), with {count(counts.pairs, 'pair')}.{excused}"
-    )
-    if counts.unlabelled:
-        labelled = counts.pairs - counts.unlabelled
-        yield (
-            f"Allowed: between {percent(counts.allowed_lower_bound)} and "
-            f"{percent(counts.allowed_upper_bound)} of all pairs; "
-            f"{percent(counts.allowed_among_labelled)} of the {labelled:,} that have a verdict."
-        )
-    elif counts.pairs:
-        yield f"Allowed: {percent(counts.allowed_lower_bound)} of all pairs."
+    tally = report.evidence.tally
+    yield from report.counts.summary()
     if report.precision_at_k is not None:
         yield f"Precision@{report.evidence.policy.top_k}: {percent(report.precision_at_k)}."
     if baseline := report.evidence.baseline:

@@ -14,7 +14,7 @@ from nlsql.demo.build import build_demo
 @click.command("demo")
 @click.argument("directory", type=PATH)
 def command(directory: Path) -> int:
-    """Build a small example in DIRECTORY, and show one run blocked and one released."""
+    """Build a small example in DIRECTORY, block one run, release one, and report on both."""
     demo = build_demo(directory)
     emit(
         f"Built a forum database with synthetic rows, 30 questions and two runs in "
@@ -23,10 +23,13 @@ def command(directory: Path) -> int:
     )
     inputs = ["--gold", demo.gold, "--pred", demo.draft, "--pred", demo.revised]
     gate = ["--labels", demo.labels, "--require-release-ready"]
+    draft, revised = demo.runs / demo.draft.name, demo.runs / demo.revised.name
+    report = ["--labels", demo.labels, "--out", directory / "report.html"]
     steps: list[tuple[str, list[object], int]] = [
         ("nlsql", ["freeze", *inputs, "--db", demo.database, "--out", demo.runs], 0),
-        ("nlsql-gate", ["--responses", demo.runs / demo.draft.name, *gate], REQUIREMENT_FAILED),
-        ("nlsql-gate", ["--responses", demo.runs / demo.revised.name, *gate], 0),
+        ("nlsql-gate", ["--responses", draft, *gate], REQUIREMENT_FAILED),
+        ("nlsql-gate", ["--responses", revised, *gate], 0),
+        ("nlsql", ["report", draft, revised, *report], 0),
     ]
     for program, arguments, expected in steps:
         if _show(program, arguments) != expected:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn
+from nlsql.formats.disk import real_path
 from nlsql.formats.toml import parse_toml
 from nlsql.labelling.judging import Judging
 from nlsql.labelling.options import text, texts
@@ -47,6 +48,15 @@ class Config(NamedTuple):
         if not labels and self.paths("labels"):
             warn(f"with --responses, the labels named in {self.path} are not read; give --labels")
         return responses, list(labels)
+
+    def labels_for(self, snapshots: Sequence[Path]) -> list[Path]:
+        """The configured labels, if the configured snapshot is among these."""
+        given = {real_path(path) for path in snapshots}
+        if any(real_path(path) in given for path in self.paths("responses")):
+            return self.paths("labels")
+        if self.paths("labels"):
+            warn(f"the labels named in {self.path} are for another snapshot; give --labels")
+        return []
 
     def settings(self, kind: type[_J], flags: Mapping[str, Any]) -> _J:
         """The configured values, with the flags that were given on top."""

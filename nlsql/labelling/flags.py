@@ -4,10 +4,7 @@ import click
 
 from nlsql.console.command import PATH, options, rule_option
 
-judging_options = options(
-    click.option(
-        "--responses", type=PATH, metavar="SNAPSHOT", help="The run: a snapshot, or a TREC run."
-    ),
+verdict_options = options(
     click.option(
         "--labels",
         type=PATH,
@@ -44,4 +41,15 @@ judging_options = options(
     click.option(
         "--encoding", metavar="NAME", help="The code page of labels that are not Unicode."
     ),
+)
+
+judging_options = options(
+    click.option(
+        "--responses", type=PATH, metavar="SNAPSHOT", help="The run: a snapshot, or a TREC run."
+    ),
+    verdict_options,
+)
+
+allow_partial_option = click.option(
+    "--allow-partial", is_flag=True, help="Decide without the run's missing questions."
 )

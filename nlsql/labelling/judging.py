@@ -1,4 +1,4 @@
-"""The settings that decide each pair's verdict."""
+"""The settings that decide each pair's verdict, and whether a run is complete."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,3 +38,10 @@ class Judging:
         """How the core is to read a labels file."""
         words = {name: pairs(getattr(self, name)) for name in ("columns", "verdicts", "severities")}
         return {**words, "encoding": self.encoding}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Readiness(Judging):
+    """With the setting that decides whether a whole run is complete."""
+
+    allow_partial: bool = option(False, flag)

@@ -10,8 +10,8 @@ from nlsql.labelling.sheet import (
     Row,
     Sheet,
     column_name,
+    label_row,
     open_for_update,
-    queue_row,
     refuse_workbook,
 )
 from nlsql.labelling.tally import REASONS, Pair
@@ -68,16 +68,10 @@ def review(
 
 
 def _label(pair: Pair, key: str, note: str, reviewer: str) -> Row:
-    seen, (verdict, severity) = queue_row(pair), _VERDICTS[key]
-    return {
-        **{column: seen[column] for column in ("question_id", "candidate_id", "sql")},
-        "verdict": verdict,
-        "severity": severity,
-        "note": note,
-        "labelled_by": reviewer,
-        "labelled_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seen": pair.seen,
-    }
+    (verdict, severity), now = _VERDICTS[key], datetime.now(UTC).isoformat(timespec="seconds")
+    return label_row(
+        pair, verdict=verdict, severity=severity, note=note, labelled_by=reviewer, labelled_at=now
+    )
 
 
 def _remove(label: Row, out: Path, judging: Judging) -> None:

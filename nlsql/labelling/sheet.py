@@ -17,6 +17,13 @@ from nlsql.labelling.judging import Judging
 from nlsql.labelling.tally import REASONS, Pair, tally
 
 Row = Mapping[str, str]
+PairKey = tuple[str, int | str | None]
+
+LABEL_COLUMNS = (
+    *("question_id", "candidate_id", "sql", "verdict", "severity", "note"),
+    *("labelled_by", "labelled_at", "seen"),
+)
+"""Those of a label that is given through us."""
 
 _QUEUE_COLUMNS = (
     *("why", "question_id", "db_id", "question", "evidence", "candidate_id", "sql", "result"),
@@ -74,19 +81,34 @@ def _filled(row: Row) -> frozenset[tuple[str, str]]:
 
 def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
     """Each pair that needs a label, once, with the best-ranked first."""
+    return queue_of(tally(responses, labels, judging, listed=None).listed)
+
+
+def queue_of(listed: Iterable[Pair]) -> list[Pair]:
+    """The unlabelled pairs among `listed`, without those that an earlier one's label covers."""
     distinct: dict[object, Pair] = {}
-    for pair in tally(responses, labels, judging, listed=None).listed:
+    for pair in listed:
         if pair.verdict == "unlabelled":
-            has_sql = pair.sql and not _compare.is_blank(pair.sql)
-            candidate = _compare.fingerprint(pair.sql or "") if has_sql else pair.candidate_id
-            distinct.setdefault((pair.question_id, candidate), pair)
+            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), pair)
     return list(distinct.values())
+
+
+def pair_key(question_id: str, sql: str | None, candidate_id: str | None) -> PairKey:
+    """Equal for the pairs that one label covers."""
+    has_sql = sql and not _compare.is_blank(sql)
+    return question_id, _compare.fingerprint(sql or "") if has_sql else candidate_id
 
 
 def queue_row(pair: Pair) -> dict[str, str]:
     """What a reviewer sees of a pair. With a verdict, it is a label."""
     shown = {**pair._asdict(), "why": REASONS[pair.reason], "verdict": "", "severity": ""}
     return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
+
+
+def label_row(pair: Pair, **given: str) -> dict[str, str]:
+    """A label for the pair, with the cells that the reviewer has `given`."""
+    cells = queue_row(pair) | given
+    return {column: cells.get(column, "") for column in LABEL_COLUMNS}
 
 
 def column_name(name: str, judging: Judging) -> str:

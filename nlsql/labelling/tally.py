@@ -1,6 +1,7 @@
 """The verdicts on a run's pairs. The join itself is in Rust."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from nlsql.errors import warn, warn_guessed_encoding
 from nlsql.formats.names import pairs
 from nlsql.labelling.judging import Judging
 from nlsql.wording import count, some
+
+VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
 
 REASONS = {
     "label": "labelled",
@@ -81,6 +84,14 @@ class Tally(NamedTuple):
             for decision, pairs in self.decisions.items()
             if all(getattr(decision, name) == value for name, value in wanted.items())
         )
+
+    def why(self, verdict: str) -> str:
+        """What the pairs with this verdict rest on, the commonest first."""
+        reasons = Counter[str]()
+        for decision, number in self.decisions.items():
+            if decision.verdict == verdict:
+                reasons[decision.reason] += number
+        return ", ".join(f"{REASONS[reason]} ({n:,})" for reason, n in reasons.most_common())
 
 
 def tally(

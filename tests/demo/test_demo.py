@@ -18,14 +18,17 @@ def portable(snapshot):
 def test_the_demo_blocks_one_run_releases_one_and_freezes_what_is_kept():
     called = nlsql_cli("demo", "my demo")
     assert called.code == 0
-    assert re.findall(r"\[exit code (\d)\]", called.out) == ["0", "1", "0"]
+    assert re.findall(r"\[exit code (\d)\]", called.out) == ["0", "1", "0", "0"]
     assert "model-written" in called.out
     assert "model-labelled" in called.out
     assert "warning" not in called.err
     for name in ("draft.jsonl", "revised.jsonl"):
         assert portable(Path("my demo/runs", name)) == portable(KEPT / name), "run make snapshots"
     assert Path("my demo/labels.csv").read_bytes() == (KEPT / "labels.csv").read_bytes()
+    report = Path("my demo/report.html").read_bytes()
+    assert b"<h1>draft</h1>" in report
     assert nlsql_cli("demo", "my demo").out == called.out
+    assert Path("my demo/report.html").read_bytes() == report
 
 
 def test_the_demo_never_overwrites_a_file_that_was_changed():

@@ -74,6 +74,18 @@ def test_a_change_to_any_file_fails_verification(run):
     assert gate.verify_bundle(BUNDLE).problems == ["extra.csv is not listed in SHA256SUMS"]
 
 
+def test_a_bundle_can_hold_the_report_and_shows_a_change_to_it(run):
+    files = ("--responses", run, "--labels", "labels.csv", "--baseline", run, "--bundle-report")
+    assert gate_cli(*files, "--format", "json").error["reason"] == "missing_option"
+    assert gate_cli(*files, *EVIDENCE, "--min-allowed", "1", "--expect-questions", "3").code == 1
+    page = (BUNDLE / "report.html").read_text(encoding="utf-8")
+    assert "2 questions in the run, 3 expected" in page
+    assert "raw (baseline)" in page
+    assert not gate.verify_bundle(BUNDLE).problems
+    (BUNDLE / "report.html").write_text(page.replace("✕ FAIL", "✓ pass"), encoding="utf-8")
+    assert gate.verify_bundle(BUNDLE).problems == ["report.html has changed"]
+
+
 def test_the_decision_is_made_again_and_not_read_from_the_report(run):
     write_labels()
     save(run)
