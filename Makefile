@@ -7,7 +7,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find rust_compa
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 
-.PHONY: demo test lint bench wheel snapshots install eval-full
+.PHONY: demo test lint bench wheel sdist try-install snapshots install eval-full screenshot
 
 demo: install
 	rm -rf build/demo
@@ -30,8 +30,17 @@ bench: install $(VENV)/.tools
 	$(BIN)/pytest tests/benchmarks --override-ini addopts=--import-mode=importlib $(BENCH)
 
 wheel: $(VENV)/.created
-	rm -rf dist
+	rm -f dist/*.whl
 	$(BIN)/maturin build --out dist
+
+sdist: $(VENV)/.created
+	rm -f dist/*.tar.gz
+	$(BIN)/maturin sdist --out dist
+
+try-install:
+	.ci/try-install wheel
+	.ci/try-install sdist
+	.ci/try-install git
 
 # The demo's frozen runs. The fixtures in snapshots/formats are never made again.
 snapshots: demo
@@ -51,6 +60,11 @@ eval-full: install $(VENV)/.tools
 		--fewshot "$(FEWSHOT)" --min-lift $(MIN_LIFT) --out "$(OUT)" $(ABLATE)
 	$(BIN)/nlsql ablate --from "$(OUT)" --min-lift $(MIN_LIFT) --format markdown >"$(OUT)/ladder.md"
 	$(BIN)/nlsql ablate --from "$(OUT)" --min-lift $(MIN_LIFT) --format json >"$(OUT)/ladder.json"
+	$(BIN)/nlsql report "$(OUT)"/*.jsonl --out "$(OUT)/report.html"
+
+# The README's picture of the demo's report. It needs Chromium.
+screenshot: demo $(VENV)/.tools
+	PYTHONPATH=tests $(BIN)/python tests/report/screenshot.py build/demo/report.html docs/report.png
 
 install: $(VENV)/.built
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
     from nlsql.freezing.merge import Merged, merge
+    from nlsql.freezing.shards_merge import merge_shards
     from nlsql.generation.ablate import ablate
     from nlsql.generation.ask import Asked, ask
     from nlsql.generation.generate import generate
@@ -37,9 +38,11 @@ if TYPE_CHECKING:
     from nlsql.labelling.sheet import merge_labels
     from nlsql.pipeline.models.calls import Calling
     from nlsql.pipeline.models.model import Model, read_models
+    from nlsql.reporting.write import write_report
     from nlsql.scoring.comparison import Comparison, compare
     from nlsql.scoring.results import ResultComparison, compare_results
     from nlsql.scoring.score import Score, score
+    from nlsql.scoring.scorer import Reward, Scorer
 
 _HOMES = {
     "Ablation": "generation.ladder",
@@ -57,7 +60,9 @@ _HOMES = {
     "Moves": "analysis.audit_moves",
     "Probe": "analysis.probing.findings",
     "ResultComparison": "scoring.results",
+    "Reward": "scoring.scorer",
     "Score": "scoring.score",
+    "Scorer": "scoring.scorer",
     "SqlDiff": "analysis.structure",
     "ablate": "generation.ablate",
     "ask": "generation.ask",
@@ -76,6 +81,7 @@ _HOMES = {
     "load_stackexchange": "datasets.stackexchange",
     "merge": "freezing.merge",
     "merge_labels": "labelling.sheet",
+    "merge_shards": "freezing.shards_merge",
     "metrics": "analysis.metrics",
     "moved_verdicts": "analysis.audit_moves",
     "probe": "analysis.probing.probe",
@@ -83,6 +89,7 @@ _HOMES = {
     "sample_gold": "datasets.sample",
     "score": "scoring.score",
     "verify_data": "datasets.verify",
+    "write_report": "reporting.write",
 }
 
 __all__ = [
@@ -103,7 +110,9 @@ __all__ = [
     "Moves",
     "Probe",
     "ResultComparison",
+    "Reward",
     "Score",
+    "Scorer",
     "SqlDiff",
     "__version__",
     "ablate",
@@ -123,6 +132,7 @@ __all__ = [
     "load_stackexchange",
     "merge",
     "merge_labels",
+    "merge_shards",
     "metrics",
     "moved_verdicts",
     "probe",
@@ -130,6 +140,7 @@ __all__ = [
     "sample_gold",
     "score",
     "verify_data",
+    "write_report",
 ]
 
 

@@ -12,8 +12,8 @@ import polars as pl
 from nlsql import _compare
 from nlsql.analysis.explain import explain
 from nlsql.analysis.guard import violation
-from nlsql.analysis.metrics_fields import Recorded, recorded
 from nlsql.errors import InputError, warn
+from nlsql.formats.recorded import Recorded, recorded
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.scoring.score import Score, score

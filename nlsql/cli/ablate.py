@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.freeze import mapping_option
+from nlsql.cli.inputs import gold_options, system_version_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import pipeline_options
 from nlsql.console.command import PATH, emit_report, format_option, options, rule_option, tell
@@ -71,7 +71,7 @@ class _RunOrPrintAgain(click.Command):
 
 
 @click.command("ablate", cls=_RunOrPrintAgain)
-@click.option("--gold", type=PATH, required=True, help="Questions and gold SQL.")
+@gold_options
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
 )
@@ -97,13 +97,9 @@ class _RunOrPrintAgain(click.Command):
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
 )
-@options(mapping_option("--gold-field", "gold_fields", "Where --gold keeps a field. Repeatable."))
-@click.option(
-    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
-)
 @execution_options
 @rule_option(default="bird")
-@click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+@system_version_option
 def command(
     config: Sequence[str],
     configurations: "Mapping[str, Configuration]",

@@ -7,7 +7,14 @@ from click.core import ParameterSource
 
 from nlsql.analysis.ceiling.view import ceiling_blocks
 from nlsql.cli.execution import execution_options
-from nlsql.console.command import PATH, emit_report, format_option, rule_option, tell
+from nlsql.console.command import (
+    PATH,
+    emit_report,
+    examples_option,
+    format_option,
+    rule_option,
+    tell,
+)
 from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
 from nlsql.wording import count
@@ -26,14 +33,7 @@ from nlsql.wording import count
     "--edits", type=PATH, multiple=True, help="A file of edited SQL, by question id. Repeatable."
 )
 @click.option("--out", type=PATH, metavar="DIR", help="Keep the rewritten runs, as snapshots.")
-@click.option(
-    "--examples",
-    type=click.IntRange(0),
-    metavar="N",
-    default=1,
-    show_default=True,
-    help="Fixed and broken queries to show for each rewrite.",
-)
+@examples_option("Fixed and broken queries to show for each rewrite.")
 @execution_options
 @rule_option()
 @format_option("markdown")

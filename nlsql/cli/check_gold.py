@@ -4,22 +4,14 @@ from typing import Any
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.freeze import mapping_option
-from nlsql.console.command import PATH, emit_report, format_option, options
+from nlsql.cli.inputs import gold_options
+from nlsql.console.command import PATH, emit_report, format_option
 from nlsql.console.progress import progress_bar
 
 
 @click.command("check-gold")
 @click.argument("snapshots", nargs=-1, type=PATH)
-@options(
-    click.option("--gold", type=PATH, required=True, help="Questions and gold SQL."),
-    mapping_option(
-        "--gold-field", "gold_fields", "Where the gold keeps a field, as a dotted path. Repeatable."
-    ),
-    click.option(
-        "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
-    ),
-)
+@gold_options
 @click.option(
     "--kind",
     "kinds",

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from nlsql.cli import data_copy, freeze
+from nlsql.cli import data_copy
+from nlsql.cli.inputs import allow_missing_option, field_option, gold_field_option
 from nlsql.console.command import PATH, REQUIREMENT_FAILED, emit_report, format_option
 from nlsql.console.progress import progress_bar
 from nlsql.datasets.catalogue import DATASETS
@@ -21,8 +22,12 @@ def command() -> None:
 command.add_command(data_copy.command)
 
 
+def _known_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    return [name for name in DATASETS if name.startswith(typed)]
+
+
 @command.command(epilog=f"NAME is one of: {', '.join(DATASETS)}.")
-@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=_known_names)
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets a folder for each NAME.")
 @click.option("--url", metavar="URL", help="A mirror: the file, or with a final / its folder.")
 @click.option("--sha256", metavar="DIGEST", help="Refuse a download that has another digest.")
@@ -58,13 +63,9 @@ def verify(directory: Path, output_format: str) -> int:
     return 0 if check.verified else REQUIREMENT_FAILED
 
 
-@command.command(
-    # The inputs are read as `freeze` reads them, so these options are its own.
-    params=[
-        p for p in freeze.command.params if p.name in ("fields", "gold_fields", "allow_missing")
-    ]
-)
+@command.command()
 @click.option("--gold", type=PATH, required=True, help="The questions to draw from.")
+@gold_field_option
 @click.option("--size", type=int, required=True, metavar="N", help="How many to draw.")
 @click.option("--seed", type=int, required=True, metavar="S", help="Decides which are drawn.")
 @click.option(
@@ -76,6 +77,8 @@ def verify(directory: Path, output_format: str) -> int:
 @click.option(
     "--pred", "predictions", type=PATH, multiple=True, help="A run to cut to match. Repeatable."
 )
+@field_option
+@allow_missing_option
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="Gets the gold, as JSONL.")
 @format_option()
 def sample(by: Sequence[str], output_format: str, **options: Any) -> None:

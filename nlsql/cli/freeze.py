@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nlsql.cli.execution import execution_options
+from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, emit, emit_json, options, rule_option, tell
+from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
 from nlsql.console.document import render
 from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
@@ -20,16 +21,6 @@ if TYPE_CHECKING:
     from nlsql.analysis.audit_moves import Moves
 
 
-def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
-    mapping: dict[str, list[str]] = {}
-    for pair in given:
-        ours, _equals, theirs = map(str.strip, pair.partition("="))
-        if not (ours and theirs):
-            raise click.BadParameter("write OURS=THEIRS, as in sql=output.text.")
-        mapping.setdefault(ours, []).append(theirs)
-    return mapping
-
-
 def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[int, int] | None:
     if given is None:
         return None
@@ -38,30 +29,6 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
         return int(index), int(total)
     except ValueError:
         raise click.BadParameter("write I/N, as in 1/4.") from None
-
-
-def mapping_option(flag: str, name: str, text: str) -> Any:
-    return click.option(
-        flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
-    )
-
-
-reading_options = options(
-    click.option(
-        "--gold", type=PATH, help="Questions and gold SQL, unless the predictions carry them."
-    ),
-    mapping_option(
-        "--field", "fields", "Where the records keep a field, as a dotted path. Repeatable."
-    ),
-    mapping_option("--gold-field", "gold_fields", "The same, for the --gold file."),
-    click.option(
-        "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
-    ),
-    click.option(
-        "--allow-missing", is_flag=True, help="Leave out questions that have no prediction."
-    ),
-    click.option("--extract", is_flag=True, help="Take the SQL out of Markdown fences."),
-)
 
 
 @click.command("freeze")
@@ -83,7 +50,7 @@ reading_options = options(
     help="Rows of each result to keep. The exact rules need none.",
 )
 @click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data.")
-@click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+@system_version_option
 @click.option(
     "--repeats",
     type=click.IntRange(1),

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.freeze import mapping_option
+from nlsql.cli.inputs import gold_options, system_version_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import config_option, one_model, pipeline_options
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, emit, emit_json, options, rule_option, tell
+from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.scoring.score import score_all
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command("generate")
-@click.option("--gold", type=PATH, required=True, help="Questions and gold SQL.")
+@gold_options
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshot.")
 @config_option
 @pipeline_options
@@ -27,13 +27,9 @@ if TYPE_CHECKING:
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
 )
-@options(mapping_option("--gold-field", "gold_fields", "Where the gold keeps a field. Repeatable."))
-@click.option(
-    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
-)
 @execution_options
 @rule_option(default="bird")
-@click.option("--system-version", metavar="V", help="Record the version of the system under test.")
+@system_version_option
 @score_format_option
 def command(
     config: str,

@@ -25,7 +25,9 @@ from nlsql.wording import count
     metavar="CSV",
     help="The file to add labels to.  [default: the first --labels]",
 )
-@click.option("--by", metavar="NAME", help="Who is labelling.  [default: your login name]")
+@click.option(
+    "--labelled-by", "by", metavar="NAME", help="Who is labelling.  [default: your login name]"
+)
 @click.option(
     "--merge",
     type=PATH,
@@ -73,7 +75,9 @@ def _login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
-        raise InputError("missing_option", "say who is labelling with --by", option="by") from None
+        raise InputError(
+            "missing_option", "say who is labelling with --labelled-by", option="labelled-by"
+        ) from None
 
 
 def _ask(text: str) -> str:

@@ -6,8 +6,8 @@ import click
 
 from nlsql.analysis.probing.probe import DEFAULT_VARIANTS, probe
 from nlsql.analysis.probing.view import probe_blocks
-from nlsql.cli.execution import jobs_option
-from nlsql.console.command import PATH, emit_report, format_option, tell
+from nlsql.cli.execution import PATH_OR_URL, jobs_option
+from nlsql.console.command import PATH, emit_report, examples_option, format_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.wording import count
 
@@ -18,7 +18,9 @@ def _fact_option(flag: str, metavar: str, text: str) -> Any:
 
 @click.command("probe")
 @click.argument("snapshot", type=PATH)
-@click.option("--db", required=True, metavar="DIR|FILE", help="The run's SQLite databases.")
+@click.option(
+    "--db", type=PATH_OR_URL, required=True, metavar="DIR|FILE", help="The run's SQLite databases."
+)
 @click.option(
     "--out",
     type=PATH,
@@ -46,16 +48,14 @@ def _fact_option(flag: str, metavar: str, text: str) -> Any:
     help="The most variants to try for one pair.",
 )
 @click.option(
-    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Chooses the variants."
-)
-@click.option(
-    "--examples",
+    "--seed",
     type=click.IntRange(0),
-    metavar="N",
-    default=1,
+    metavar="S",
+    default=0,
     show_default=True,
-    help="Findings to print in full, the shortest first.",
+    help="Chooses the variants.",
 )
+@examples_option("Findings to print in full, the shortest first.")
 @jobs_option
 @format_option("markdown")
 def command(

@@ -60,6 +60,13 @@ def rule_option(*, default: str | None = None, multiple: bool = False) -> Callab
     )
 
 
+def examples_option(text: str) -> Callable[[_F], _F]:
+    kind = click.IntRange(0)
+    return click.option(
+        "--examples", type=kind, metavar="N", default=1, show_default=True, help=text
+    )
+
+
 def emit(text: str) -> None:
     """Prints a result. A reader that has gone away does not change the exit code."""
     try:
@@ -96,7 +103,13 @@ def run(command: click.Command, name: str) -> NoReturn:
     arguments = sys.argv[1:]
     # A command builds many small objects and few cycles, so collecting often only costs time.
     gc.set_threshold(200_000)
+    for stream, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
+        if getattr(sys, stream) is None:  # The caller has closed it.
+            setattr(sys, stream, Path(os.devnull).open(mode))  # noqa: SIM115
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        if sys.platform == "win32":
+            # Or a redirected report would be in a code page, and a CSV's line ends doubled.
+            reconfigure(encoding="utf-8", newline="")
         reconfigure(errors="backslashreplace")
     warnings.simplefilter("always", InputWarning)
     warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
@@ -119,11 +132,25 @@ def run(command: click.Command, name: str) -> NoReturn:
     except BaseException as error:  # A Rust panic is no `Exception`.
         if os.environ.get("NLSQL_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        message = f"{name} failed with {type(error).__name__}; NLSQL_DEBUG=1 shows where"
-        _report("internal", "internal_error", message, {}, arguments)
-        code = TOOL_FAILED
+        if refusal := _as_bad_input(error):
+            code = _refuse(refusal, arguments)
+        else:
+            message = f"{name} failed with {type(error).__name__}; NLSQL_DEBUG=1 shows where"
+            _report("internal", "internal_error", message, {}, arguments)
+            code = TOOL_FAILED
     gc.freeze()  # Spares the interpreter a last collection on its way out.
     sys.exit(code)
+
+
+def _as_bad_input(error: BaseException) -> InputError | None:
+    """Faults of the input that can surface wherever a path is looked at or a value is walked."""
+    if isinstance(error, OSError) and isinstance(error.filename, str | Path):
+        return InputError(
+            "unreadable_file", f"cannot be used: {error.strerror}", file=error.filename
+        )
+    if isinstance(error, RecursionError):
+        return InputError("too_large", "an input nests too deeply")
+    return None
 
 
 def _refuse(error: InputError, arguments: Sequence[str]) -> int:

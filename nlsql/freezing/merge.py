@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nlsql.analysis.metrics_fields import recorded
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.formats.disk import as_paths, refuse_to_overwrite
 from nlsql.formats.fields import GOLD_INFORMED, is_archived
+from nlsql.formats.recorded import recorded
 from nlsql.formats.source import Record
 from nlsql.freezing.frozen import Frozen, derived_header, read_frozen, write_derived
 from nlsql.freezing.shards_merge import checked_header

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gate
 import nlsql
 from nlsql.formats.gold import Question
 from nlsql.formats.snapshot import write_snapshot
@@ -124,6 +125,11 @@ def test_a_lone_shard_does_not_pass_for_the_run():
     assert gate_cli("--responses", lone, "--require-complete").code == 1
     [whole] = merge_shards([lone, *freeze((2, 2))], out="whole.jsonl")
     assert gate_cli("--responses", whole, "--require-complete").code == 0
+
+
+def test_allowing_a_partial_run_does_not_let_a_shard_through():
+    with pytest.raises(nlsql.InputError, match="only a shard"):
+        gate.check(shards(2)[0], policy=gate.Policy(allow_partial=True))
 
 
 def test_a_shard_that_is_frozen_again_is_still_not_the_run():

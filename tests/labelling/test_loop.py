@@ -93,7 +93,7 @@ def test_the_file_is_replaced_only_while_it_holds_no_work():
 def test_the_terminal_records_who_said_what_and_resumes():
     write_run(*(question(name, WRONG) for name in range(6)))
     keys = "a looks right\nwhat\nr\ns\na\nu\nC\nn\n"
-    done = nlsql_cli("label", *FILES, "--by", "kim", input=keys)
+    done = nlsql_cli("label", *FILES, "--labelled-by", "kim", input=keys)
     assert (done.code, done.err) == (0, "Added 4 labels to labels.csv; 2 pairs left to label\n")
     rows = read_csv(LABELS)
     assert [(row["question_id"], row["verdict"], row["severity"]) for row in rows] == [
@@ -104,7 +104,9 @@ def test_the_terminal_records_who_said_what_and_resumes():
     ]
     assert (rows[0]["note"], rows[0]["labelled_by"]) == ("looks right", "kim")
     assert all(row["seen"] for row in rows)
-    assert "[1/2] Question 2" in nlsql_cli("label", *FILES, "--by", "kim", input="a\na\n").out
+    assert (
+        "[1/2] Question 2" in nlsql_cli("label", *FILES, "--labelled-by", "kim", input="a\na\n").out
+    )
     assert check(require_release_ready=True).counts.complete
 
 
@@ -157,5 +159,5 @@ def test_a_merge_of_labels_that_disagree_writes_nothing():
 @pytest.mark.parametrize("out", [[], ["--out", "run.jsonl"], ["--out", "labels.xlsx"]])
 def test_labels_need_a_csv_file_of_their_own_before_anything_is_asked(out):
     write_run(question("q", WRONG))
-    done = nlsql_cli("label", "--responses", RUN, "--by", "kim", *out, input="a\n")
+    done = nlsql_cli("label", "--responses", RUN, "--labelled-by", "kim", *out, input="a\n")
     assert (done.code, done.out) == (2, "")

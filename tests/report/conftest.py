@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
-from browsing import chromium, visit
 
 import nlsql
+
+from browsing import chromium, visit
 
 
 # Playwright keeps an event loop running, which the tests of other folders must not meet.

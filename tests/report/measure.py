@@ -10,11 +10,10 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from browsing import chromium, visit
-
 import nlsql
 from nlsql.formats.predictions import read_predictions
 
+from browsing import chromium, visit
 from support import BIRD, nlsql_cli, read_jsonl, write_jsonl
 
 RUNS = 20

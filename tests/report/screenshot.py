@@ -3,8 +3,9 @@
 import sys
 from io import BytesIO
 
-from browsing import chromium, visit
 from PIL import Image
+
+from browsing import chromium, visit
 
 WIDTH, GAP = 1120, 10
 VIEWS = [("#overview?run=draft", 548), ("#questions?run=draft&outcome=lost&question=q17", 900)]

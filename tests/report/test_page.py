@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browsing import unpacked
 from playwright.sync_api import expect
 
 import nlsql
 from nlsql.formats.snapshot import write_snapshot
 
+from browsing import unpacked
 from gating import FAILED, RIGHT, WRONG, freeze_run, question, write_labels, write_run
 from support import ROOT, nlsql_cli, read_jsonl
 

@@ -1,12 +1,12 @@
 """The report of the ten Mini-Dev runs, in a browser."""
 
 import pytest
-from browsing import visit
 from playwright.sync_api import expect
 
 import gate
 import nlsql
 
+from browsing import visit
 from support import gate_cli, read_csv
 
 

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
-use crate::value::{RowSink, Value};
+use crate::value::{RowSink, Value, encode_text_in};
 
 /// An XXH3-128 hash, written as 32 hexadecimal digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +88,12 @@ impl RowSink for Digester {
     fn cell(&mut self, value: &Value<'_>) {
         self.has_value |= !value.is_null();
         value.encode(&mut self.encoded);
+    }
+
+    #[inline(always)]
+    fn text_in(&mut self, source: &[u8], length: usize) {
+        self.has_value = true;
+        encode_text_in(source, length, &mut self.encoded);
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! Arrow record batches as rows.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, StringViewArray};
 use arrow_schema::{DataType, Field, TimeUnit};
 
 use crate::digest::Digester;
@@ -43,7 +44,10 @@ pub fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
                 (Some(nulls), _) if nulls.is_null(row) => sink.borrowed(Value::Null),
                 (_, Column::Int(values)) => sink.borrowed(Value::Int(values[row])),
                 (_, Column::Float(values)) => sink.borrowed(Value::Float(values[row])),
-                (_, Column::Text(values)) => sink.borrowed(Value::text(values.value(row))),
+                (_, Column::Text(texts)) => {
+                    let (source, length) = texts.get(row);
+                    sink.text_in(source, length);
+                }
                 (_, Column::Other(read)) => sink.cell(&read(row).ok_or_else(out_of_range)?),
             }
         }
@@ -64,8 +68,33 @@ type Reader<'a> = Box<dyn Fn(usize) -> Option<Value<'a>> + 'a>;
 enum Column<'a> {
     Int(&'a [i64]),
     Float(&'a [f64]),
-    Text(&'a arrow_array::StringViewArray),
+    Text(Texts<'a>),
     Other(Reader<'a>),
+}
+
+/// Arrow's string views. A short text is inside its view, and a long one in a buffer.
+struct Texts<'a> {
+    views: &'a [u128],
+    /// The views' own bytes, and then each buffer.
+    sources: Vec<&'a [u8]>,
+}
+
+impl<'a> Texts<'a> {
+    fn new(array: &'a StringViewArray) -> Self {
+        let buffers = [array.views().inner()].into_iter().chain(array.data_buffers().iter());
+        Self { views: array.views(), sources: buffers.map(|buffer| buffer.as_slice()).collect() }
+    }
+
+    /// The bytes from the text's start on, and its length. Short and long come in no order that
+    /// the processor could predict.
+    #[inline(always)]
+    fn get(&self, row: usize) -> (&'a [u8], usize) {
+        let [length, _, buffer, offset] =
+            [0, 32, 64, 96].map(|bit| (self.views[row] >> bit) as u32 as usize);
+        let (source, start) =
+            select_unpredictable(length <= 12, (0, row * 16 + 4), (buffer + 1, offset));
+        (&self.sources[source][start..], length)
+    }
 }
 
 impl<'a> Column<'a> {
@@ -73,7 +102,7 @@ impl<'a> Column<'a> {
         Ok(match array.data_type() {
             DataType::Int64 => Self::Int(array.as_primitive::<Int64Type>().values()),
             DataType::Float64 => Self::Float(array.as_primitive::<Float64Type>().values()),
-            DataType::Utf8View => Self::Text(array.as_string_view()),
+            DataType::Utf8View => Self::Text(Texts::new(array.as_string_view())),
             _ => Self::Other(reader(field, array)?),
         })
     }

@@ -1,16 +1,15 @@
 //! What the queries compare their columns with. A wrong guess here costs a finding, never a false
 //! one, so names are resolved loosely.
 
-use std::ops::ControlFlow;
-
 use hashbrown::HashMap;
 use sqlparser::ast::{
-    BinaryOperator as Op, Expr, InTarget, LimitClause, ObjectName, Query, Select, SelectItem,
-    SetExpr, TableFactor, UnaryOperator, Value, Visit, Visitor,
+    BinaryOperator as Op, Expr, InTarget, LimitClause, Query, SelectItem, SetExpr, TableFactor,
+    UnaryOperator, Value,
 };
 
 use super::blueprint::Blueprint;
 use super::domain::{Cell, as_number, as_text, spelled};
+use super::tree::{self, Node, Tree};
 use crate::structure::{arguments, last_part, operands};
 
 /// A table and one of its columns, by their places in the blueprint.
@@ -62,10 +61,15 @@ pub struct Aim {
 
 impl Aim {
     /// Adds what a query or a constraint compares. Its columns are looked for in `tables`.
-    pub fn add(&mut self, tree: &impl Visit, blueprint: &Blueprint, tables: &[usize]) {
-        let mut names = Names::default();
-        let _ = tree.visit(&mut names);
-        let _ = tree.visit(&mut Aiming { aim: self, names, blueprint, tables });
+    pub fn add(&mut self, sql: &str, blueprint: &Blueprint, tables: &[usize]) {
+        let (Some(mut tree), mut names) = (Tree::parse(sql), Names::default()) else { return };
+        tree.walk(&mut |node| names.learn(node));
+        let mut aiming = Aiming { aim: self, names, blueprint, tables };
+        tree.walk(&mut |node| match node {
+            Node::Query(query) => aiming.query(query),
+            Node::Expr(expression) => aiming.expression(expression),
+            _ => {}
+        });
     }
 
     fn count(&mut self, number: f64) {
@@ -77,28 +81,29 @@ impl Aim {
 
 #[derive(Default)]
 struct Names {
-    tables: Vec<(String, ObjectName)>,
+    /// What each table is called, and its own name.
+    tables: Vec<(String, String)>,
     outputs: HashMap<String, Vec<Expr>>,
 }
 
-impl Visitor for Names {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, alias, .. } = factor {
-            let called = alias.as_ref().map_or(last_part(name), |a| a.name.value.to_lowercase());
-            self.tables.push((called, name.clone()));
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        for item in &select.projection {
-            if let SelectItem::ExprWithAlias { expr, alias } = item {
-                self.outputs.entry(alias.value.to_lowercase()).or_default().push(expr.clone());
+impl Names {
+    fn learn(&mut self, node: Node<'_>) {
+        match node {
+            Node::Table(TableFactor::Table { name, alias, .. }) => {
+                let called =
+                    alias.as_ref().map_or(last_part(name), |a| a.name.value.to_lowercase());
+                self.tables.push((called, last_part(name)));
             }
+            Node::Select(select) => {
+                for item in &select.projection {
+                    if let SelectItem::ExprWithAlias { expr, alias } = item {
+                        let known = self.outputs.entry(alias.value.to_lowercase()).or_default();
+                        known.extend(tree::expression(&expr.to_string()));
+                    }
+                }
+            }
+            _ => {}
         }
-        ControlFlow::Continue(())
     }
 }
 
@@ -118,10 +123,8 @@ struct Aiming<'a> {
     tables: &'a [usize],
 }
 
-impl Visitor for Aiming<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+impl Aiming<'_> {
+    fn query(&mut self, query: &Query) {
         let bounds = match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
                 [limit.as_ref(), offset.as_ref().map(|offset| &offset.value)]
@@ -137,10 +140,9 @@ impl Visitor for Aiming<'_> {
                 first.iter().zip(other).for_each(|(a, b)| self.compare(Test::Equal, a, [*b]));
             }
         }
-        ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+    fn expression(&mut self, expression: &Expr) {
         match expression {
             Expr::BinaryOp { left, op, right } => match op {
                 Op::Eq => self.compare(Test::Equal, left, [&**right]),
@@ -176,11 +178,8 @@ impl Visitor for Aiming<'_> {
             }
             _ => {}
         }
-        ControlFlow::Continue(())
     }
-}
 
-impl Aiming<'_> {
     fn compare<'e>(&mut self, test: Test, left: &Expr, right: impl IntoIterator<Item = &'e Expr>) {
         let (mut first, mut second) = (Operand::default(), Operand::default());
         self.read(left, Part::Whole, 0, &mut first);
@@ -296,8 +295,7 @@ impl Aiming<'_> {
     ) -> bool {
         let is_meant = |called: &str| qualifier.is_none_or(|own| own.to_lowercase() == called);
         let meant = self.names.tables.iter().filter(|(called, _)| is_meant(called));
-        let meant: Vec<_> =
-            meant.filter_map(|(_, table)| self.blueprint.find(&last_part(table))).collect();
+        let meant: Vec<_> = meant.filter_map(|(_, table)| self.blueprint.find(table)).collect();
         let columns_in = |tables: &[usize]| -> Vec<_> {
             let found = |&at: &usize| Some(((at, self.blueprint.tables[at].find(name)?), part));
             tables.iter().filter_map(found).collect()

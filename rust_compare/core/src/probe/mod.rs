@@ -18,6 +18,7 @@ mod scratch;
 mod script;
 mod search;
 mod shrink;
+mod tree;
 mod variant;
 
 use std::collections::BTreeMap;

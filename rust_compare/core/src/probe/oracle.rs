@@ -6,12 +6,12 @@ use rusqlite::Connection;
 use super::domain::Cell;
 use super::plan::Plan;
 use super::scratch::{self, Loader, compile, run};
+use super::tree::Tree;
 use super::variant::Variant;
 use super::{Case, Skip, rewrite};
 use crate::digest::Digest;
 use crate::rule::{self, Comparison, Pair, Rule, Side};
 use crate::sqlite::{Statement, quoted};
-use crate::structure::{self, Dialect};
 use crate::value::Row;
 
 const SHUFFLES: usize = 24;
@@ -64,7 +64,7 @@ struct Contestant<'s> {
 
 impl<'s> Contestant<'s> {
     fn new(stage: &'s Stage, sql: &str) -> Result<Self, Skip> {
-        let query = structure::parse(sql, Dialect::Sqlite).map_err(|_| Skip::Unparsed)?;
+        Tree::parse(sql).filter(Tree::is_query).ok_or(Skip::Unparsed)?;
         let needed = |form: Option<String>| {
             form.map(|sql| compile(&stage.keyed, &sql).ok_or(Skip::Unparsed)).transpose()
         };
@@ -72,10 +72,10 @@ impl<'s> Contestant<'s> {
             sql: sql.into(),
             statement: compile(&stage.keyed, sql).ok_or(Skip::Fails)?,
             shuffled: compile(&stage.heap, sql),
-            unlimited: needed(rewrite::without_limits(&query))?,
+            unlimited: needed(rewrite::without_limits(sql))?,
             // A compound query takes no further sort key, so any cut of it may be through a tie.
-            limit_ties: needed(rewrite::with_limit_ties(&query)).unwrap_or(None),
-            window_ties: needed(rewrite::with_window_ties(&query))?,
+            limit_ties: needed(rewrite::with_limit_ties(sql)).unwrap_or(None),
+            window_ties: needed(rewrite::with_window_ties(sql))?,
         })
     }
 
@@ -163,10 +163,7 @@ impl<'s> Oracle<'s> {
             let mut forms = vec![[gold.clone(), case.sql.clone()]];
             forms.push([rule.prepare(gold, true).into(), rule.prepare(&case.sql, false).into()]);
             forms.dedup();
-            let steady = |sql: &String| {
-                let query = structure::parse(sql, Dialect::Sqlite).ok();
-                query.and_then(|query| rewrite::steadied(&query)).unwrap_or_else(|| sql.clone())
-            };
+            let steady = |sql: &String| rewrite::steadied(sql).unwrap_or_else(|| sql.clone());
             let steadied: Vec<_> = forms.iter().map(|pair| pair.each_ref().map(steady)).collect();
             let plain = forms.len();
             forms.extend(

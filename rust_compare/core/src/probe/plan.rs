@@ -2,16 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlparser::ast::Statement;
-use sqlparser::dialect::SQLiteDialect;
-use sqlparser::parser::Parser;
-
 use super::Skip;
 use super::aim::{Aim, ColumnAt};
 use super::blueprint::{Blueprint, Column, Table};
 use super::pool::Pool;
 use crate::sql::tokens::{Kind, tokens};
-use crate::structure::{self, Dialect};
 
 pub struct Plan<'b> {
     /// Parents come before their children, unless the keys form a cycle.
@@ -94,10 +89,7 @@ impl<'b> Plan<'b> {
         named.iter().for_each(|&table| needs.add(table, &[]));
 
         let mut aim = Aim::default();
-        for query in queries.iter().filter_map(|sql| structure::parse(sql, Dialect::Sqlite).ok()) {
-            aim.add(&query, blueprint, &named);
-        }
-        views.iter().flat_map(|sql| statements(sql)).for_each(|v| aim.add(&v, blueprint, &named));
+        queries.iter().chain(&views).for_each(|sql| aim.add(sql, blueprint, &named));
         for &at in &needs.order {
             let table = &blueprint.tables[at];
             // We cannot point a key that is computed at its parent.
@@ -106,7 +98,7 @@ impl<'b> Plan<'b> {
                 return Err(Skip::Fails);
             }
             if !read_by_expressions(table).names.is_empty() {
-                aim.add(&statements(&table.definitions[0]), blueprint, &[at]);
+                aim.add(&table.definitions[0], blueprint, &[at]);
             }
         }
         let mut plan = needs.into_plan(&named);
@@ -190,14 +182,6 @@ fn read_by_expressions(table: &Table) -> Mentions {
         };
     }
     mentions
-}
-
-fn statements(definition: &str) -> Vec<Statement> {
-    let is_small = structure::check_size(definition).is_ok();
-    is_small
-        .then(|| Parser::parse_sql(&SQLiteDialect {}, definition).ok())
-        .flatten()
-        .unwrap_or_default()
 }
 
 /// Finds the columns that must have values, and through their keys the other tables that must.

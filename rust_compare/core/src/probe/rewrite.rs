@@ -1,16 +1,12 @@
 //! Other forms of a query, which show whether a result depends on a tie or on float noise.
 //! They can only dismiss a finding, so one that printing has changed accuses nobody.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast::{
     BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, NamedWindowExpr,
-    OrderBy, OrderByExpr, OrderByKind, Query, Select, VisitMut, VisitorMut, WindowFrameUnits,
-    WindowType, visit_expressions_mut,
+    OrderBy, OrderByExpr, OrderByKind, OrderByOptions, WindowFrameUnits, WindowType,
 };
-use sqlparser::dialect::SQLiteDialect;
-use sqlparser::parser::Parser;
 
+use super::tree::{Node, Tree, expression};
 use crate::structure::last_part;
 
 /// A collation on a last sort key. It is consulted only for rows that tie on all the others.
@@ -23,105 +19,78 @@ const SUMS: [&str; 3] = ["sum", "avg", "total"];
 const POSITIONAL: [&str; 7] =
     ["row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value"];
 
-fn parser(sql: &str) -> Parser<'static> {
-    Parser::new(&SQLiteDialect {}).try_with_sql(sql).expect("our own SQL has tokens")
-}
-
 fn tie_key() -> OrderByExpr {
-    parser(&format!("hex(random()) COLLATE {TIE}")).parse_order_by_expr().expect("a sort key")
+    let expr = expression(&format!("hex(random()) COLLATE {TIE}")).expect("our own SQL");
+    OrderByExpr { expr, options: OrderByOptions::default(), with_fill: None }
 }
 
-/// The query after `edit`; `None` if that changed nothing.
-fn edited(query: &Query, edit: impl FnOnce(&mut Query)) -> Option<String> {
-    let mut copy = query.clone();
-    edit(&mut copy);
-    (copy != *query).then(|| copy.to_string())
+/// The query after `edit` has seen each node; `None` if that changed nothing.
+fn edited(sql: &str, mut edit: impl FnMut(Node<'_>)) -> Option<String> {
+    let mut tree = Tree::parse(sql)?;
+    let before = tree.to_string();
+    tree.walk(&mut edit);
+    Some(tree.to_string()).filter(|after| *after != before)
 }
 
-struct EachLimit(fn(&mut Query));
-
-impl VisitorMut for EachLimit {
-    type Break = ();
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        if query.limit_clause.is_some() {
-            self.0(query);
+pub fn without_limits(sql: &str) -> Option<String> {
+    edited(sql, |node| {
+        if let Node::Query(query) = node {
+            query.limit_clause = None;
         }
-        ControlFlow::Continue(())
-    }
-}
-
-pub fn without_limits(query: &Query) -> Option<String> {
-    edited(query, |query| {
-        let _ = query.visit(&mut EachLimit(|query| query.limit_clause = None));
     })
 }
 
-pub fn with_limit_ties(query: &Query) -> Option<String> {
-    let add_key = |query: &mut Query| {
+pub fn with_limit_ties(sql: &str) -> Option<String> {
+    edited(sql, |node| {
         let none = OrderBy { kind: OrderByKind::Expressions(Vec::new()), interpolate: None };
-        if let OrderByKind::Expressions(keys) = &mut query.order_by.get_or_insert(none).kind {
+        if let Node::Query(query) = node
+            && query.limit_clause.is_some()
+            && let OrderByKind::Expressions(keys) = &mut query.order_by.get_or_insert(none).kind
+        {
             keys.push(tie_key());
         }
-    };
-    edited(query, |query| {
-        let _ = query.visit(&mut EachLimit(add_key));
     })
 }
 
-pub fn with_window_ties(query: &Query) -> Option<String> {
-    struct Windows;
-    impl VisitorMut for Windows {
-        type Break = ();
-
-        fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+pub fn with_window_ties(sql: &str) -> Option<String> {
+    edited(sql, |node| match node {
+        Node::Select(select) => {
             for definition in &mut select.named_window {
                 if let NamedWindowExpr::WindowSpec(window) = &mut definition.1 {
                     window.order_by.push(tie_key());
                 }
             }
-            ControlFlow::Continue(())
         }
-
-        fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<()> {
-            if let Expr::Function(function) = expression
-                && let Some(WindowType::WindowSpec(window)) = &mut function.over
-                && window.window_name.is_none()
-                && (POSITIONAL.contains(&&*last_part(&function.name))
-                    || window
-                        .window_frame
-                        .as_ref()
-                        .is_some_and(|f| f.units == WindowFrameUnits::Rows))
-            {
-                window.order_by.push(tie_key());
+        Node::Expr(Expr::Function(function)) => {
+            if let Some(WindowType::WindowSpec(window)) = &mut function.over {
+                let units = window.window_frame.as_ref().map(|frame| frame.units);
+                let is_positional = POSITIONAL.contains(&&*last_part(&function.name))
+                    || units == Some(WindowFrameUnits::Rows);
+                window
+                    .order_by
+                    .extend((is_positional && window.window_name.is_none()).then(tie_key));
             }
-            ControlFlow::Continue(())
         }
-    }
-    edited(query, |query| {
-        let _ = query.visit(&mut Windows);
+        _ => {}
     })
 }
 
 /// Takes the noise out of each step of arithmetic, before it can tip a comparison or a ROUND.
-pub fn steadied(query: &Query) -> Option<String> {
-    let call = parser(&format!("{STEADY}()")).parse_expr().expect("a call");
-    let steady = |expression: &mut Expr| {
-        match expression {
+pub fn steadied(sql: &str) -> Option<String> {
+    edited(sql, |node| {
+        let Node::Expr(step) = node else { return };
+        match step {
             Expr::BinaryOp { op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide, .. } => {}
             Expr::Function(function) if SUMS.contains(&&*last_part(&function.name)) => {}
-            _ => return ControlFlow::<()>::Continue(()),
+            _ => return,
         }
-        let inner = std::mem::replace(expression, call.clone());
-        if let Expr::Function(function) = expression
-            && let FunctionArguments::List(list) = &mut function.args
+        let inner =
+            std::mem::replace(step, expression(&format!("{STEADY}()")).expect("our own SQL"));
+        if let Expr::Function(call) = step
+            && let FunctionArguments::List(list) = &mut call.args
         {
             list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)));
         }
-        ControlFlow::Continue(())
-    };
-    edited(query, |query| {
-        let _ = visit_expressions_mut(query, steady);
     })
 }
 

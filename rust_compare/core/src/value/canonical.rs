@@ -54,6 +54,22 @@ impl Value<'_> {
     }
 }
 
+/// As `encode`, for the text that is the first `length` bytes of `source`.
+#[inline(always)]
+pub fn encode_text_in(source: &[u8], length: usize, out: &mut Vec<u8>) {
+    const MOVE: usize = 32;
+    match source.first_chunk::<MOVE>() {
+        Some(window) if length <= MOVE => {
+            let (mut encoded, start) = ([b's'; 2 + MOVE], out.len());
+            encoded[1] = length as u8;
+            encoded[2..].copy_from_slice(window);
+            out.extend_from_slice(&encoded);
+            out.truncate(start + 2 + length);
+        }
+        _ => bytes(out, b's', &source[..length]),
+    }
+}
+
 #[inline(always)]
 fn word(out: &mut Vec<u8>, tag: u8, value: u64) {
     let mut encoded = [tag; 9];

@@ -8,6 +8,7 @@ pub mod temporal;
 use std::borrow::Cow;
 use std::fmt;
 
+pub(crate) use canonical::encode_text_in;
 pub use canonical::is_decimal;
 
 use crate::digest::Digest;
@@ -109,6 +110,13 @@ pub trait RowSink {
     #[inline(always)]
     fn borrowed(&mut self, value: Value<'_>) {
         self.cell(&std::mem::ManuallyDrop::new(value));
+    }
+
+    /// As [`Self::cell`], for the text that is the first `length` bytes of `source`. The bytes
+    /// after it let a short text be copied in one move, with no branch on its length.
+    #[inline(always)]
+    fn text_in(&mut self, source: &[u8], length: usize) {
+        self.borrowed(Value::Text(Cow::Borrowed(&source[..length])));
     }
 }
 

@@ -1,8 +1,6 @@
 //! A shortcut for the JSON cells that make up nearly all of a result: short strings with no
 //! escapes, plain numbers and null. Whatever it does not recognise is left to the real parser.
 
-use std::borrow::Cow;
-
 use super::{RowSink, Value};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -25,7 +23,7 @@ pub fn common_cell(text: &[u8], sink: &mut impl RowSink) -> Option<usize> {
     match text {
         [b'"', rest @ ..] => {
             let string = plain_string(rest)?;
-            sink.borrowed(Value::Text(Cow::Borrowed(string)));
+            sink.text_in(rest, string.len());
             Some(string.len() + 2)
         }
         [b'n', b'u', b'l', b'l', ..] => {

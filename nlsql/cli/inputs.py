@@ -1,0 +1,56 @@
+"""The options that several commands share for their gold and their predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from nlsql.console.command import PATH, options
+
+
+def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
+    mapping: dict[str, list[str]] = {}
+    for pair in given:
+        ours, _equals, theirs = map(str.strip, pair.partition("="))
+        if not (ours and theirs):
+            raise click.BadParameter("write OURS=THEIRS, as in sql=output.text.")
+        mapping.setdefault(ours, []).append(theirs)
+    return mapping
+
+
+def _mapping_option(flag: str, name: str, whose: str) -> Any:
+    text = f"Where {whose} records keep a field, as a dotted path. Repeatable."
+    return click.option(
+        flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
+    )
+
+
+field_option = _mapping_option("--field", "fields", "the predictions'")
+gold_field_option = _mapping_option("--gold-field", "gold_fields", "the gold's")
+allow_missing_option = click.option(
+    "--allow-missing", is_flag=True, help="Leave out questions that have no prediction."
+)
+_skip_missing_db_option = click.option(
+    "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
+)
+
+gold_options = options(
+    click.option("--gold", type=PATH, required=True, help="Questions and gold SQL."),
+    gold_field_option,
+    _skip_missing_db_option,
+)
+
+reading_options = options(
+    click.option(
+        "--gold", type=PATH, help="Questions and gold SQL, unless the predictions carry them."
+    ),
+    field_option,
+    gold_field_option,
+    _skip_missing_db_option,
+    allow_missing_option,
+    click.option("--extract", is_flag=True, help="Take the SQL out of Markdown fences."),
+)
+
+system_version_option = click.option(
+    "--system-version", metavar="V", help="Record the version of the system under test."
+)
