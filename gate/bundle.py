@@ -179,6 +179,8 @@ def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict
             cause = f"has format version {version}, which is newer than this release; upgrade it"
             raise InputError("newer_format", cause, file=folder, version=version)
         inside(manifest["contract"])
+        if not isinstance(manifest["system_version"], str):
+            raise TypeError("system_version")
         release = Release(
             inside(manifest["responses"]),
             [inside(name) for name in manifest["labels"]],

@@ -15,6 +15,7 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from nlsql.analysis.parsing import MAX_LENGTH, trees_of
 from nlsql.errors import InputError
 
 # With no handler at all, Python would print sqlglot's remarks on odd SQL to stderr.
@@ -42,7 +43,6 @@ _MESSAGES = {
     Violation.SIDE_EFFECT: "The query writes, locks, waits or reaches outside the database.",
 }
 
-_MAX_LENGTH = 100_000
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
 _OPENERS = {TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN}
 _EFFECTS = (
@@ -68,7 +68,7 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
     Any text is safe to pass. A dialect that sqlglot lacks raises `InputError`.
     """
     grammar = _grammar(dialect)
-    if len(sql) > _MAX_LENGTH or "\0" in sql:
+    if len(sql) > MAX_LENGTH or "\0" in sql:
         return Violation.UNPARSED
     try:
         tokens = grammar.tokenize(sql)
@@ -79,7 +79,7 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
             return Violation.SEVERAL_STATEMENTS if statements else Violation.EMPTY
         if statements[0][0].token_type not in _OPENERS:
             return Violation.NOT_A_QUERY
-        (tree,) = grammar.parser().parse(statements[0], sql)
+        (tree,) = trees_of(sql, statements[0], grammar)
     # On malformed input, sqlglot also fails with errors that are not its own.
     except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
         return Violation.UNPARSED

@@ -74,8 +74,8 @@ class Cache:
 
     def remember(self, parts: Sequence[str], compute: Callable[[], str]) -> str:
         key = cache_key(parts)
-        if stored := dict(self.get([key])):
-            return stored[key].decode()
+        if (stored := dict(self.get([key])).get(key)) is not None:
+            return stored.decode()
         value = compute()
         self.put(key, value.encode())
         return value

@@ -14,6 +14,11 @@ def as_paths(files: StrPath | Iterable[StrPath]) -> list[Path]:
     return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
 
 
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve` before Python 3.13, it leaves a loop of links for `open` to refuse."""
+    return Path(os.path.realpath(path))
+
+
 def temporary_beside(path: Path) -> Path:
     """A name that no reader would take for `path`, on the same file system."""
     return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
@@ -26,7 +31,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     `durable` waits for the disk, so that a power cut cannot leave the new file empty. A file that
     detects its own truncation and can be made again does not need that.
     """
-    target = path.resolve()
+    target = real_path(path)
     temporary = temporary_beside(target)
     try:
         if path.exists() and not path.is_file():
@@ -58,7 +63,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     """
     import shutil
 
-    target = path.resolve()
+    target = real_path(path)
     temporary = temporary_beside(target)
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -68,6 +73,11 @@ def new_folder(path: Path) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             target.rmdir()
         temporary.rename(target)
+    except InputError as error:
+        # The user knows nothing of the temporary folder that it names.
+        if error.reason == "unwritable_file":
+            error.details["file"] = os.fspath(path)
+        raise
     except OSError as error:
         raise InputError.unwritable(path, error) from error
     finally:

@@ -77,9 +77,12 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
             raise source.error(
                 position, "wrong_type", "the gold SQL must be text", field="gold_sql"
             )
-        # A snapshot with any other dialect could not be read back.
+        # A snapshot with any other dialect, or other condition_cols, could not be read back.
         if not isinstance(record.get("dialect"), str | None):
             raise source.error(position, "wrong_type", "the dialect must be text", field="dialect")
+        if not _is_condition_cols(record.get("condition_cols")):
+            cause = "condition_cols must be a list of positions, or one such list for each gold"
+            raise source.error(position, "wrong_type", cause, field="condition_cols")
         db_id = fields.name_in(source, position, record, "db_id")
         left_out = _OWN_FIELDS | _SPIDER_PARSES if "query_toks" in record else _OWN_FIELDS
         kept = {key: value for key, value in record.items() if key not in left_out}
@@ -87,12 +90,21 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
     return Gold(source, questions)
 
 
+def _is_condition_cols(value: object) -> bool:
+    def is_positions(each: object) -> bool:
+        return each is None or (
+            isinstance(each, list) and all(type(at) is int and 0 <= at < 2**32 for at in each)
+        )
+
+    return is_positions(value) or (isinstance(value, list) and all(map(is_positions, value)))
+
+
 def _with_alternatives(source: Source, position: int, record: Record) -> Record:
     """The record with one gold, and any others as `gold_alternatives`, each like a candidate."""
     given = record.get("gold_sql")
     # A table has a column for each: gold_sql, gold_sql_2, gold_sql_3 and so on.
     numbered = [key for key in record if _NUMBERED_GOLD.fullmatch(key)]
-    if not (numbered or isinstance(given, list) or record.get("gold_alternatives") is not None):
+    if not (numbered or isinstance(given, list) or "gold_alternatives" in record):
         return record
     first, *rest_of_list = given if isinstance(given, list) and given else [given or None]
     others = [*rest_of_list, *filter(None, (record[key] for key in numbered))]

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from nlsql import _compare
+from nlsql.errors import InputError
 from nlsql.formats.disk import replacing
 
 HEADER_MARK = "nlsql_snapshot"
@@ -32,10 +33,22 @@ def write_snapshot(
         checksum = _compare.add_to_checksum(0, first_line(0))
         for question in questions:
             line = _line(question)
+            if len(line) > _compare.MAX_LINE_BYTES:
+                raise _too_long(path, question)
             checksum = _compare.add_to_checksum(checksum, line)
             file.write(line)
         file.seek(0)
         file.write(first_line(checksum))
+
+
+def _too_long(path: Path, question: Mapping[str, object]) -> InputError:
+    """The line could never be read back."""
+    name, mebibytes = question.get("question_id"), _compare.MAX_LINE_BYTES >> 20
+    cause = (
+        f"question {name} would take a line of more than {mebibytes} MiB; "
+        "lower --keep-rows, or give it fewer candidates"
+    )
+    return InputError("too_large", cause, file=path, question_id=name)
 
 
 def is_frozen(value: object) -> bool:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -107,8 +108,7 @@ def _lines(text: str) -> list[str]:
 def _table(path: Path, field_keys: Collection[str]) -> Source:
     columns, rows, guessed_encoding = json.loads(_compare.read_table(path, list(field_keys)))
     warn_guessed_encoding(path, guessed_encoding)
-    named = [column for column in columns if column]
-    if repeated := next((column for column in named if named.count(column) > 1), None):
+    if repeated := _repeated(filter(None, columns)):
         cause = f"two columns are named {repeated}"
         raise InputError("duplicate_column", cause, file=path, column=repeated)
     records = [
@@ -119,17 +119,13 @@ def _table(path: Path, field_keys: Collection[str]) -> Source:
 
 
 def _parquet(path: Path) -> Source:
-    import polars as pl
+    from nlsql.formats.parquet import read_parquet
 
-    try:
-        with path.open("rb") as file:
-            frame = pl.read_parquet(file)
-        records = json.loads(frame.write_json())
-    except OSError as error:
-        raise InputError.unreadable(path, error) from error
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError("unreadable_file", "cannot be read as Parquet", file=path) from error
-    return Source(path, Shape.RECORDS, records, lambda _: None)
+    return Source(path, Shape.RECORDS, read_parquet(path), lambda _: None)
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, times in Counter(names).items() if times > 1), None)
 
 
 class _RepeatedKeyError(Exception):
@@ -139,8 +135,7 @@ class _RepeatedKeyError(Exception):
 def _object(pairs: list[tuple[str, Any]]) -> Record:
     fields = dict(pairs)
     if len(fields) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise _RepeatedKeyError(next(key for at, key in enumerate(keys) if key in keys[:at]))
+        raise _RepeatedKeyError(_repeated(key for key, _ in pairs))
     return fields
 
 

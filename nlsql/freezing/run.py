@@ -23,6 +23,7 @@ from nlsql.wording import count, some
 
 _GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
 _NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
+_MAX_SQL_LENGTH = 1_000_000
 
 
 @dataclass(slots=True)
@@ -41,15 +42,16 @@ class Item:
 
     def predictions(self) -> list[Record]:
         """The candidates, and the attempt before repair."""
-        return [*self.candidates, *filter(None, [self.first_pass])]
+        if "first_pass" in self.record and self.first_pass:
+            return [*self.candidates, self.first_pass]
+        return self.candidates
 
-    def answers(self) -> Iterator[tuple[Record, str]]:
+    def answers(self) -> list[tuple[Record, str]]:
         """Each gold and each prediction: where its fields are, and their prefix."""
-        yield self.record, "gold_"
-        for gold in self.record.get("gold_alternatives", ()):
-            yield gold, ""
-        for prediction in self.predictions():
-            yield prediction, ""
+        answers = [(self.record, "gold_")]
+        for answer in (*self.record.get("gold_alternatives", ()), *self.predictions()):
+            answers.append((answer, ""))
+        return answers
 
     def queries(self) -> Iterator[Query]:
         for answer, prefix in self.answers():
@@ -155,13 +157,14 @@ def _own_gold(predictions: Predictions) -> Gold:
 def settle(run: Run, *, extract: bool, limits: Limits) -> None:
     """Records all that needs no database: results given, and predictions that are no SQL."""
     for item in run.items:
+        answers = item.answers()
         try:
-            for answer, prefix in item.answers():
+            for answer, prefix in answers:
                 _settle_given(answer, prefix, limits)
         except InputError as error:
             cause = f"question {item.id}: {error.cause}"
             raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
-        for answer, prefix in item.answers():
+        for answer, prefix in answers:
             if prefix + "sql" in answer:
                 _settle_sql(answer, prefix, extract=extract and not prefix)
 
@@ -214,9 +217,9 @@ def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
 
 
 def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
-    def fail(message: str) -> None:
+    def fail(message: str, kind: str = "not_sql") -> None:
         if not answer.get(prefix + "error"):
-            answer.update({prefix + "error": message, prefix + "error_kind": "not_sql"})
+            answer.update({prefix + "error": message, prefix + "error_kind": kind})
 
     sql, is_given = answer[prefix + "sql"], answer.get(prefix + "given")
     if sql is None and (prefix or is_given):
@@ -224,6 +227,10 @@ def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
     elif not isinstance(sql, str):
         answer["raw"] = answer.pop("sql")
         fail("the prediction is not a string")
+    elif len(sql) > _MAX_SQL_LENGTH and not is_given:
+        # Only its start is kept, and `given` stops a later freeze from running that.
+        answer.update({prefix + "sql": sql[:1000] + "…", prefix + "given": True})
+        fail(f"the SQL is longer than {_MAX_SQL_LENGTH:,} characters", "too_large")
     elif not sql.isascii() and (mended := sql.encode(errors="replace").decode()) != sql:
         answer[prefix + "sql"] = mended
         fail("the SQL is not valid Unicode")

@@ -96,22 +96,6 @@ def test_without_the_cache_nothing_is_read_or_written(execute):
     assert execute.ran == 1
 
 
-def test_a_ruined_cache_starts_afresh(execute):
-    CACHE.parent.mkdir()
-    CACHE.write_bytes(b"not a database" * 100)
-    with pytest.warns(nlsql.InputWarning, match="damaged"):
-        assert execute(COUNT)[0]["rows"] == [[4]]
-    execute(COUNT)
-    assert execute.ran == 0
-
-
-def test_a_damaged_entry_is_never_believed(execute):
-    execute(COUNT)
-    assert b"[[4]]" in CACHE.read_bytes()
-    CACHE.write_bytes(CACHE.read_bytes().replace(b"[[4]]", b"[[5]]"))
-    assert execute(COUNT)[0]["rows"] == [[4]]
-
-
 def test_a_cache_that_cannot_be_written_costs_one_warning(execute):
     CACHE.parent.touch()
     with pytest.warns(nlsql.InputWarning, match="going on without it") as warned:

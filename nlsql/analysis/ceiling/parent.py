@@ -1,6 +1,7 @@
 """The frozen run that rewrites start from, and the runs that are made of it."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +61,8 @@ class Parent(Frozen):
                     kept = {key: old[key] for key in old if key not in _NOT_INHERITED}
                     new = {"sql": edit.after, "original_sql": edit.before, "rewrite": rewrite}
                     candidates[:1] = [kept | new]
-                items.append(Item(item.id, item.db_id, item.record.copy(), candidates))
+                # Freezing writes into the record, and into its other golds and its first pass.
+                items.append(Item(item.id, item.db_id, deepcopy(item.record), candidates))
         return replace(self.run, items=items, missing=list(self.run.missing))
 
 

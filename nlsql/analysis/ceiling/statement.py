@@ -10,16 +10,22 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from nlsql.analysis.parsing import MAX_LENGTH, trees_of
+
 Swap = tuple[exp.Expr, str]
 """An expression, and the SQL to stand in its place. In a select list, that may be several."""
 
 NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+
+# Every edit parses the whole query again, so the work grows with the square of its length.
+_MAX_TOKENS = 2000
+_MAX_TOKENS_PARSED = 30_000
 
 
 class UnfitError(Exception):
@@ -69,20 +75,21 @@ class Statement:
         low, high = min(inside), max(inside)
         before = max((at for at in self._all_placed if at < low), default=-1)
         after = min((at for at in self._all_placed if at > high), default=len(self.tokens))
+        parsed = 0
         for first, last in product(range(low, before, -1), range(high, after)):
-            tokens = self.tokens[first : last + 1]
-            if sum(NESTING.get(token.token_type, 0) for token in tokens) == 0:
-                found = _parse(f"SELECT {self._between(tokens[0], tokens[-1])}", self.dialect)
+            if self._depths[first] == self._depths[last + 1]:
+                if (parsed := parsed + last - first + 1) > _MAX_TOKENS_PARSED:
+                    break
+                text = self._between(self.tokens[first], self.tokens[last])
+                found = _parse(f"SELECT {text}", self.dialect)
                 if found and found.tree == exp.Select(expressions=[node.copy()]):
                     return first, last
         raise UnfitError
 
     def outer_keyword(self, kind: TokenType) -> int:
         """The position of the first such token outside all brackets."""
-        depth = 0
         for at, token in enumerate(self.tokens):
-            depth += NESTING.get(token.token_type, 0)
-            if depth == 0 and token.token_type is kind:
+            if self._depths[at + 1] == 0 and token.token_type is kind:
                 return at
         raise UnfitError
 
@@ -113,7 +120,7 @@ class Statement:
         """Makes each swap that `swap` asks for, one at a time and the innermost first."""
         statement = self
         # One pass a token is more than enough, and ends a swap that always asks again.
-        for _ in self.tokens:
+        for _ in self.tokens[: _MAX_TOKENS_PARSED // len(self.tokens)]:
             asked = (swap(statement, node) for node in reversed(list(statement.tree.bfs())))
             if (first := next(filter(None, asked), None)) is None:
                 return statement
@@ -140,6 +147,11 @@ class Statement:
         }
 
     @cached_property
+    def _depths(self) -> list[int]:
+        """How many brackets are open before each token, and after the last."""
+        return list(accumulate((NESTING.get(t.token_type, 0) for t in self.tokens), initial=0))
+
+    @cached_property
     def _all_placed(self) -> set[int]:
         return self._placed(self.tree)
 
@@ -159,8 +171,9 @@ def _parse(sql: str, dialect: str) -> Statement | None:
     grammar, logger = Dialect.get_or_raise(dialect), logging.getLogger("sqlglot")
     logger.addFilter(silence)
     try:
-        tokens = grammar.tokenize(sql)
-        trees = grammar.parser().parse(tokens, sql)
+        if len(sql) > MAX_LENGTH or len(tokens := grammar.tokenize(sql)) > _MAX_TOKENS:
+            return None
+        trees = trees_of(sql, tokens, grammar)
     except Exception:  # On odd SQL, sqlglot raises more than its own errors.
         return None
     finally:
