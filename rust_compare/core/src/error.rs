@@ -27,6 +27,10 @@ impl InputError {
     }
 
     pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        // A reader of our own has said what is wrong.
+        if let Some(own) = error.get_ref().and_then(|cause| cause.downcast_ref::<Self>()) {
+            return own.clone().in_file(path);
+        }
         match error.kind() {
             io::ErrorKind::NotFound => Self::new("missing_file", "no such file"),
             io::ErrorKind::IsADirectory => Self::new("unreadable_file", "is a folder, not a file"),

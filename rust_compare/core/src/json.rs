@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use serde::de::IgnoredAny;
 
 use crate::error::{InputError, Result};
 
@@ -44,8 +45,24 @@ impl<'a> Cursor<'a> {
     pub fn raw(&mut self) -> Result<&'a [u8]> {
         let peek = self.peek()?;
         let start = self.jiter.current_index();
-        self.jiter.known_skip(peek)?;
-        Ok(self.jiter.slice_to_current(start))
+        match self.jiter.known_skip(peek) {
+            Ok(()) => Ok(self.jiter.slice_to_current(start)),
+            Err(error) => self.raw_of_any_depth(start, error),
+        }
+    }
+
+    /// `jiter` skips 200 levels, and a field that `freeze` only keeps may have more.
+    #[cold]
+    fn raw_of_any_depth(&mut self, start: usize, error: JiterError) -> Result<&'a [u8]> {
+        if error.error_type != JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
+            return Err(error.into());
+        }
+        let text = &self.text[start..];
+        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+        values.next().and_then(Result::ok).ok_or(error)?;
+        let (value, rest) = text.split_at(values.byte_offset());
+        *self = Self::new(rest);
+        Ok(value)
     }
 
     /// Reads the string that was just peeked.

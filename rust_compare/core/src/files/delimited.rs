@@ -4,11 +4,11 @@ use csv::StringRecord;
 
 use crate::error::{InputError, Result};
 
-/// Counts LF, CRLF and a bare CR alike: a Mac spreadsheet ends rows with one, and the lines of a
+/// Finds LF, CRLF and a bare CR alike: a Mac spreadsheet ends rows with one, and the lines of a
 /// cell with another.
-fn line_ends(text: &[u8]) -> u64 {
+fn line_ends(text: &[u8]) -> impl Iterator<Item = usize> {
     let ends = memchr::memchr2_iter(b'\n', b'\r', text);
-    ends.filter(|&at| !text[at..].starts_with(b"\r\n")).count() as u64
+    ends.filter(|&at| !text[at..].starts_with(b"\r\n"))
 }
 
 pub struct Records<'a> {
@@ -33,7 +33,7 @@ impl<'a> Records<'a> {
         self.reader.read_record(cells).ok().filter(|&found| found)?;
         let blank = self.text[before..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
         let start = before + blank.count();
-        self.line += line_ends(&self.text[self.counted..start]);
+        self.line += line_ends(&self.text[self.counted..start]).count() as u64;
         self.counted = start;
         Some(self.line)
     }
@@ -53,6 +53,8 @@ impl Iterator for Records<'_> {
 pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<String> {
     let bytes = text.as_bytes();
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|b| [delimiter, b'\r', b'\n'].contains(b));
+    let title_lines = header_line.saturating_sub(1) as usize;
+    let header_start = line_ends(bytes).take(title_lines).last().unwrap_or(0);
     let mut quotes = memchr::memchr_iter(b'"', bytes).peekable();
     let (mut mended, mut copied) = (String::new(), 0);
     while let Some(open) = quotes.next() {
@@ -68,11 +70,11 @@ pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<Stri
         };
         let after = close.map(|close| text[close + 1..].trim_start_matches(' ').as_bytes());
         if !after.is_some_and(|after| is_edge(after.first())) {
-            let line_of = |at| line_ends(&bytes[..at]) + 1;
-            let is_in_title = close.is_some_and(|close| line_of(close) < header_line);
+            let is_in_title = close.is_some_and(|close| close < header_start);
             if !is_in_title {
                 let cause = "a quoted cell is not closed; inside one, a quote is written twice";
-                return Err(InputError::new("unclosed_quote", cause).at_line(line_of(open)));
+                let line = line_ends(&bytes[..open]).count() as u64 + 1;
+                return Err(InputError::new("unclosed_quote", cause).at_line(line));
             }
         } else if before.len() < open {
             mended.push_str(&before[copied..]);

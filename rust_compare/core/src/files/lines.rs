@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::error::{InputError, Result};
 
 const BLOCK_BYTES: usize = 512 << 10;
-const MAX_LINE_BYTES: usize = 256 << 20;
+pub const MAX_LINE_BYTES: usize = 256 << 20;
 
 /// A line that is not blank, without the spacing at its ends.
 pub struct Line<'a> {
@@ -128,7 +128,7 @@ impl Lines {
         (block.index, block.first_position) = (self.blocks, self.position);
         self.blocks += 1;
         block.lines.clear();
-        let length = self.read_whole_lines(&mut block.bytes)?;
+        let length = self.read_whole_lines(&mut block.bytes).inspect_err(|_| self.stop())?;
         let mut start = 0;
         let bytes = &block.bytes[..length];
         let unended = (length > 0 && !bytes.ends_with(b"\n")).then_some(length);

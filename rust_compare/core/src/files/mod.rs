@@ -1,10 +1,12 @@
 //! Opens files as people really save them: compressed, in any encoding, from a spreadsheet.
 
 mod delimited;
+mod expansion;
 mod lines;
 pub mod table;
+mod workbook;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -12,8 +14,10 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub use lines::{Line, Lines};
+pub use expansion::{expands_too_far, max_expanded};
+pub use lines::{Line, Lines, MAX_LINE_BYTES};
 
+use self::expansion::Bounded;
 use crate::error::{InputError, Result};
 
 /// The most that a file which is read whole may hold, after decompression.
@@ -25,13 +29,15 @@ type Stream = Box<dyn BufRead + Send>;
 fn open(path: &Path) -> Result<Stream> {
     let open = || -> io::Result<Stream> {
         let mut file = BufReader::new(File::open(path)?);
+        let bounded = |inner: Box<dyn Read + Send>| {
+            // A pipe does not say how much is to come.
+            let file = std::fs::metadata(path).ok().filter(Metadata::is_file);
+            let left = file.map_or(u64::MAX, |file| max_expanded(file.len()));
+            Box::new(BufReader::new(Bounded { inner, left }))
+        };
         let mut stream: Stream = match file.fill_buf()? {
-            [0x1f, 0x8b, ..] => {
-                Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file)))
-            }
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                Box::new(BufReader::new(zstd::Decoder::with_buffer(file)?))
-            }
+            [0x1f, 0x8b, ..] => bounded(Box::new(flate2::bufread::MultiGzDecoder::new(file))),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => bounded(Box::new(zstd::Decoder::with_buffer(file)?)),
             _ => Box::new(file),
         };
         let wide = match stream.fill_buf()? {
@@ -51,12 +57,16 @@ fn open(path: &Path) -> Result<Stream> {
 
 /// Reads a whole file: decompressed, with no byte-order mark, and UTF-16 as UTF-8.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let size = std::fs::metadata(path).map_or(0, |file| file.len()).min(MAX_WHOLE_BYTES);
+    let too_large = || InputError::new("too_large", "holds more than 2 GiB").in_file(path);
+    let size = std::fs::metadata(path).map_or(0, |file| file.len());
+    if size > MAX_WHOLE_BYTES {
+        return Err(too_large());
+    }
     let mut bytes = Vec::with_capacity(size as usize + 1);
     (open(path)?.take(MAX_WHOLE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| InputError::unreadable(path, &error))?;
     if bytes.len() as u64 > MAX_WHOLE_BYTES {
-        return Err(InputError::new("too_large", "holds more than 2 GiB").in_file(path));
+        return Err(too_large());
     }
     Ok(bytes)
 }

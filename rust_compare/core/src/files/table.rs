@@ -1,12 +1,11 @@
 //! A table from a CSV file or a workbook, wherever its header stands and whatever separates it.
 
-use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
-use calamine::{Data, Reader};
 use csv::StringRecord;
 
 use super::delimited::{Records, mend_quotes};
+use super::workbook::{Sheet, is_workbook, sheets};
 use crate::error::{InputError, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -16,6 +15,9 @@ const HEADER_SEARCH_ROWS: usize = 30;
 
 /// A row with so many known names is a header, not a title.
 const SURE_HEADER_CELLS: usize = 3;
+
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 
 pub struct Table {
     path: PathBuf,
@@ -28,7 +30,7 @@ pub struct Table {
 
 enum Body {
     Delimited { text: String, delimiter: u8 },
-    Sheet(Vec<(u64, StringRecord)>),
+    Sheet(Sheet),
 }
 
 /// A column's name as we compare it: `Question ID`, `question-id` and `questionId` are one.
@@ -54,13 +56,11 @@ impl Table {
         code_page: Option<&str>,
         known: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let is_workbook =
-            bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0");
         let mut best = Header::default();
-        let (body, guessed_encoding) = if is_workbook {
+        let (body, guessed_encoding) = if is_workbook(&bytes) {
             let mut chosen = Vec::new();
             let mut with_header = 0;
-            for sheet in sheets(bytes).map_err(|error| error.in_file(path))? {
+            for sheet in sheets(&bytes).map_err(|error| error.in_file(path))? {
                 let header = Header::find(sheet.iter().cloned(), &known);
                 with_header += usize::from(header.known >= SURE_HEADER_CELLS);
                 if header.beats(&best) {
@@ -86,6 +86,10 @@ impl Table {
         };
         if best.cells.is_empty() {
             return Err(InputError::new("empty_file", "is empty: it needs a header").in_file(path));
+        }
+        if best.cells.len() > MAX_COLUMNS {
+            let cause = format!("the header has more than {MAX_COLUMNS} columns");
+            return Err(InputError::new("too_large", cause).in_file(path).at_line(best.line));
         }
         let (path, columns, header_line) = (path.to_owned(), best.cells, best.line);
         Ok(Self { path, columns, header_line, guessed_encoding, body })
@@ -139,7 +143,8 @@ impl Header {
         let mut best = Self::default();
         let filled = rows.filter(|(_, row)| row.iter().any(|cell| !clean(cell).is_empty()));
         for (line, row) in filled.take(HEADER_SEARCH_ROWS) {
-            let cells: Vec<String> = row.iter().map(|cell| clean(cell).into()).collect();
+            let cells = row.iter().take(MAX_COLUMNS + 1).map(|cell| clean(cell).into());
+            let cells: Vec<String> = cells.collect();
             let known = cells.iter().filter(|cell| known(&column_key(cell))).count();
             let header = Self { cells, line, known };
             if header.beats(&best) {
@@ -156,26 +161,4 @@ impl Header {
     fn beats(&self, other: &Self) -> bool {
         self.known > other.known || (other.cells.is_empty() && !self.cells.is_empty())
     }
-}
-
-fn sheets(bytes: Vec<u8>) -> Result<Vec<Vec<(u64, StringRecord)>>> {
-    let unreadable = |error: calamine::Error| {
-        InputError::new("unreadable_file", format!("cannot be read as a workbook: {error}"))
-    };
-    let mut workbook =
-        calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(unreadable)?;
-    let text = |cell: &Data| match cell {
-        Data::DateTime(stamp) if stamp.is_datetime() => {
-            let (year, month, day, hour, minute, second, _) = stamp.to_ymd_hms_milli();
-            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
-        }
-        other => other.to_string(),
-    };
-    let names = workbook.sheet_names();
-    let sheets = names.iter().map(|name| {
-        let range = workbook.worksheet_range(name).map_err(unreadable)?;
-        let first = range.start().map_or(1, |(row, _)| u64::from(row) + 1);
-        Ok((first..).zip(range.rows().map(|row| row.iter().map(text).collect())).collect())
-    });
-    sheets.collect()
 }

@@ -3,6 +3,8 @@
 
 use std::cell::RefCell;
 
+use hashbrown::{HashMap, HashSet};
+
 use super::fence::extract;
 use super::tokens::{Kind, Token, tokens};
 use crate::digest::Digest;
@@ -112,12 +114,15 @@ pub fn reads_table(sql: &str) -> bool {
 }
 
 /// The names that WITH defines and whose own query does not read a table of the same name.
-fn with_names(all: &[Token<'_>]) -> Vec<String> {
+fn with_names(all: &[Token<'_>]) -> HashSet<String> {
+    let mut names = HashSet::new();
+    if !all.iter().any(|token| token.is("with")) {
+        return names;
+    }
     let is_recursive = all.iter().any(|token| token.is("recursive"));
-    let mut names = Vec::new();
     // For each open bracket: where it is, and the name that it defines.
     let mut open: Vec<(usize, Option<String>)> = Vec::new();
-    let mut last_closed = 0;
+    let (mut last_closed, mut last_union, mut last_read) = (0, 0, HashMap::new());
     for (at, token) in all.iter().enumerate() {
         if token.is("(") {
             let before = all[..at].iter().rposition(|t| !t.is_any(&["not", "materialized"]));
@@ -130,16 +135,16 @@ fn with_names(all: &[Token<'_>]) -> Vec<String> {
             && let Some((start, name)) = open.pop()
         {
             last_closed = start;
-            let body = &all[start..at];
-            names.extend(name.filter(|name| is_recursive || !shadows_table(body, name)));
+            let may_recurse = is_recursive || last_union > start;
+            let reads = |name: &String| last_read.get(name).is_some_and(|&read| read > start);
+            names.extend(name.filter(|name| may_recurse || !reads(name)));
+        } else if token.is("union") {
+            last_union = at;
+        } else if at > 0 && all[at - 1].is("from") {
+            last_read.insert(unquoted(token), at);
         }
     }
     names
-}
-
-fn shadows_table(body: &[Token<'_>], name: &str) -> bool {
-    let may_recurse = body.iter().any(|token| token.is("union"));
-    !may_recurse && body.windows(2).any(|pair| pair[0].is("from") && unquoted(&pair[1]) == name)
 }
 
 fn unquoted(token: &Token<'_>) -> String {

@@ -4,6 +4,8 @@ const FENCE: &str = "```";
 const LANGUAGES: [&str; 8] =
     ["sql", "sqlite", "sqlite3", "mysql", "postgres", "postgresql", "pgsql", "duckdb"];
 const QUERY_STARTS: [&str; 4] = ["select", "with", "values", "("];
+/// Looking at a block may scan all the text after it.
+const MAX_BLOCKS: usize = 100;
 
 pub fn is_fenced(reply: &str) -> bool {
     next_fence(reply, starts_query(reply)).is_some()
@@ -21,7 +23,7 @@ pub fn extract(reply: &str) -> &str {
     }
     let mut blocks = Vec::new();
     let mut rest = &reply[first..];
-    while !rest.is_empty() {
+    while !rest.is_empty() && blocks.len() < MAX_BLOCKS {
         let body = without_language(rest.trim_start_matches('`'));
         let end = next_fence(body, starts_query(body)).unwrap_or(body.len());
         blocks.push(body[..end].trim());

@@ -134,8 +134,12 @@ fn is_word_byte(byte: u8) -> bool {
 
 fn word_length(text: &str, is_number: bool) -> usize {
     let in_word = |byte: u8| is_word_byte(byte) || (is_number && byte == b'.');
-    let word = &text[..text.bytes().position(|byte| !in_word(byte)).unwrap_or(text.len())];
-    if word.is_ascii() { word.len() } else { word.find(is_space).unwrap_or(word.len()) }
+    let ends_word = |c: char| if c.is_ascii() { !in_word(c as u8) } else { is_space(c) };
+    match text.bytes().position(|byte| !byte.is_ascii() || !in_word(byte)) {
+        Some(end) if text.as_bytes()[end].is_ascii() => end,
+        Some(_) => text.find(ends_word).unwrap_or(text.len()),
+        None => text.len(),
+    }
 }
 
 /// Where the first `closer` from `start` ends, or the end of the text if there is none.

@@ -54,8 +54,9 @@ pub fn layout(sql: &str, marks: &[Location]) -> Vec<Line> {
                 line.text.extend([if is_spaced { " " } else { "" }, token.text]);
             }
             _ => {
-                let indent = 2 * open.iter().filter(|is_query| **is_query).count()
-                    + usize::from(is_condition);
+                let indent =
+                    2 * open.iter().take(super::MAX_BRACKETS).filter(|is_query| **is_query).count()
+                        + usize::from(is_condition);
                 lines.push(Line { indent, text: token.text.into(), marked: false });
             }
         }

@@ -18,6 +18,7 @@ use sqlparser::dialect::{
     self, DuckDbDialect, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
 };
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 pub use catalog::Catalog;
 pub use layout::Line;
@@ -33,8 +34,13 @@ use crate::error::InputError;
 use crate::sql::tokens::tokens;
 
 /// Far above real queries. They bound the parser's time, and the stack that its tree needs.
+const MAX_BYTES: usize = 100_000;
 const MAX_TOKENS: usize = 8000;
 const MAX_BRACKETS: usize = 64;
+
+/// Twice what the deepest SQL within those limits has been seen to need.
+const MAX_STACK: usize = 64 << 20;
+const STACK_PER_BYTE: usize = 4 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -178,7 +184,20 @@ pub fn sort_columns(
     columns.filter(|columns| !columns.is_empty())
 }
 
+/// The parser recurses unchecked along a chain of joins, and so do its tree's own methods along
+/// one of operators. The caller's stack may be small, so long SQL gets one of its own.
 fn outlines(
+    texts: [&str; 2],
+    dialect: Dialect,
+    catalog: &Catalog,
+    locates: bool,
+) -> [Result<Outline, Unparsed>; 2] {
+    let longest = texts[0].len().max(texts[1].len());
+    let stack = longest.saturating_mul(STACK_PER_BYTE).min(MAX_STACK);
+    stacker::maybe_grow(stack, stack, || parse_and_lower(texts, dialect, catalog, locates))
+}
+
+fn parse_and_lower(
     texts: [&str; 2],
     dialect: Dialect,
     catalog: &Catalog,
@@ -208,25 +227,36 @@ fn outlines(
     lower(&pieced, &strings).0
 }
 
-/// Refuses SQL whose tree would be too large to walk.
-pub(crate) fn check_size(sql: &str) -> Result<(), Unparsed> {
+/// Refuses SQL whose tree would be too large to walk. The parser's own tokens are counted, since
+/// a dialect may see many where ours is one quoted name.
+pub(crate) fn statements(sql: &str, dialect: Dialect) -> Result<Vec<Statement>, Unparsed> {
+    if sql.len() > MAX_BYTES {
+        return Err(Unparsed::TooDeep);
+    }
+    let all = Tokenizer::new(dialect.grammar(), sql).tokenize_with_location();
+    let all = all.map_err(|_| Unparsed::NotAQuery)?;
+    let words = all.iter().map(|at| &at.token).filter(|t| !matches!(t, Token::Whitespace(_)));
     let mut depth = 0_usize;
-    for (count, token) in tokens(sql).enumerate() {
-        depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
+    for (count, token) in words.enumerate() {
+        match token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth = depth.saturating_sub(1),
+            _ => {}
+        }
         if count == MAX_TOKENS || depth > MAX_BRACKETS {
             return Err(Unparsed::TooDeep);
         }
     }
-    Ok(())
+    let parser = Parser::new(dialect.grammar()).with_recursion_limit(2 * MAX_BRACKETS);
+    parser.with_tokens_with_locations(all).parse_statements().map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => Unparsed::TooDeep,
+        _ => Unparsed::NotAQuery,
+    })
 }
 
-pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
-    check_size(sql)?;
-    let parser = Parser::new(dialect.grammar()).with_recursion_limit(2 * MAX_BRACKETS);
-    let statements = parser.try_with_sql(sql).and_then(|mut parser| parser.parse_statements());
-    match statements.map(<[Statement; 1]>::try_from) {
-        Ok(Ok([Statement::Query(query)])) => Ok(query),
-        Err(ParserError::RecursionLimitExceeded) => Err(Unparsed::TooDeep),
+fn parse(sql: &str, dialect: Dialect) -> Result<Box<Query>, Unparsed> {
+    match <[Statement; 1]>::try_from(statements(sql, dialect)?) {
+        Ok([Statement::Query(query)]) => Ok(query),
         _ => Err(Unparsed::NotAQuery),
     }
 }
