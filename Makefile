@@ -14,8 +14,8 @@ demo: install
 	$(BIN)/nlsql demo build/demo
 
 test: install $(VENV)/.tools
-	cargo test --release --locked --package nlsql-core
-	$(BIN)/pytest
+	cargo test --release --locked --workspace
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install $(VENV)/.tools
 	$(BIN)/ruff format --check

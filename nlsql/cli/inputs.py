@@ -1,11 +1,10 @@
 """The options that several commands share for their gold and their predictions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
-from nlsql.console.command import PATH, options
+from nlsql.console.command import PATH, Decorator, options
 
 
 def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
@@ -18,7 +17,7 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
-def _mapping_option(flag: str, name: str, whose: str) -> Any:
+def _mapping_option(flag: str, name: str, whose: str) -> Decorator:
     text = f"Where {whose} records keep a field, as a dotted path. Repeatable."
     return click.option(
         flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text

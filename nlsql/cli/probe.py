@@ -7,12 +7,12 @@ import click
 from nlsql.analysis.probing.probe import DEFAULT_VARIANTS, probe
 from nlsql.analysis.probing.view import probe_blocks
 from nlsql.cli.execution import PATH_OR_URL, jobs_option
-from nlsql.console.command import PATH, emit_report, examples_option, format_option, tell
+from nlsql.console.command import PATH, Decorator, emit_report, examples_option, format_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.wording import count
 
 
-def _fact_option(flag: str, metavar: str, text: str) -> Any:
+def _fact_option(flag: str, metavar: str, text: str) -> Decorator:
     return click.option(flag, multiple=True, metavar=metavar, help=f"{text} Repeatable.")
 
 

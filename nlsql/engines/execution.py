@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nlsql.errors import InputError
 
+MAX_SQL_LENGTH = 1_000_000
 _MIB = 1 << 20
 
 

@@ -17,7 +17,7 @@ from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import check_writable
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record
-from nlsql.freezing.run import Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
+from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ def find_databases(
     for item in run.items:
         if item.db_id in found:
             item.db_id = found[item.db_id]
-        elif any(_needs_database(*answer) for answer in item.answers()):
+        elif _needs_database(item):
             if db is None:
                 cause = f"question {item.id} has SQL to run; say where with --db"
                 raise InputError("missing_option", cause, file=run.path, option="db")
@@ -186,8 +186,11 @@ def find_databases(
     run.items = kept
 
 
-def _needs_database(answer: Record, prefix: str) -> bool:
-    return bool(answer.get(prefix + "sql")) and not has_answer(answer, prefix)
+def _needs_database(item: Item) -> bool:
+    for answer, prefix in item.answers():
+        if answer.get(prefix + "sql") and not has_answer(answer, prefix):
+            return True
+    return False
 
 
 def _lines(
@@ -206,7 +209,7 @@ def _lines(
         line = {"question_id": item.id}
         if item.db_id is not None:
             line["db_id"] = item.db_id
-        if any(item.queries()):
+        if sql_to_run(item.record, "gold_") or any(item.queries()):
             line["dialect"] = engine.name
         db_id = item.db_id or ""
         question = {**line, **executed(item.record, "gold_", db_id)}

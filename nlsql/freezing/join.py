@@ -29,13 +29,14 @@ def join(
     """
 
     def is_skipped(db_id: str | None) -> bool:
-        has_ids = source.shape is Shape.RECORDS and entries[0].key is not None
+        has_ids = has_records and entries[0].key is not None
         return bool(has_ids and db_id and skipped and skipped(db_id))
 
     source, entries = predictions.source, predictions.entries
     joined: list[Prediction | None] = [None] * len(gold.questions)
     db_ids = {question.db_id for question in gold.questions}
-    wordings = {_wording(question.record) for question in gold.questions} - {None}
+    has_records = source.shape is Shape.RECORDS
+    wordings = {_wording(question.record) for question in gold.questions if has_records} - {None}
     for at, position in enumerate(_positions(gold, predictions, is_skipped)):
         if position is None:
             continue
@@ -48,7 +49,7 @@ def join(
                 f"is about {question.db_id}; was it made for another gold file?"
             )
             raise source.error(at, "db_mismatch", cause, question_id=question.id)
-        asked = _wording(entry.record)
+        asked = _wording(entry.record) if wordings else None
         if asked in wordings and _wording(question.record) not in (asked, None):
             cause = (
                 f"the prediction joins question {question.id}, but has the text of another; "
@@ -76,8 +77,9 @@ def join(
             f"{source.path} has no question ids, so the predictions that it lacks are taken to be "
             "the last; a gap before them would shift every later one"
         )
-    _warn_of_other_gold(gold.questions, joined, predictions)
-    _warn_of_copied_gold(gold.questions, joined, predictions)
+    if has_records:
+        _warn_of_other_gold(gold.questions, joined, predictions)
+        _warn_of_copied_gold(gold.questions, joined, predictions)
     return joined
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from orjson import Fragment
 
 from nlsql import _compare
-from nlsql.engines.execution import Execution, Limits, Query
+from nlsql.engines.execution import MAX_SQL_LENGTH, Execution, Limits, Query
 from nlsql.errors import InputError, warn
 from nlsql.formats import spider2
 from nlsql.formats.disk import stem
@@ -23,7 +23,6 @@ from nlsql.wording import count, some
 
 _GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
 _NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
-_MAX_SQL_LENGTH = 1_000_000
 
 
 @dataclass(slots=True)
@@ -227,10 +226,10 @@ def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
     elif not isinstance(sql, str):
         answer["raw"] = answer.pop("sql")
         fail("the prediction is not a string")
-    elif len(sql) > _MAX_SQL_LENGTH and not is_given:
+    elif len(sql) > MAX_SQL_LENGTH and not is_given:
         # Only its start is kept, and `given` stops a later freeze from running that.
         answer.update({prefix + "sql": sql[:1000] + "…", prefix + "given": True})
-        fail(f"the SQL is longer than {_MAX_SQL_LENGTH:,} characters", "too_large")
+        fail(f"the SQL is longer than {MAX_SQL_LENGTH:,} characters", "too_large")
     elif not sql.isascii() and (mended := sql.encode(errors="replace").decode()) != sql:
         answer[prefix + "sql"] = mended
         fail("the SQL is not valid Unicode")

@@ -9,7 +9,7 @@ import orjson
 from nlsql import _compare
 from nlsql.engines.cache import Cache
 from nlsql.engines.connect import connect
-from nlsql.engines.execution import Limits, Query
+from nlsql.engines.execution import MAX_SQL_LENGTH, Limits, Query
 from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import slow_first
 from nlsql.engines.url import engine_of, shown
@@ -109,7 +109,7 @@ class Scorer:
     def _plan(
         self, db_id: str | None, gold: str | Sequence[str], candidates: Iterable[object]
     ) -> list[_Candidate]:
-        golds = list(gold) if isinstance(gold, list | tuple) else [gold]
+        golds = [gold] if isinstance(gold, str) or not isinstance(gold, Iterable) else list(gold)
         if not golds or any(map(_fault_in, golds)):
             raise InputError("missing_gold", "the gold must be SQL, or a list of SQL")
         if isinstance(candidates, str):
@@ -139,5 +139,7 @@ class Scorer:
 def _fault_in(sql: object) -> str | None:
     if not isinstance(sql, str):
         return "the prediction is not a string"
+    if len(sql) > MAX_SQL_LENGTH:
+        return f"the SQL is longer than {MAX_SQL_LENGTH:,} characters"
     is_unicode = sql.isascii() or sql.encode(errors="replace").decode() == sql
     return None if is_unicode else "the SQL is not valid Unicode"

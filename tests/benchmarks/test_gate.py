@@ -45,7 +45,7 @@ def large_run(tmp_path_factory):
 
 
 @pytest.mark.work("The gate, 1M pairs and 1M labels", "3x")
-def test_large_join(race, side, scale, large_run):
+def test_join(race, side, scale, large_run):
     with repeated(large_run[0], scale) as run, repeated(large_run[1], scale) as labels:
         if side == "floor":
             assert json.loads(race(peers.process("read_bytes", run, labels))) > 4e7

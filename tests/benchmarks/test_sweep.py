@@ -108,7 +108,7 @@ def test_cold_sweep(race, side):
     sweep(race, side, NINE, list(MATCHED.values()))
 
 
-@pytest.mark.work("The same without mixtral", "", sides=["ours", "peer", "floor"])
+@pytest.mark.work("Cold sweep without mixtral", "", sides=["ours", "peer", "floor"])
 def test_cold_sweep_of_equal_work(race, side):
     sweep(race, side, EIGHT, [MATCHED[run.stem] for run in EIGHT])
 
@@ -126,10 +126,9 @@ def test_spider_sweep(race, side):
     sweep(race, side, runs, expected, rule="spider")
 
 
-@pytest.mark.work("The batch scorer, nine candidates a question", "10x")
-def test_rewards(race, side, scale):
-    runs = [list(peers.pairs_of(GOLD, DATABASES, run)) for run in NINE]
-    expected = sum(MATCHED.values()) * scale
+def rewards(race, side, scale, files):
+    runs = [list(peers.pairs_of(GOLD, DATABASES, file)) for file in files]
+    expected = sum(MATCHED[file.stem] for file in files) * scale
     if side == "peer":
         with Pool() as pool:
             pairs = [pair for question in zip(*runs, strict=True) for pair in question]
@@ -143,8 +142,18 @@ def test_rewards(race, side, scale):
     if side == "floor":
         # Whatever the candidates, the golds must run.
         groups = [(db_id, gold, [""]) for db_id, gold, _ in groups]
-    rewards = race(lambda: nlsql.Scorer(DATABASES).score_batch(groups))
-    assert sum(reward.match for own in rewards for reward in own) == expected * (side != "floor")
+    scored = race(lambda: nlsql.Scorer(DATABASES).score_batch(groups))
+    assert sum(reward.match for own in scored for reward in own) == expected * (side != "floor")
+
+
+@pytest.mark.work("The batch scorer, nine runs", "10x")
+def test_rewards(race, side, scale):
+    rewards(race, side, scale, NINE)
+
+
+@pytest.mark.work("The batch scorer without mixtral", "", sides=["ours", "peer", "floor"])
+def test_rewards_for_equal_work(race, side, scale):
+    rewards(race, side, scale, EIGHT)
 
 
 @pytest.mark.work("Probing a run, beside 30 freezes of it", "1x", sides=["ours", "peer", "large"])

@@ -64,6 +64,7 @@ def test_each_kind_of_candidate_has_its_outcome(shop):
         "```sql\n```": "pred_error",
         "SELECT '\ud800'": "pred_error",
         None: "pred_error",
+        COUNT + " " * 10**6: "pred_error",
         ENDLESS: "pred_timeout",
         " -- no idea": "no_answer",
         COUNT: "match",

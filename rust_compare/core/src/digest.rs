@@ -172,6 +172,9 @@ fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u1
     const FITS_IN_CACHE: usize = 1 << 14;
     // Copies of one row never split, so the depth is limited too.
     const LAST_BIT: u32 = 112;
+    if let [only] = hashes {
+        return *only;
+    }
     if hashes.len() > FITS_IN_CACHE && bit >= LAST_BIT {
         let mut zeros = 0;
         for index in 0..hashes.len() {
@@ -183,10 +186,11 @@ fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u1
         return distinct_sum(low, bit - 1, seen).wrapping_add(distinct_sum(high, bit - 1, seen));
     }
     // Clearing takes as long as the table is large, so a small result gets a small table.
-    if seen.capacity() > 64.max(hashes.len() * 8) {
-        *seen = HashTable::with_capacity(hashes.len());
+    if seen.capacity() > 2048.max(hashes.len() * 8) {
+        *seen = HashTable::new();
     }
     seen.clear();
+    seen.reserve(hashes.len().min(FITS_IN_CACHE), |other| *other as u64);
     let mut sum = 0_u128;
     for &hash in &*hashes {
         seen.entry(hash as u64, |other| *other == hash, |other| *other as u64).or_insert_with(

@@ -70,7 +70,9 @@ pub struct Labels {
     files: Vec<PathBuf>,
     /// Sorted by question, then key.
     labels: Vec<Label>,
-    questions: HashMap<String, u32>,
+    ids: Vec<String>,
+    /// By the id's digest, which unlike a string is found with one read of memory.
+    questions: HashMap<Key, u32>,
     /// Where each question's labels start, and at the end their number.
     starts: Vec<u32>,
     /// The questions whose id is not its own [`plain_id`], under that.
@@ -104,11 +106,10 @@ impl Labels {
 
     fn add(&mut self, file: u16, row: &LabelRow<'_>) {
         let next = self.questions.len() as u32;
-        let question = *self.questions.entry_ref(row.question_id).or_insert(next);
-        if question == next
-            && let Some(plain) = plain_id(row.question_id)
-        {
-            self.respelled.insert(plain, question);
+        let question = *self.questions.entry(id_key(row.question_id)).or_insert(next);
+        if question == next {
+            self.ids.push(row.question_id.into());
+            self.respelled.extend(plain_id(row.question_id).map(|plain| (plain, question)));
         }
         let LabelRow { verdict, severity, seen, .. } = *row;
         let line = row.line as u32;
@@ -166,7 +167,7 @@ impl Labels {
     }
 
     pub fn question(&self, id: &str) -> Option<u32> {
-        self.questions.get(id.trim()).copied()
+        self.questions.get(&id_key(id)).copied()
     }
 
     /// The labelled question whose id differs from `id` only as a spreadsheet would change it.
@@ -177,7 +178,7 @@ impl Labels {
     }
 
     pub fn questions(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
-        self.questions.iter().map(|(id, question)| (id.as_str(), *question))
+        self.ids.iter().enumerate().map(|(question, id)| (id.as_str(), question as u32))
     }
 
     pub fn of_question(&self, question: Option<u32>) -> &[Label] {

@@ -224,11 +224,10 @@ impl Aiming<'_> {
         let mut read = |inner: &Expr, part| self.read(inner, part, depth, into);
         match expression {
             Expr::Identifier(name) => {
+                let is_known = self.name(None, &name.value, part, depth, into);
                 // SQLite takes a double-quoted name that it does not know for a string.
-                if !self.name(None, &name.value, part, depth, into) && name.quote_style == Some('"')
-                {
-                    into.literals.push(Cell::Text(name.value.clone()));
-                }
+                let is_string = !is_known && name.quote_style == Some('"');
+                into.literals.extend(is_string.then(|| Cell::Text(name.value.clone())));
             }
             Expr::CompoundIdentifier(names) => {
                 if let [.., table, name] = &names[..] {
