@@ -7,7 +7,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find rust_compa
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 
-.PHONY: demo test lint bench wheel sdist try-install snapshots install eval-full screenshot
+.PHONY: demo test lint lint-python lint-rust bench wheel sdist try-install snapshots install eval-full screenshot
 
 demo: install
 	rm -rf build/demo
@@ -15,12 +15,16 @@ demo: install
 
 test: install $(VENV)/.tools
 	cargo test --release --locked --workspace
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-lint: install $(VENV)/.tools
+lint: lint-python lint-rust
+
+lint-python: install $(VENV)/.tools
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+
+lint-rust: install $(VENV)/.tools
 	cargo fmt --check
 	cargo clippy --release --locked --workspace --all-targets -- --deny warnings
 

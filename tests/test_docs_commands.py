@@ -48,6 +48,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::nlsql.errors.InputWarning")
 # The lines that do not run here, by how they start.
 EXEMPT = {
     "make ": "it builds the project, runs this suite or pays for a model; its target must exist",
+    "FUZZ_ROUNDS=": "it runs a part of this suite, at length",
 }
 # Every other line exits with 0, apart from those that hold one of these.
 EXITS_WITH_1 = {

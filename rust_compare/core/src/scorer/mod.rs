@@ -2,7 +2,7 @@
 //! its verdicts. No thread outlives a call.
 
 mod reading;
-mod recent;
+pub mod recent;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -34,14 +34,3 @@ impl<V: Clone> Recent<V> {
         self.newer.insert(key, (value, bytes));
     }
 }
-
-#[test]
-fn what_is_used_stays_and_the_rest_goes() {
-    let mut recent = Recent::new(10_000);
-    for number in 0..100_u128 {
-        recent.insert(Digest(number), number, 1000);
-        assert_eq!(recent.get(Digest(0)), Some(0));
-    }
-    assert_eq!((recent.get(Digest(1)), recent.get(Digest(99))), (None, Some(99)));
-    assert!(recent.newer.len() + recent.older.len() <= 10);
-}
