@@ -56,7 +56,7 @@ def _added_memory(work):
         Path("/proc/self/clear_refs").write_text("5")
         before = kilobytes("VmRSS")
         work()
-        return (kilobytes("VmHWM") - before) * 1024
+        return max(kilobytes("VmHWM") - before, 0) * 1024
     return None
 
 
