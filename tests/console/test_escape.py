@@ -91,7 +91,9 @@ def test_every_report_on_a_hostile_run_is_inert():
     assert ElementTree.parse("junit.xml").findtext(".//system-out") == done.out
     kinds = structure(gate_cli(*flags, "--format", "markdown").out)
     assert not {"html_inline", "html_block", "link_open", "image", "fence"} & set(kinds)
-    shown = nlsql_cli("label", "--responses", run, "--out", "new.csv", "--labelled-by", "kim", input="q\n")
+    shown = nlsql_cli(
+        "label", "--responses", run, "--out", "new.csv", "--labelled-by", "kim", input="q\n"
+    )
     assert shown.code == 0
     assert_inert(shown.out)
 
