@@ -43,3 +43,9 @@ def on_cluster(
     with needing_extra("cluster", "--scheduler"):
         from nlsql.engines.cluster import ClusterEngine
     return ClusterEngine(scheduler, local, db, data_version, cache=cache)
+
+
+def connect_sqlite(db: StrPath, cache: Cache) -> SqliteEngine | None:
+    """For work that only SQLite can do. `None` if `db` is another engine's; no server is called."""
+    engine = connect(db, cache) if engine_of(db) in (None, "sqlite") else None
+    return engine if isinstance(engine, SqliteEngine) else None

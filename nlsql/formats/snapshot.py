@@ -11,6 +11,7 @@ from nlsql.errors import InputError
 from nlsql.formats.disk import replacing
 
 HEADER_MARK = "nlsql_snapshot"
+TOOL = {"name": "nlsql-gate", "version": _compare.VERSION}
 
 ANSWER_FIELDS = (
     *("frozen", "rows", "error", "error_kind", "executed_sql", "on_suite", "time_ratio"),

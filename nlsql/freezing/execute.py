@@ -15,7 +15,7 @@ from nlsql.engines.sweep import Executions, Progress
 from nlsql.engines.url import engine_of, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import check_writable
-from nlsql.formats.snapshot import has_answer, write_snapshot
+from nlsql.formats.snapshot import TOOL, has_answer, write_snapshot
 from nlsql.formats.source import Record
 from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
@@ -51,7 +51,7 @@ def execute(
     With a shard for each run, all of a run is checked, and only that part of it is executed.
     """
     setting = {
-        "tool": {"name": "nlsql-gate", "version": _compare.VERSION},
+        "tool": TOOL,
         "rule": {"name": setup.rule, "version": _compare.rule_version(setup.rule)},
         "limits": asdict(setup.limits),
         "extract": setup.extract,

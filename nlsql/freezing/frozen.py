@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nlsql import _compare
 from nlsql.engines.execution import Database, Engine
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import sha256
-from nlsql.formats.snapshot import HEADER_MARK, write_snapshot
+from nlsql.formats.snapshot import HEADER_MARK, TOOL, write_snapshot
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.scoring.score import QuestionOutcome, Score, score
 from nlsql.wording import count, some
@@ -69,7 +68,7 @@ def derived_header(parents: Sequence[Frozen]) -> Record:
     """The first parent's header, with limits that hold for the lines of them all."""
     headers = [parent.header for parent in parents]
     return {key: headers[0][key] for key in _INHERITED} | {
-        "tool": {"name": "nlsql-gate", "version": _compare.VERSION},
+        "tool": TOOL,
         "limits": {key: max(h["limits"][key] for h in headers) for key in headers[0]["limits"]},
         "extract": any(header["extract"] for header in headers),
         "parents": [{"name": parent.score.name, "sha256": parent.sha256} for parent in parents],

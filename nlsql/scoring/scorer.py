@@ -8,11 +8,10 @@ import orjson
 
 from nlsql import _compare
 from nlsql.engines.cache import Cache
-from nlsql.engines.connect import connect
+from nlsql.engines.connect import connect_sqlite
 from nlsql.engines.execution import MAX_SQL_LENGTH, Limits, Query
-from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import slow_first
-from nlsql.engines.url import engine_of, shown
+from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks
 
@@ -74,8 +73,7 @@ class Scorer:
     ) -> None:
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError("invalid_option", "jobs must be from 1 to 1,024", option="jobs")
-        engine = connect(db, Cache(None)) if engine_of(db) in (None, "sqlite") else None
-        if not isinstance(engine, SqliteEngine):
+        if (engine := connect_sqlite(db, Cache(None))) is None:
             cause = "the scorer works only on SQLite; nlsql.freeze takes every engine"
             raise InputError("unsupported_engine", cause, file=shown(db))
         self._again = partial(Scorer, db, rule=rule, limits=limits, extract=extract, jobs=jobs)

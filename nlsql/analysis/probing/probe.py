@@ -11,11 +11,10 @@ from nlsql.analysis.probing.facts import Declared, Fact, read_facts, resolve
 from nlsql.analysis.probing.findings import Probe, Suspect
 from nlsql.analysis.probing.scripts import save_scripts
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.connect import connect
+from nlsql.engines.connect import connect_sqlite
 from nlsql.engines.execution import Database, Limits, Query
 from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import Executions, Progress
-from nlsql.engines.url import engine_of
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import check_writable, refuse_to_overwrite, stem
 from nlsql.formats.source import Record, snapshot_records
@@ -109,7 +108,7 @@ def _sqlite(frozen: Frozen, db: StrPath, cache: Cache) -> SqliteEngine:
     frozen_on = frozen.header["engine"]["name"]
     if frozen_on != "sqlite":
         cause = f"was executed {'on ' * (frozen_on != 'elsewhere')}{frozen_on}"
-    elif engine_of(db) in (None, "sqlite") and isinstance(own := connect(db, cache), SqliteEngine):
+    elif own := connect_sqlite(db, cache):
         return own
     else:
         cause = "--db is another engine's"

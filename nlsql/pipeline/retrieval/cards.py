@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from nlsql.console.escape import one_line, printable
+from nlsql.engines.catalog import quoted
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.descriptions import descriptions_for, read_descriptions
 
@@ -198,7 +199,7 @@ def _keys_within(card: Card, cards: Sequence[Card]) -> list[ForeignKey]:
 
 def _examples(column: Column) -> str:
     return ", ".join(
-        _quoted(sample, "'") if isinstance(sample, str) else str(sample)
+        quoted(sample, "'") if isinstance(sample, str) else str(sample)
         for sample in column.samples[:_SAMPLES_SHOWN]
     )
 
@@ -209,14 +210,10 @@ def _on_one_line(text: str) -> str:
 
 
 def _name(name: str, dialect: str) -> str:
-    return _quoted(name, "`" if dialect == "mysql" else '"')
+    return quoted(name, "`" if dialect == "mysql" else '"')
 
 
 def _table_name(name: str, dialect: str) -> str:
     """These engines call a table outside the default schema `schema.table`."""
     parts = name.split(".", 1) if dialect in ("postgresql", "duckdb") else [name]
     return ".".join(_name(part, dialect) for part in parts)
-
-
-def _quoted(text: str, quote: str) -> str:
-    return quote + text.replace(quote, quote * 2) + quote

@@ -91,7 +91,7 @@ impl<'s> Contestant<'s> {
     }
 }
 
-fn bag(rows: &[Row]) -> Option<Digest> {
+pub fn bag(rows: &[Row]) -> Option<Digest> {
     Side::in_memory(rows).ok().map(|side| side.summary().digests.bag)
 }
 

@@ -6,10 +6,9 @@ use serde_json::value::RawValue;
 use super::Case;
 use super::cause::Cause;
 use super::domain::Cell;
-use super::oracle::{Oracle, Results};
+use super::oracle::{Oracle, Results, bag};
 use super::scratch;
 use super::variant::Variant;
-use crate::rule::Side;
 use crate::sql::tokens::tokens;
 use crate::sqlite::quoted;
 use crate::value::json::write_value;
@@ -53,7 +52,6 @@ pub fn write(
     }
     let connection = scratch::connect(setup.iter().map(String::as_str)).ok()?;
     let query = |sql: &str| scratch::run(&mut scratch::compile(&connection, sql)?);
-    let bag = |rows: &[Row]| Side::in_memory(rows).ok().map(|side| side.summary().digests.bag);
 
     let reasons: Vec<_> = causes.iter().map(|cause| cause.text.as_str()).collect();
     let mut script =
