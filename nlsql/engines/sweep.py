@@ -101,6 +101,7 @@ class Executions:
                 ended += len(batch)
                 if progress:
                     progress(ended, len(todo))
+        cache.save()
 
 
 def slow_first(query: Query) -> tuple[int, str]:

@@ -93,8 +93,8 @@ class Workbench:
         self._known = known_models or {}
         self._directory = cache_directory() if setup.cache else None
         with ExitStack() as stack:
-            cache = stack.enter_context(Cache(self._directory))
-            self.engine = connect(db, cache, setup.data_version)
+            self._cache = stack.enter_context(Cache(self._directory))
+            self.engine = connect(db, self._cache, setup.data_version)
             self._executions = stack.enter_context(Executions())
             self._client = stack.enter_context(Client(calling or Calling(cache=setup.cache)))
             self._stack = stack.pop_all()
@@ -136,7 +136,7 @@ class Workbench:
             (task.db_id for task in tasks),
             self._executions,
             limits=self._setup.limits,
-            cache=self._directory,
+            cache=self._cache,
             jobs=self._setup.jobs,
         )
         self._stack.callback(databases.stop)

@@ -2,9 +2,10 @@
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
-from pathlib import Path
+from contextlib import ExitStack
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Engine, Execution, Limits, Query
@@ -12,7 +13,7 @@ from nlsql.engines.sweep import Executions
 
 
 class Databases:
-    """Threads may share it. A query that has ended, even at the time limit, is not run again."""
+    """Threads may share it. Each query runs once, whoever asks for it and however it ends."""
 
     def __init__(
         self,
@@ -21,7 +22,7 @@ class Databases:
         executions: Executions,
         *,
         limits: Limits,
-        cache: Path | None,
+        cache: Cache,
         jobs: int | None,
     ) -> None:
         self.dialect = engine.name
@@ -31,6 +32,7 @@ class Databases:
         self._limits = limits
         self._cache = cache
         self._lock = threading.Lock()
+        self._turns = defaultdict[Query, threading.Lock](threading.Lock)
         # More queries than cores would slow each other into timeouts.
         self._slots = threading.Semaphore(jobs or os.cpu_count() or 1)
         self._is_stopped = False
@@ -38,9 +40,13 @@ class Databases:
     def run(self, db_id: str, texts: Sequence[str]) -> list[Execution]:
         queries = [Query(db_id, sql) for sql in texts]
         with self._lock:
-            new = [query for query in queries if query not in self._executions]
-        if new:
-            self._execute(new)
+            # In one order, so that two threads never wait for each other.
+            turns = [self._turns[query] for query in sorted(set(queries))]
+        with ExitStack() as held:
+            for turn in turns:
+                held.enter_context(turn)
+            if new := [query for query in dict.fromkeys(queries) if query not in self._executions]:
+                self._execute(new)
         with self._lock:
             return [self._executions[query] for query in queries]
 
@@ -49,22 +55,20 @@ class Databases:
         self._is_stopped = True
 
     def _execute(self, queries: Sequence[Query]) -> None:
-        # A cache's connection belongs to one thread.
-        with self._slots, Cache(self._cache) as cache, Executions() as ended:
+        with self._slots, Executions() as ended:
             self._raise_if_stopped()
             ended.run(
                 queries,
                 self._engine,
                 self.described,
                 limits=self._limits,
-                cache=cache,
+                cache=self._cache,
                 jobs=1,
                 progress=self._raise_if_stopped,
             )
             with self._lock:
                 for query in queries:
-                    if query not in self._executions:
-                        self._executions.add(query, ended[query])
+                    self._executions.add(query, ended[query])
 
     def _raise_if_stopped(self, *_: int) -> None:
         if self._is_stopped:
