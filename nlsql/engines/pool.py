@@ -49,7 +49,7 @@ class Pool:
 
     def run(self, jobs: int | None) -> Generator[Batch]:
         """As `Engine.run`."""
-        losses = yield from self._round(range(len(self.queries)), jobs or _cores())
+        losses = yield from self._round(range(len(self.queries)), jobs or cores())
         for first in losses:
             # Each retry runs alone, so that no other query of ours can be what ends it.
             retries: list[_Loss] = []
@@ -290,5 +290,6 @@ def _stopped(cause: str, db_id: str) -> InputError:
     return InputError("connection_lost", f"{cause}; {advice}", database=db_id)
 
 
-def _cores() -> int:
+def cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

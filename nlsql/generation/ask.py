@@ -81,7 +81,7 @@ def ask(
         estimate = job.estimate()
         if on_estimate:
             on_estimate(estimate)
-        ((answer,),) = job.solve(None)
+        ((answer,),) = job.solve()
         outcome: dict[str, Any] = {"abstained": True}
         if attempt := answer.final:
             outcome = {"sql": attempt.sql, "reply": attempt.reply}

@@ -118,7 +118,7 @@ def generate_all(
             on_estimate(estimate)
         if estimate_only:
             return []
-        solved = zip(plans, job.solve(progress), job.systems, strict=True)
+        solved = zip(plans, job.solve(), job.systems, strict=True)
         runs = [answered(run, plan.name, answers, by.provenance) for plan, answers, by in solved]
     execute(runs, targets, setup)
     return targets

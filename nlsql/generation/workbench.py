@@ -1,9 +1,10 @@
 """Puts the pipeline together for a command: its databases, models, pool and glossary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -18,10 +19,11 @@ from nlsql.pipeline.answer import Answer
 from nlsql.pipeline.briefing import Briefer, Briefing
 from nlsql.pipeline.configuration import Configuration, choose, read_configurations
 from nlsql.pipeline.databases import Databases
+from nlsql.pipeline.models.calls import Embedding
 from nlsql.pipeline.models.client import Calling, Client, Estimate
 from nlsql.pipeline.models.model import Model, resolve
 from nlsql.pipeline.retrieval import embedding
-from nlsql.pipeline.retrieval.cards import descriptions_for
+from nlsql.pipeline.retrieval.descriptions import descriptions_for
 from nlsql.pipeline.retrieval.glossary import read_glossary
 from nlsql.pipeline.solver import Solver
 from nlsql.pipeline.task import Task
@@ -39,43 +41,75 @@ def configuration_of(
 
 @dataclass(frozen=True)
 class System:
-    """A solver with its prompts, and what a snapshot's header says of it."""
+    """A solver, and what a snapshot's header says of it."""
 
     solver: Solver
-    briefings: Sequence[Briefing]
     provenance: Record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """Checked and prompted, with no completion asked for yet."""
+    """Checked. Nothing is sent to any model, not even to an embedder, before `solve`."""
 
     systems: Sequence[System]
+    tasks: Sequence[Task]
+    briefer: Briefer
+    embedder: embedding.Embedder
     client: Client
     databases: Databases
+    progress: Progress | None
 
     def estimate(self) -> Estimate:
         """Raises if a key is missing, or the calls would pass a quota or the budget."""
-        return self.client.preflight(
-            call for solver, briefing in self._work() for call in solver.planned(briefing)
-        )
+        unpaid = {text for call in self._embeddings for text in call.texts}
 
-    def solve(self, progress: Progress | None) -> list[list[Answer]]:
+        def brief(task: Task, options: Configuration) -> Briefing:
+            if unpaid and not unpaid.isdisjoint(self.briefer.embedded_for(task, options)):
+                return self.briefer.sketch(task, options)
+            return self.briefer.brief(task, options)
+
+        work = self._work(brief)
+        planned = (call for solver, briefing in work for call in solver.planned(briefing))
+        return self.client.preflight(planned, self._embeddings)
+
+    def solve(self) -> list[list[Answer]]:
         """Each system's answers, in the order of its tasks."""
 
         def answer(pair: tuple[Solver, Briefing]) -> Answer:
             return pair[0].solve(pair[1], self.client, self.databases)
 
-        work, answers = self._work(), {}
+        for call in self._embeddings:
+            self.embedder.embed(call.texts)
+        work, answers = self._work(self.briefer.brief), {}
         for position, answered in as_they_end(answer, work, self.client.calling.concurrency):
             answers[position] = answered
-            if progress:
-                progress(len(answers), len(work))
+            self._report(len(answers))
         in_order = (answers[position] for position in range(len(work)))
-        return [[next(in_order) for _ in system.briefings] for system in self.systems]
+        return [[next(in_order) for _ in self.tasks] for _ in self.systems]
 
-    def _work(self) -> list[tuple[Solver, Briefing]]:
-        return [(each.solver, briefing) for each in self.systems for briefing in each.briefings]
+    @cached_property
+    def _embeddings(self) -> list[Embedding]:
+        """What a hosted embedder must be asked before every prompt can be written."""
+        if not isinstance(self.embedder, embedding.HostedEmbedder):
+            return []
+        return self.embedder.planned(
+            text
+            for system, task in product(self.systems, self.tasks)
+            for text in self.briefer.embedded_for(task, system.solver.configuration)
+        )
+
+    def _work(
+        self, brief: Callable[[Task, Configuration], Briefing]
+    ) -> list[tuple[Solver, Briefing]]:
+        work = []
+        for system, task in product(self.systems, self.tasks):
+            work.append((system.solver, brief(task, system.solver.configuration)))
+            self._report(0)
+        return work
+
+    def _report(self, answered: int) -> None:
+        if self.progress:
+            self.progress(answered, len(self.systems) * len(self.tasks))
 
 
 class Workbench:
@@ -116,7 +150,7 @@ class Workbench:
         is_evaluation: bool,
         progress: Progress | None = None,
     ) -> Job:
-        """Checks everything, and then writes the prompts. A pool must not hold an evaluation."""
+        """Checks everything, and reads the cards. A pool must not hold an evaluation."""
         solvers = [Solver.of(c, model, partial(self._model, beside=model)) for c, model in pairs]
         configurations = [configuration for configuration, _ in pairs]
         _check_difficulties(configurations, tasks)
@@ -150,11 +184,7 @@ class Workbench:
         )
         systems = []
         for solver in solvers:
-            options, briefings = solver.configuration, []
-            for task in tasks:
-                briefings.append(briefer.brief(task, options))
-                if progress:
-                    progress(0, len(tasks) * len(solvers))
+            options = solver.configuration
             embeds = options.examples or options.retrieval in ("dense", "hybrid")
             provenance = {
                 "configuration": options.to_dict(),
@@ -163,8 +193,16 @@ class Workbench:
                 "glossary_sha256": terms.sha256 if terms and options.hints else None,
                 "embedder": encoder.name if embeds else None,
             }
-            systems.append(System(solver, briefings, provenance))
-        return Job(systems, self._client, databases)
+            systems.append(System(solver, provenance))
+        return Job(
+            systems=systems,
+            tasks=tasks,
+            briefer=briefer,
+            embedder=encoder,
+            client=self._client,
+            databases=databases,
+            progress=progress,
+        )
 
     def _model(self, name: str, beside: Model) -> Model:
         """A model that is named only by its id is at the same address as the run's own.

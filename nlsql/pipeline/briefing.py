@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +13,9 @@ from nlsql.pipeline.databases import Databases
 from nlsql.pipeline.fewshot import Example, Pool
 from nlsql.pipeline.models.calls import Message
 from nlsql.pipeline.retrieval.cards import Card, read_cards, render
+from nlsql.pipeline.retrieval.embedding import Embedder
 from nlsql.pipeline.retrieval.glossary import Glossary
-from nlsql.pipeline.retrieval.index import Embedder, Index
+from nlsql.pipeline.retrieval.index import Index
 from nlsql.pipeline.task import Task
 
 _T = TypeVar("_T")
@@ -58,6 +59,32 @@ class Briefer:
     def brief(self, task: Task, options: Configuration) -> Briefing:
         cards, finding_tables = self._tables(task, options)
         examples, finding_examples = self._examples(task, options.examples)
+        return self._briefing(task, options, cards, examples, finding_tables + finding_examples)
+
+    def embedded_for(self, task: Task, options: Configuration) -> list[str]:
+        """The texts whose vectors `brief` needs."""
+        texts = self._pool.embedded_for(task) if self._pool and options.examples else []
+        if options.retrieval == "none":
+            return texts
+        return texts + self._index(task, options).embedded_for(task.question, options.retrieval)
+
+    def sketch(self, task: Task, options: Configuration) -> Briefing:
+        """For an estimate: a prompt of about the size of `brief`'s, which needs no vector."""
+        retrieval = "none" if options.retrieval == "none" else "bm25"
+        # The added line keeps it from being counted as a call that another search shares.
+        directives = (*options.directives, options.retrieval)
+        options = replace(options, retrieval=retrieval, directives=directives)
+        examples = self._pool.examples[: options.examples] if self._pool else ()
+        return self._briefing(task, options, self._tables(task, options)[0], examples, 0.0)
+
+    def _briefing(
+        self,
+        task: Task,
+        options: Configuration,
+        cards: Sequence[Card],
+        examples: Sequence[Example],
+        seconds: float,
+    ) -> Briefing:
         glossary = self._glossary if options.hints else None
         messages = prompts.opening(
             task,
@@ -67,16 +94,19 @@ class Briefer:
             hints=glossary.hints_for(task.question, task.db_id) if glossary else [],
             examples=examples,
         )
-        tables = [card.table for card in cards]
-        return Briefing(task, messages, tables, finding_tables + finding_examples)
+        return Briefing(task, messages, [card.table for card in cards], seconds)
+
+    def _index(self, task: Task, options: Configuration) -> Index:
+        deck = task.db_id, options.hints
+        if deck not in self._indexes:
+            self._indexes[deck] = Index(self._cards[deck], self._embedder, self._directory)
+        return self._indexes[deck]
 
     def _tables(self, task: Task, options: Configuration) -> tuple[list[Card], float]:
         deck = task.db_id, options.hints
         if options.retrieval == "none":
             return self._cards[deck], 0.0
-        if deck not in self._indexes:
-            self._indexes[deck] = Index(self._cards[deck], self._embedder, self._directory)
-        index = self._indexes[deck]
+        index = self._index(task, options)
         mode, k, widen = options.retrieval, options.tables, options.foreign_keys
         return self._timed(
             (deck, mode, k, widen),

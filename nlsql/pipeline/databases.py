@@ -1,6 +1,5 @@
 """The pipeline's only way to a database: the project's engines, under the run's limits."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,6 +8,7 @@ from contextlib import ExitStack
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Engine, Execution, Limits, Query
+from nlsql.engines.pool import cores
 from nlsql.engines.sweep import Executions
 
 
@@ -34,7 +34,7 @@ class Databases:
         self._lock = threading.Lock()
         self._turns = defaultdict[Query, threading.Lock](threading.Lock)
         # More queries than cores would slow each other into timeouts.
-        self._slots = threading.Semaphore(jobs or os.cpu_count() or 1)
+        self._slots = threading.Semaphore(jobs or cores())
         self._is_stopped = False
 
     def run(self, db_id: str, texts: Sequence[str]) -> list[Execution]:

@@ -58,6 +58,7 @@ class Pool:
         self._file = file
         self._line_of = line_of
         self._words = [tuple(words(example.question)) for example in examples]
+        self._questions = [each.question.encode(errors="replace").decode() for each in examples]
         self._vectors: Vectors | None = None
         self._embedding = threading.Lock()
 
@@ -85,8 +86,7 @@ class Pool:
             return []
         with self._embedding:
             if self._vectors is None:
-                questions = [example.question for example in self.examples]
-                self._vectors = vectors(self._embedder, questions, self._directory)
+                self._vectors = vectors(self._embedder, self._questions, self._directory)
         (vector,) = vectors(self._embedder, [task.question])
         refuse_unequal_sizes(self._embedder, self._vectors.shape[1], len(vector))
         chosen: dict[tuple[str, ...], Example] = {}
@@ -97,6 +97,10 @@ class Pool:
             if len(chosen) == k:
                 break
         return list(chosen.values())
+
+    def embedded_for(self, task: Task) -> list[str]:
+        """The texts whose vectors `nearest` needs."""
+        return [*self._questions, task.question] if self.examples else []
 
     def _leak(self, leaks: dict[str, int]) -> InputError:
         (name, position), *others = leaks.items()

@@ -133,7 +133,7 @@ class _Work:
         self.steps.append(
             Step(step, reply.seconds, name, reply.input_tokens, reply.output_tokens, reply.cost)
         )
-        text = reply.text.encode(errors="replace").decode()
+        text = reply.text
         # A correction may first quote what it corrects.
         sql = sql_in(text, last=self._options.divide_and_conquer or step != "generate")
         # A query that was cut off may well run, and mean something else.

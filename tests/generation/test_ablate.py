@@ -147,6 +147,7 @@ def test_the_default_is_every_configuration_that_can_run():
 
 
 def test_the_command_prints_the_same_tables_again_with_no_model_or_database(server):
+    run(server, size=8, out="warm")  # With its replies cached, the command need not load LiteLLM.
     report = ["--min-lift", "0.02", "--format", "markdown"]
     first = nlsql_cli(*arguments(server), "--config", "A, repair", "--size", 8, *report)
     assert first.code == 0, first.err

@@ -2,17 +2,18 @@ import json
 import signal
 import subprocess
 import sys
-import threading
 from dataclasses import fields
 from pathlib import Path
 
 import jsonschema
 import pytest
+from click.testing import CliRunner
 from replay import HANG, ReplayServer, replaying
 
 import nlsql
 from nlsql._compare import extract_sql, fingerprint
 from nlsql.analysis.guard import violation
+from nlsql.cli.generate import command as generate_command
 from nlsql.formats.predictions import read_predictions
 from nlsql.generation.generate import Plan, generate, generate_all
 from nlsql.pipeline.configuration import read_configurations
@@ -177,9 +178,54 @@ def test_a_file_that_no_configuration_reads_is_pointed_out(server):
 def test_an_estimate_makes_no_call_and_no_file(server):
     Path("mine.toml").write_text('[configurations.H]\nretry_on = ["error"]\n')
     more = ("--configs", "mine.toml", "--config", "H", "--set", "samples=3", "--format", "json")
-    estimate = nlsql_cli(*arguments(server, "--estimate", *more)).json["estimate"]
+    _, *flags = arguments(server, "--estimate", *more)
+    # In this process, which has LiteLLM loaded already.
+    estimate = json.loads(CliRunner().invoke(generate_command, flags).stdout)["estimate"]
     assert (estimate["calls"], estimate["possible"], estimate["cost"]) == (12, 4, None)
     assert (server.received, Path("out").exists()) == ([], False)
+
+
+def with_hosted_embedder(server, names, **settings):
+    """Runs configurations. Gives the estimate, and how many requests came before it."""
+    priced = {"api_base": server.url, "input_price": 1, "output_price": 2}
+    model, embedder = Model(id="replay", **priced), Model(id="embed", **priced)
+    pool = write_jsonl("pool.jsonl", [{"question": "Count the parts.", "gold_sql": "SELECT 2"}])
+    server.received.clear()
+    told = []
+    generate_all(
+        [Plan(name, read_configurations()[name], model) for name in names],
+        "gold.jsonl",
+        db="db",
+        out="out",
+        fewshot=pool,
+        embedder="hosted",
+        known_models={"hosted": embedder},
+        on_estimate=lambda estimate: told.extend([estimate, len(server.received)]),
+        **settings,
+    )
+    return told
+
+
+def test_a_hosted_embedder_is_in_the_estimate_and_is_not_called_for_it(server):
+    estimate, _ = with_hosted_embedder(server, "BCD", estimate_only=True)
+    assert (estimate.calls, server.received) == (1 + 3 * 4, [])
+    with pytest.raises(nlsql.InputError, match="budget"):
+        with_hosted_embedder(server, "BCD", calling=Calling(budget=estimate.cost * 0.99))
+    assert server.received == []
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_run_with_a_hosted_embedder_makes_the_calls_that_were_estimated(server, cache):
+    estimate, sent_before = with_hosted_embedder(server, "CD", cache=cache)
+    assert (sent_before, len(server.embeddings)) == (0, 1)
+    assert estimate.calls == len(server.received) == 1 + 2 * 4
+
+
+def test_only_the_questions_that_are_new_to_a_hosted_embedder_are_estimated(server):
+    with_hosted_embedder(server, "D", question_ids=["0", "1", "2"])
+    estimate, _ = with_hosted_embedder(server, "D")
+    assert (estimate.cached, estimate.calls, len(server.received)) == (3, 2, 2)
+    assert server.embeddings[-1]["input"] == [QUESTIONS[3]["question"]]
 
 
 def test_an_outage_writes_no_snapshot_and_the_run_resumes(server):
@@ -197,21 +243,12 @@ def test_an_outage_writes_no_snapshot_and_the_run_resumes(server):
     assert len(server.requests) == 3  # The second question's retry, and the last two questions.
 
 
-@pytest.mark.parametrize("stuck_on", [HANG, ENDLESS], ids=["request", "query"])
-def test_ctrl_c_stops_a_run_that_is_stuck(server, stuck_on):
-    is_asked = threading.Event()
-
-    def reply(request):
-        if len(server.requests) < 2:
-            return stuck_on
-        is_asked.set()
-        return HANG
-
-    server.reply = reply
+def test_ctrl_c_stops_a_run_that_is_stuck_on_a_query_and_on_a_request(server):
+    server.inject(ENDLESS, HANG)
     call = arguments(server, "--set", "retry_on=error", "--timeout", "600", "--concurrency", "2")
     with subprocess.Popen(command("nlsql", *call), stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert is_asked.wait(120)
+            assert server.hanging.wait(120)
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 130
         finally:

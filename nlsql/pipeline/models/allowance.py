@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nlsql.errors import InputError
-from nlsql.pipeline.models.calls import Planned, Usage, key_of
+from nlsql.pipeline.models.calls import Request, Usage, key_of
 from nlsql.pipeline.models.halt import POLL_SECONDS, Halt
 from nlsql.pipeline.models.model import Model, Prices
 from nlsql.pipeline.models.store import Store
@@ -44,7 +44,7 @@ def dollars(amount: float) -> str:
 
 
 def estimate(
-    calls: Sequence[Planned], prices: Mapping[Model, Prices | None], cached: int
+    calls: Sequence[Request], prices: Mapping[Model, Prices | None], cached: int
 ) -> Estimate:
     certain = [call for call in calls if call.certain]
     costs = [price.cost(*call.expected) for call in certain if (price := prices[call.model])]
@@ -72,7 +72,7 @@ class Allowance:
         self._longest_reply: Counter[str] = Counter()
 
     def check(
-        self, calls: Sequence[Planned], prices: Mapping[Model, Prices | None], cost: float | None
+        self, calls: Sequence[Request], prices: Mapping[Model, Prices | None], cost: float | None
     ) -> None:
         """Refuses a run whose certain calls would pass a limit."""
         for model, price in prices.items():

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from nlsql.errors import InputError
 from nlsql.pipeline.models.model import Model, is_amount
@@ -70,6 +70,22 @@ class Planned:
     def expected(self) -> Usage:
         reply = min(self.model.max_tokens or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS)
         return Usage(tokens_in(content for _, content in self.messages), reply)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A request for the vectors of texts that are not cached."""
+
+    model: Model
+    texts: Sequence[str]
+    certain: ClassVar[bool] = True
+
+    @property
+    def expected(self) -> Usage:
+        return Usage(tokens_in(self.texts), 0)
+
+
+Request = Planned | Embedding
 
 
 @dataclass(frozen=True, kw_only=True)

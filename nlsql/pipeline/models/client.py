@@ -16,7 +16,16 @@ from typing import Self, TypeVar
 from nlsql.engines.cache import cache_directory
 from nlsql.errors import InputError
 from nlsql.pipeline.models.allowance import Allowance, Estimate, estimate
-from nlsql.pipeline.models.calls import Calling, Message, Planned, Reply, Usage, key_of, tokens_in
+from nlsql.pipeline.models.calls import (
+    Calling,
+    Embedding,
+    Message,
+    Planned,
+    Reply,
+    Request,
+    Usage,
+    key_of,
+)
 from nlsql.pipeline.models.faults import (
     OutageError,
     PromptError,
@@ -84,14 +93,17 @@ class Client:
         """Groups the calls that this thread makes inside it as one trace."""
         return self._tracer.span(name, metadata) if self._tracer else nullcontext()
 
-    def preflight(self, planned: Iterable[Planned]) -> Estimate:
+    def preflight(
+        self, planned: Iterable[Planned], embeddings: Sequence[Embedding] = ()
+    ) -> Estimate:
         """What the calls would use. Sends nothing, and refuses calls that lack a key or would pass
         a quota or the budget."""
         distinct: dict[str, Planned] = {}
         for call in sorted(planned, key=lambda call: not call.certain):
             distinct.setdefault(call.key, call)
-        calls = [call for key, call in distinct.items() if self._cache.get(key) is None]
-        cached = sum(c.certain for c in distinct.values()) - sum(c.certain for c in calls)
+        uncached = [call for key, call in distinct.items() if self._cache.get(key) is None]
+        cached = sum(c.certain for c in distinct.values()) - sum(c.certain for c in uncached)
+        calls: list[Request] = [*embeddings, *uncached]
         # With every certain call cached, those that follow from them are likely to be so too.
         models = dict.fromkeys(c.model for c in calls) if any(c.certain for c in calls) else ()
         prices = {model: self._provider(model).prices for model in models}
@@ -117,26 +129,28 @@ class Client:
 
     def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text. Each is cached by itself."""
-        service = model.identity
-        keys = {text: key_of("embedding", service, text) for text in texts}
-        stored = {text: self._cache.get(key) for text, key in keys.items()}
+        stored = {text: self._cache.get(_vector_key(model, text)) for text in texts}
         vectors = {text: array("d", value).tolist() for text, value in stored.items() if value}
-        missing = [text for text in keys if text not in vectors]
         with self._stopping_on_faults():
-            for start in range(0, len(missing), _EMBEDDING_BATCH):
-                batch = missing[start : start + _EMBEDDING_BATCH]
-                vectors |= zip(batch, self._embedded(model, batch, keys), strict=True)
+            for call in _in_batches(model, [text for text in stored if text not in vectors]):
+                vectors |= zip(call.texts, self._embedded(call), strict=True)
         return [vectors[text] for text in texts]
 
-    def _embedded(self, model: Model, texts: list[str], keys: dict[str, str]) -> list[list[float]]:
-        def save(vectors: list[list[float]]) -> None:
-            for text, vector in zip(texts, vectors, strict=True):
-                self._cache.put(keys[text], array("d", vector).tobytes())
+    def embeddings(self, model: Model, texts: Iterable[str]) -> list[Embedding]:
+        """The requests that `embed` would make. Sends nothing."""
+        distinct = dict.fromkeys(texts)
+        return _in_batches(
+            model, [t for t in distinct if not self._cache.get(_vector_key(model, t))]
+        )
 
-        provider = self._provider(model)
-        expected = Usage(tokens_in(texts), 0)
+    def _embedded(self, call: Embedding) -> list[list[float]]:
+        def save(vectors: list[list[float]]) -> None:
+            for text, vector in zip(call.texts, vectors, strict=True):
+                self._cache.put(_vector_key(model, text), array("d", vector).tobytes())
+
+        model, provider = call.model, self._provider(call.model)
         try:
-            return self._request(provider, partial(provider.embed, texts), expected, save)
+            return self._request(provider, partial(provider.embed, call.texts), call.expected, save)
         except PromptError as error:
             cause = f"{model.name} cannot embed a text: {error}; choose another embedder"
             raise InputError("request_refused", cause, model=model.name) from None
@@ -257,3 +271,12 @@ class Client:
         except KeyboardInterrupt:
             self.stop()
             raise
+
+
+def _vector_key(model: Model, text: str) -> str:
+    return key_of("embedding", model.identity, text)
+
+
+def _in_batches(model: Model, texts: Sequence[str]) -> list[Embedding]:
+    starts = range(0, len(texts), _EMBEDDING_BATCH)
+    return [Embedding(model, texts[at : at + _EMBEDDING_BATCH]) for at in starts]

@@ -48,6 +48,8 @@ def _litellm() -> Any:
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True
     warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    # About its own types, on the first request to some providers.
+    warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier")
     return litellm
 
 

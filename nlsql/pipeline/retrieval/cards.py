@@ -9,9 +9,7 @@ from typing import Any, Final
 from nlsql.console.escape import one_line, printable
 from nlsql.engines.catalog import quoted
 from nlsql.errors import InputError
-from nlsql.pipeline.retrieval.descriptions import descriptions_for, read_descriptions
-
-__all__ = ["STYLES", "Card", "Column", "ForeignKey", "descriptions_for", "read_cards", "render"]
+from nlsql.pipeline.retrieval.descriptions import read_descriptions
 
 Rows = Sequence[Sequence[Any]]
 Ask = Callable[[list[str]], Sequence[Rows | None]]

@@ -2,23 +2,25 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from nlsql.engines.cache import Cache, cache_key
+from nlsql.engines.pool import cores
 from nlsql.errors import InputError, needing_extra
 from nlsql.formats.disk import sha256
 
 with needing_extra("pipeline", "retrieval"):
     import numpy as np
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
 
+    from nlsql.pipeline.models.calls import Embedding
     from nlsql.pipeline.models.client import Client
     from nlsql.pipeline.models.model import Model
 
@@ -43,7 +45,7 @@ class Embedder(Protocol):
     def identity(self) -> str:
         """Differs whenever the vectors may. It is only ever stored as a part of a digest."""
 
-    def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]] | Vectors: ...
+    def embed(self, texts: Sequence[str]) -> Iterable[ArrayLike]: ...
 
 
 def embedder(name: str | None = None, hosted: Callable[[str], Embedder] | None = None) -> Embedder:
@@ -61,14 +63,24 @@ def embedder(name: str | None = None, hosted: Callable[[str], Embedder] | None =
 
 
 class HostedEmbedder:
+    """Each text costs money, so none is sent twice, even with no cache."""
+
     def __init__(self, client: "Client", model: "Model") -> None:
         self.name = model.id
         self.identity = model.identity
         self._client = client
         self._model = model
+        self._known: dict[str, Vectors] = {}
 
-    def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        return self._client.embed(self._model, list(texts))
+    def planned(self, texts: Iterable[str]) -> list["Embedding"]:
+        """The requests that these texts would take."""
+        return self._client.embeddings(self._model, texts)
+
+    def embed(self, texts: Sequence[str]) -> list[Vectors]:
+        new = [text for text in texts if text not in self._known]
+        for text, vector in zip(new, self._client.embed(self._model, new), strict=True):
+            self._known[text] = np.array(vector, dtype=np.float32)
+        return [self._known[text] for text in texts]
 
 
 class LocalEmbedder:
@@ -98,7 +110,7 @@ class LocalEmbedder:
         # Each thread takes a slice. The runtime's own threads spin while they wait for each other,
         # which on a busy machine is several times slower.
         slices = [list(texts[at : at + _SLICE]) for at in range(0, len(texts), _SLICE)]
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(cores()) as threads:
             done = threads.map(lambda part: list(model.embed(part)), slices)
             return np.array([vector for part in done for vector in part], dtype=np.float32)
 

@@ -3,18 +3,13 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.cards import Card
-from nlsql.pipeline.retrieval.embedding import (
-    Embedder,
-    HostedEmbedder,
-    embedder,
-    refuse_unequal_sizes,
-    vectors,
-)
+from nlsql.pipeline.retrieval.embedding import Embedder, refuse_unequal_sizes, vectors
 from nlsql.pipeline.retrieval.joins import graph_of, widened
 from nlsql.pipeline.retrieval.passages import document, passages
 from nlsql.pipeline.retrieval.store import Build, open_table
@@ -23,8 +18,6 @@ from nlsql.pipeline.retrieval.words import spaced, words
 if TYPE_CHECKING:
     from lancedb import DBConnection
     from lancedb.table import Table
-
-__all__ = ["DEFAULT_MODE", "MODES", "Embedder", "HostedEmbedder", "Index", "embedder"]
 
 MODES: Final = {"bm25": ("bm25",), "dense": ("dense",), "hybrid": ("bm25", "dense")}
 """The searches that each mode fuses."""
@@ -69,6 +62,16 @@ class Index:
         tables = widened(ranking, k, self._graph) if widen else ranking[:k]
         return [self._cards[table] for table in tables]
 
+    def embedded_for(self, question: str, mode: str) -> list[str]:
+        """The texts whose vectors a search needs."""
+        if "dense" in MODES[mode] and self._cards and words(question):
+            return [*(text for _, text in self._passages), question]
+        return []
+
+    @cached_property
+    def _passages(self) -> list[tuple[str, str]]:
+        return [(name, text) for name, card in self._cards.items() for text in passages(card)]
+
     def _scores(self, search: str, question: str) -> _Scores:
         """They are remembered, since every configuration of a ladder asks the same questions."""
         with self._building:
@@ -99,7 +102,7 @@ class Index:
         return search
 
     def _dense(self) -> Callable[[str], _Scores]:
-        rows = [(name, text) for name, card in self._cards.items() for text in passages(card)]
+        rows = self._passages
 
         def build(database: "DBConnection", name: str) -> "Table":
             embedded = vectors(self._embedder, [text for _, text in rows], self._directory)

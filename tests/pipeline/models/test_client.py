@@ -220,6 +220,7 @@ model = Model(id="groq/llama-3", api_base=sys.argv[1])
 with Client(Calling(backoff=0)) as client:
     client.preflight([Planned(model, [Message("user", "hi")])])
     client.complete(model, [Message("user", "hi")])
+    client.complete(Model(id="mistral/foo", api_base=sys.argv[1]), [Message("user", "hi")])
 print(client.calls, "litellm" in sys.modules, os.environ.get("FROM_DOTENV"))
 """
 
@@ -228,7 +229,7 @@ def test_litellm_is_silent_and_offline_and_a_cached_run_does_not_import_it(serve
     Path(".env").write_text("FROM_DOTENV=1\n")
     server.inject(500, completion("SELECT 1", usage=None))
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_")}
-    for printed in ("2 True None\n", "0 False None\n"):
+    for printed in ("3 True None\n", "0 False None\n"):
         done = subprocess.run(
             [sys.executable, "-c", SCRIPT, server.url, str(server.port)],
             capture_output=True,

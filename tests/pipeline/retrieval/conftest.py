@@ -7,8 +7,9 @@ from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits, Query
 from nlsql.engines.sweep import Executions
 from nlsql.errors import InputError
-from nlsql.pipeline.retrieval.cards import descriptions_for, read_cards
-from nlsql.pipeline.retrieval.index import embedder
+from nlsql.pipeline.retrieval.cards import read_cards
+from nlsql.pipeline.retrieval.descriptions import descriptions_for
+from nlsql.pipeline.retrieval.embedding import embedder
 
 from support import require
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nlsql import InputError, InputWarning
-from nlsql.pipeline.retrieval.cards import Card, Column, ForeignKey, descriptions_for, render
+from nlsql.pipeline.retrieval.cards import Card, Column, ForeignKey, render
+from nlsql.pipeline.retrieval.descriptions import descriptions_for
 from nlsql.pipeline.retrieval.words import spaced
 
 from support import BIRD, make_database

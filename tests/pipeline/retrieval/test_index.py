@@ -17,7 +17,8 @@ from nlsql.pipeline.models.client import Calling, Client
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.retrieval import embedding, store
 from nlsql.pipeline.retrieval.cards import Card, Column, ForeignKey
-from nlsql.pipeline.retrieval.index import MODES, HostedEmbedder, Index, embedder
+from nlsql.pipeline.retrieval.embedding import HostedEmbedder, embedder
+from nlsql.pipeline.retrieval.index import MODES, Index
 from nlsql.pipeline.retrieval.joins import graph_of, widened
 from nlsql.pipeline.retrieval.passages import passages
 from nlsql.pipeline.retrieval.words import words
@@ -178,12 +179,12 @@ def build(database, name):
     sys.stdin.readline()
     return table
 
-print(open_table(pathlib.Path("store"), ["inputs"], build).to_arrow()["by"][0])
+for inputs in ("outrun", "killed"):
+    print(open_table(pathlib.Path("store"), [inputs], build).to_arrow()["by"][0])
 """
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
-def test_another_process_may_be_building_the_same_index(is_killed):
+def test_another_process_may_be_building_the_same_index():
     def opened(inputs):
         def build(database, name):
             return database.create_table(name, [{"by": "parent"}])
@@ -193,15 +194,14 @@ def test_another_process_may_be_building_the_same_index(is_killed):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", BUILDER], **pipes) as child:
         assert child.stdout.readline() == "built\n"
-        if is_killed:
-            child.kill()
-        assert opened("inputs") == ["parent"]
-        assert child.communicate()[0] == ("" if is_killed else "parent\n")
-    assert child.returncode == (-signal.SIGKILL if is_killed else 0)
-    drafts = list(Path("store/indexes").glob(".*"))
-    assert len(drafts) == is_killed
-    for draft in drafts:
-        os.utime(draft, (0, 0))
+        assert opened("outrun") == ["parent"]
+        print(file=child.stdin, flush=True)
+        assert [child.stdout.readline(), child.stdout.readline()] == ["parent\n", "built\n"]
+        child.kill()
+    assert child.returncode == -signal.SIGKILL
+    assert opened("killed") == ["parent"]
+    [draft] = Path("store/indexes").glob(".*")
+    os.utime(draft, (0, 0))
     opened("others")
     assert not list(Path("store/indexes").glob(".*"))
 
