@@ -32,7 +32,9 @@ _POLL_SECONDS = 0.05
 _CONNECT_SECONDS = 3
 _GREETING_SECONDS = 10
 _CENSUS_SECONDS = 0.5
-# How long a run that has begun waits for a silent scheduler, or for any worker to come back.
+_FIRST_WORKER_SECONDS = 3
+# How long a run that has begun waits for a silent scheduler, and for any worker to come back.
+_SILENCE_SECONDS = 30
 _OUTAGE_SECONDS = 30
 _CLOSING_SECONDS = 0.7
 
@@ -112,7 +114,7 @@ class Dispatch:
 
     async def _run(self, client: Client) -> None:
         await self._connect(client)
-        await self._count_threads(client, patience=_CONNECT_SECONDS)
+        await self._count_threads(client, patience=_FIRST_WORKER_SECONDS)
         todo = deque(tasks_of(self._queries, self._jobs or self._threads))
         running: dict[asyncio.Task[Batch], _Positions] = {}
         census = asyncio.create_task(self._keep_counting(client))
@@ -149,7 +151,7 @@ class Dispatch:
         deadline = time.monotonic() + patience
         while True:
             try:
-                threads = await asyncio.wait_for(client.nthreads(), _OUTAGE_SECONDS)
+                threads = await asyncio.wait_for(client.nthreads(), _SILENCE_SECONDS)
             except OSError as error:
                 raise self._scheduler_lost() from error
             self._threads = sum(threads.values())

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.catalog import Volatility, tables_of
+from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.execution import Database, Limits, Query
 from nlsql.engines.files import Contents, file_for
 from nlsql.engines.pool import Batch, Pool
@@ -119,10 +119,12 @@ class DuckdbSession:
         config = _CONFIG | {"memory_limit": f"{limits.max_memory}B"}
         self._instance = self._cursor = duckdb.connect(":memory:", config=config)
         try:
-            literal = str(path.absolute()).replace("'", "''")
-            self._instance.execute(f"ATTACH '{literal}' (TYPE duckdb, READ_ONLY); {_LOCK}")
+            literal = quoted(str(path.absolute()), "'")
+            # A catalog is named after its file, and the instance's own is `memory`.
+            alias = " AS memory_db" * (path.name.lower().partition(".")[0] == "memory")
+            self._instance.execute(f"ATTACH {literal}{alias} (TYPE duckdb, READ_ONLY); {_LOCK}")
             [(name,)] = self.ask("SELECT database_name FROM duckdb_databases() WHERE readonly")
-            self._use = 'USE "{}"'.format(name.replace('"', '""'))
+            self._use = f"USE {quoted(name)}"
             self._instance.execute(self._use)
         except duckdb.Error as error:
             self._instance.close()

@@ -9,7 +9,13 @@ import pymysql  # type: ignore[import-untyped]
 
 from nlsql.engines.catalog import Volatility, tables_of
 from nlsql.engines.execution import Limits
-from nlsql.engines.server import CONNECT_SECONDS, Facts, NoSuchDatabaseError, backstop_milliseconds
+from nlsql.engines.server import (
+    CONNECT_SECONDS,
+    Facts,
+    NoSuchDatabaseError,
+    backstop_milliseconds,
+    misspelt_url,
+)
 from nlsql.engines.session import InterruptionError, QueryError, Row
 from nlsql.engines.statement import check_mysql
 from nlsql.engines.url import ServerUrl
@@ -92,6 +98,8 @@ def open_connection(url: ServerUrl) -> Any:
         if error.args[0] in _NO_DATABASE:
             raise NoSuchDatabaseError("the server has no such database for this role") from None
         raise InterruptionError(str(error.args[-1])) from None
+    except UnicodeError:
+        raise misspelt_url() from None
 
 
 class MysqlSession:

@@ -12,7 +12,13 @@ from psycopg.pq import Conninfo, Format
 from nlsql.engines.catalog import Volatility, tables_of
 from nlsql.engines.cells import opaque
 from nlsql.engines.execution import Limits
-from nlsql.engines.server import CONNECT_SECONDS, Facts, NoSuchDatabaseError, backstop_milliseconds
+from nlsql.engines.server import (
+    CONNECT_SECONDS,
+    Facts,
+    NoSuchDatabaseError,
+    backstop_milliseconds,
+    misspelt_url,
+)
 from nlsql.engines.session import ONE_STATEMENT, InterruptionError, QueryError, Row
 from nlsql.engines.statement import check_standard
 from nlsql.engines.url import ServerUrl
@@ -94,6 +100,8 @@ def open_connection(url: ServerUrl) -> psycopg.Connection[Any]:
         if re.search(r'database ".*" does not exist', str(error)):
             raise NoSuchDatabaseError("the server has no such database") from None
         raise InterruptionError(str(error).partition("\n")[0]) from None
+    except UnicodeError:
+        raise misspelt_url() from None
 
 
 class PostgresqlSession:

@@ -54,6 +54,12 @@ def refusal(url: ServerUrl, error: InterruptionError) -> InputError:
     return InputError("connection_failed", f"cannot connect: {error}", file=str(url))
 
 
+def misspelt_url() -> InputError:
+    """For a driver's `UnicodeError`, which may quote the password."""
+    cause = "the URL's host is not a valid name, or the URL is not UTF-8"
+    return InputError("invalid_url", cause, option="db")
+
+
 class ServerEngine:
     def __init__(
         self,

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from waiting import PATIENCE_SECONDS, until
 
 import nlsql
 from nlsql.engines.execution import Query
@@ -39,15 +40,7 @@ except ImportError:
 
 COUNT = "SELECT count(*) FROM item"
 MANY = [f"SELECT count(*) + 0 * {number} FROM item" for number in range(40)]
-PATIENCE_SECONDS = 60
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 class Cluster:
@@ -325,7 +318,7 @@ def test_outages_are_errors_and_a_late_worker_is_checked(shop, tmp_path, monkeyp
         return progress
 
     with running(tmp_path) as own:
-        monkeypatch.setattr(cluster_dispatch, "_CONNECT_SECONDS", 0.5)
+        monkeypatch.setattr(cluster_dispatch, "_FIRST_WORKER_SECONDS", 0)
         assert refusal(own).reason == "no_workers"
 
         own.add("early")
@@ -335,7 +328,7 @@ def test_outages_are_errors_and_a_late_worker_is_checked(shop, tmp_path, monkeyp
 
         (tmp_path / "late/db/shop.sqlite").unlink()
         with monkeypatch.context() as patch:
-            patch.setattr(cluster_dispatch, "_OUTAGE_SECONDS", 1)
+            patch.setattr(cluster_dispatch, "_OUTAGE_SECONDS", 0)
             error = refusal(own, progress=once(hold_up(own, "late"), lambda: own.kill("late")))
         assert (error.reason, "nothing was scored" in str(error)) == ("no_workers", True)
 

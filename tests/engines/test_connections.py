@@ -1,16 +1,19 @@
 """URLs, passwords, the cache, and servers that go away."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from waiting import PATIENCE_SECONDS, until
 
 import nlsql
+from nlsql.engines import pool
 
 from support import command, make_database, nlsql_cli, read_jsonl, write_jsonl
 
@@ -42,11 +45,9 @@ def freeze_cli(url, *options, db_ids=("shop",)):
     )
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+@pytest.fixture
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(pool, "_RECONNECT_PAUSES", (0.01, 0.01))
 
 
 def is_sleeping(server):
@@ -93,18 +94,30 @@ def test_a_fault_of_the_url_is_an_input_error_with_no_password(server):
         (good.replace(str(server.folder), str(Path.cwd())), "connection_failed"),
         (good.replace("%2F", "/"), "invalid_url"),
         (good + "&hunter2=1", "invalid_url"),
+        (f"{server.name}://reader:hunter2@127.0..1/shop", "invalid_url"),
+        (good.replace("hunter2", "hunter2\udcff"), "invalid_url"),
         ("jdbc:" + good, "unknown_engine"),
         ("dbname=shop password=hunter2", "unknown_engine"),
     ]:
-        called = freeze_cli(url)
-        assert called.error["reason"] == reason, url
-        assert "hunter2" not in called.out + called.err
+        with pytest.raises(nlsql.InputError) as raised:
+            queries_run(url, COUNT)
+        assert raised.value.reason == reason, url
+        assert "hunter2" not in f"{raised.value} {raised.value.details}"
+    called = freeze_cli(server.url("shop", password="hunter2"))
+    assert called.error["reason"] == "connection_failed"
+    assert "hunter2" not in called.out + called.err
 
 
 def test_a_duckdb_file_that_is_absent_or_damaged_is_refused(duckdb):
     assert freeze_cli("shop.duckdb").error["reason"] == "missing_database"
     Path("shop.duckdb").write_bytes(b"no database" * 1000)
     assert freeze_cli("shop.duckdb").error["reason"] == "corrupt_database"
+
+
+@pytest.mark.parametrize("name", ["memory", "Memory.v2", "temp", "main", 'it\'s "mine"'])
+def test_a_duckdb_file_may_have_any_name(duckdb, execute, name):
+    file = shutil.copy(duckdb.folder / "shop.duckdb", f"{name}.duckdb")
+    assert execute(COUNT, db=file)[0]["rows"] == [[4]]
 
 
 def test_a_missing_driver_says_how_to_install_it(monkeypatch):
@@ -163,7 +176,8 @@ def test_ceiling_and_audit_take_a_data_version(postgresql):
     assert nlsql.audit(archive, **options).disagreements == ["0"]
 
 
-def test_a_query_that_kills_sessions_is_the_only_one_to_fail(postgresql, execute):
+def test_a_query_that_kills_sessions_is_the_only_one_to_fail(postgresql, execute, monkeypatch):
+    monkeypatch.setattr(pool, "_AT_ONCE_SECONDS", PATIENCE_SECONDS)
     everyone = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'reader'"
     killers = [everyone, "SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(1)"]
     hidden = "'select pg_termi' || 'nate_backend(pg_backend_pid())'"
@@ -176,26 +190,35 @@ def test_a_query_that_kills_sessions_is_the_only_one_to_fail(postgresql, execute
 
 
 def test_a_lost_connection_is_tried_again(server):
-    find, kill = {
-        "postgresql": ("pid", "SELECT pg_terminate_backend({})"),
-        "mysql": ("id", "KILL {}"),
+    lock, find, kill = {
+        "postgresql": (
+            "SELECT 1 FROM pg_advisory_lock(7)",
+            server.busy.replace("count(*)", "pid") + " AND wait_event = 'advisory'",
+            "SELECT pg_terminate_backend({})",
+        ),
+        "mysql": (
+            "SELECT GET_LOCK('held', 600)",
+            server.busy.replace("count(*)", "id") + " AND state = 'User lock'",
+            "KILL {}",
+        ),
     }[server.name]
-    with ThreadPoolExecutor() as threads:
-        frozen = threads.submit(
-            queries_run, server.url("shop"), SLEEP[server.name].format(1), jobs=1
-        )
-        wait_until(lambda: is_sleeping(server))
-        [(session,)] = server.run(None, server.busy.replace("count(*)", find))
-        server.run(None, kill.format(session))
-        frozen.result()
+    with ThreadPoolExecutor() as threads, closing(server.connect("shop")) as holder:
+        holder.cursor().execute(lock)  # The query waits for as long as this connection lasts.
+        frozen = threads.submit(queries_run, server.url("shop"), lock, jobs=1)
+        until(lambda: server.run(None, find))
+        [first] = server.run(None, find)
+        server.run(None, kill.format(*first))
+        until(lambda: set(server.run(None, find)) - {first})
+    frozen.result()
     assert read_jsonl("out/run.jsonl")[1]["candidates"][0]["rows"] == [[1]]
 
 
+@pytest.mark.usefixtures("_short_pauses")
 def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(server):
     url, options = server.url("shop"), {"data_version": "1", "jobs": 1}
     with ThreadPoolExecutor() as threads:
-        frozen = threads.submit(queries_run, url, SLEEP[server.name].format(20), **options)
-        wait_until(lambda: is_sleeping(server))
+        frozen = threads.submit(queries_run, url, SLEEP[server.name].format(600), **options)
+        until(lambda: is_sleeping(server))
         server.stop()
         try:
             error = frozen.exception()
@@ -207,30 +230,37 @@ def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(server):
     assert server.run("shop", COUNT) == [(4,)]
 
 
-def test_a_server_that_cannot_be_reached_is_not_taken_for_a_slow_query(mysql):
-    socket, limits = mysql.folder / "socket", nlsql.Limits(timeout=2)
-    with ThreadPoolExecutor() as threads:
-        slow = SLEEP["mysql"].format(20)
-        frozen = threads.submit(queries_run, mysql.url("shop"), slow, limits=limits, jobs=1)
-        wait_until(lambda: is_sleeping(mysql))
-        moved = socket.rename(socket.with_name("elsewhere"))
-        try:
-            error = frozen.exception()
-        finally:
-            moved.rename(socket)
-    assert error.reason == "connection_lost"
+@pytest.mark.usefixtures("_short_pauses")
+def test_a_server_that_cannot_be_reached_is_not_taken_for_a_slow_query(mysql, execute, monkeypatch):
+    from nlsql.engines.mysql import MysqlSession
+
+    socket, moved, cancel = mysql.folder / "socket", mysql.folder / "moved", MysqlSession.cancel
+
+    def cancel_once_it_is_gone(session):
+        if not moved.exists():
+            socket.rename(moved)
+        cancel(session)
+
+    monkeypatch.setattr(MysqlSession, "cancel", cancel_once_it_is_gone)
+    try:
+        with pytest.raises(nlsql.InputError) as raised:
+            execute(SLEEP["mysql"].format(600), db=mysql.url("shop"), timeout=0.2)
+    finally:
+        moved.rename(socket)
+    assert raised.value.reason == "connection_lost"
+    until(lambda: not is_sleeping(mysql))  # The server's own time limit ends it.
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_stops_the_run_and_the_query(server):
-    run = run_file(SLEEP[server.name].format(20))
-    with subprocess.Popen(
-        command("nlsql", "freeze", "--pred", run, "--db", server.url("shop"), "--out", "out"),
-        stderr=subprocess.PIPE,
-        # A test run in the background ignores Ctrl-C, and its children would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        wait_until(lambda: is_sleeping(server))
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(3), process.stderr.read().strip()) == (130, b"interrupted")
-    assert not is_sleeping(server)
+    run, db = run_file(SLEEP[server.name].format(600)), server.url("shop")
+    freeze = command("nlsql", "freeze", "--pred", run, "--db", db, "--out=out", "--timeout=600")
+    with subprocess.Popen(freeze, stderr=subprocess.PIPE) as process:
+        try:
+            until(lambda: is_sleeping(server))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(PATIENCE_SECONDS) == 130
+        finally:
+            process.kill()
+        assert process.stderr.read().strip() == b"interrupted"
+    until(lambda: not is_sleeping(server))

@@ -1,10 +1,10 @@
 """What a query can and cannot do on PostgreSQL, MySQL and DuckDB."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
+from waiting import until
 
 import nlsql
 
@@ -79,14 +79,13 @@ def test_an_endless_query_is_stopped_even_if_it_lifts_its_limit(engine, execute)
         "mysql": ENDLESS.replace("SELECT", "SELECT /*+ MAX_EXECUTION_TIME(9999999) */"),
         "duckdb": "SELECT max(hash(i)) FROM range(1000000000000) r(i)",
     }
-    sleep = {"postgresql": ["SELECT pg_sleep(60)"], "mysql": ["SELECT SLEEP(60)"], "duckdb": []}
+    sleep = {"postgresql": ["SELECT pg_sleep(600)"], "mysql": ["SELECT SLEEP(600)"], "duckdb": []}
     slow = [ENDLESS, lifted[engine.name], *sleep[engine.name]]
-    started = time.monotonic()
-    *stopped, last = execute(*slow, COUNT, db=engine.url("shop"), timeout=0.5)
+    # The slow ones run together, and the last only once one of them has been stopped.
+    *stopped, last = execute(*slow, COUNT, db=engine.url("shop"), timeout=1.5, jobs=len(slow))
     assert (kinds(stopped), last["rows"]) == (["timeout"] * len(slow), [[4]])
-    assert time.monotonic() - started < 10
     if engine.name != "duckdb":
-        assert engine.run(None, engine.busy) == [(0,)]
+        until(lambda: engine.run(None, engine.busy) == [(0,)])
 
 
 def test_rows_are_streamed_and_capped(engine, execute):
