@@ -21,8 +21,9 @@ from nlsql.freezing.execute import Setup, execute
 from nlsql.freezing.freeze import absent_from
 from nlsql.freezing.run import Item, run_of
 from nlsql.scoring.score import Score, score
+from nlsql.scoring.voting import result_key
 
-# The strictest rule under which two results match says how they differ.
+# The strictest exact rule under which two results match says how they differ.
 _LIKENESS = {"ordered": "same_rows", "bag": "order_only", "bird": "duplicates_only"}
 
 _DENIALS = {
@@ -34,7 +35,7 @@ _DENIALS = {
     "order_only": "The results differ only in their order, which the rule ignores.",
     "types_only": "The results differ only in a number's type, as 118 and 118.0 do.",
     "same_rows": "The results have equal rows in the same order; the archive's data may differ.",
-    "rule": "The results match under this rule, although their cells or columns differ.",
+    "rule": "They match under this rule, which changes the SQL or lets cells or columns differ.",
 }
 
 
@@ -184,15 +185,13 @@ def _disagreements(
     if not disputed:
         return []
     explanations = explain(snapshot).questions
-    under = {rule: score(snapshot, rule=rule, per_question=True).per_question for rule in _LIKENESS}
     lines = snapshot_records(snapshot)
     details = []
     for at in disputed:
         question, said = true.per_question[at], stored[at]
         other_gold = _has_other_gold(said, items[at].record)
         if question.outcome == "match":
-            matching = [rule for rule, judged in under.items() if judged[at].outcome == "match"]
-            reason = _why_denied(said, other_gold, question.weakness, matching, lines[at])
+            reason = _why_denied(said, other_gold, question.weakness, lines[at])
             explanation = _DENIALS[reason]
         else:
             reason = explanations[at].cause or question.outcome
@@ -206,16 +205,11 @@ def _disagreements(
     return details
 
 
-def _why_denied(
-    stored: _Stored,
-    other_gold: bool,
-    weakness: str | None,
-    matching_rules: Sequence[str],
-    line: Record,
-) -> str:
+def _why_denied(stored: _Stored, other_gold: bool, weakness: str | None, line: Record) -> str:
     """The likeliest reason why a harness called a true match wrong: a key of `_DENIALS`."""
     rows = [line.get("gold_rows"), line["candidates"][0].get("rows")]
     is_spelled_apart = None not in rows and repr(rows[0]) != repr(rows[1])
+    matching_rules = _exact_matches(line)
     signs = {
         "other_gold": other_gold,
         "stored_gold_error": stored.claim is Claim.GOLD_FAILED,
@@ -225,3 +219,17 @@ def _why_denied(
         **{reason: rule in matching_rules for rule, reason in _LIKENESS.items()},
     }
     return next((reason for reason, applies in signs.items() if applies), "rule")
+
+
+def _exact_matches(line: Record) -> list[str]:
+    """The exact rules under which a match stands. What changed SQL returned says nothing of it."""
+    answer = line["candidates"][0]
+    if "executed_sql" in answer or "gold_executed_sql" in line:
+        return []
+    others = (gold.get("frozen") for gold in line.get("gold_alternatives") or ())
+    golds = list(filter(None, [line.get("gold_frozen"), *others]))
+    return [
+        rule
+        for rule in _LIKENESS
+        if any(result_key(gold, rule) == result_key(answer["frozen"], rule) for gold in golds)
+    ]

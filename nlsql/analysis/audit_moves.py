@@ -8,8 +8,7 @@ from typing import Any
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.scoring.score import QuestionOutcome, Score, score
-
-_DIGESTS = {"bird": "set", "ordered": "ordered"}
+from nlsql.scoring.voting import result_key
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def _move(old: QuestionOutcome, was: Record, new: QuestionOutcome, now: Record, 
 def _gold_result(record: Record, rule: str) -> str | None:
     """A digest that ignores what the rule ignores."""
     frozen = record.get("gold_frozen")
-    return frozen["digests"][_DIGESTS.get(rule, "bag")] if frozen else None
+    return result_key(frozen, rule) if frozen else None
 
 
 def _words(text: object) -> list[str]:

@@ -30,11 +30,18 @@ def archive(*records):
         ({"outcome": "gold_error", "error": "killed"}, "stored_gold_error"),
         ({"match": False, "pred_sql": "SELECT 1", "gold_sql": "SELECT 1.0"}, "types_only"),
         ({"match": False}, "same_rows"),
+        ({"match": False, "gold_sql": [NAMES, KINDS + " ORDER BY 1"]}, "order_only"),
     ],
 )
 def test_a_match_that_was_stored_as_wrong_has_its_reason(shop, record, reason):
     audit = nlsql.audit(archive(record), db=shop)
     assert (audit.stored, audit.true, [d.reason for d in audit.details]) == (0, 1, [reason])
+
+
+def test_a_rule_that_changes_the_sql_is_the_reason_where_it_did(shop):
+    distinct = {"match": False, "pred_sql": "SELECT DISTINCT kind FROM item"}
+    audit = nlsql.audit(archive(distinct, {"match": False}), db=shop, rule="spider")
+    assert [detail.reason for detail in audit.details] == ["rule", "same_rows"]
 
 
 @pytest.mark.parametrize(
