@@ -4,7 +4,6 @@ This measures validity, and spares a pipeline a trip to the database. It is no s
 engine knows what a view or a user's function does, and the engine keeps its own limits.
 """
 
-import logging
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -15,11 +14,8 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nlsql.analysis.parsing import MAX_LENGTH, trees_of
+from nlsql.analysis.parsing import MAX_LENGTH, sqlglot_dialect, trees_of
 from nlsql.errors import InputError
-
-# With no handler at all, Python would print sqlglot's remarks on odd SQL to stderr.
-logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 
 class Violation(StrEnum):
@@ -43,7 +39,6 @@ _MESSAGES = {
     Violation.SIDE_EFFECT: "The query writes, locks, waits or reaches outside the database.",
 }
 
-_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
 _OPENERS = {TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN}
 _EFFECTS = (
     *(exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Set, exp.Pragma),
@@ -93,9 +88,8 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
 
 
 def _grammar(dialect: str) -> Dialect:
-    name = dialect.strip().lower()
     try:
-        return Dialect.get_or_raise(_DIALECTS.get(name, name))
+        return Dialect.get_or_raise(sqlglot_dialect(dialect))
     except ValueError:
         cause = f"the validity guard does not know the dialect {dialect}"
         raise InputError("unknown_dialect", cause, dialect=dialect) from None

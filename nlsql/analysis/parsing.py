@@ -3,6 +3,7 @@
 It backtracks, so that thirty nested calls of `date`, or thirty joins with no ON, would take hours.
 """
 
+import logging
 from collections.abc import Sequence
 from functools import cache
 from inspect import isfunction
@@ -16,6 +17,17 @@ MAX_LENGTH = 100_000
 
 # No query of BIRD's or Spider's dev set comes to a hundred.
 _MAX_TOKENS_READ_AGAIN = 5000
+
+_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
+
+# With no handler at all, Python would print sqlglot's remarks on odd SQL to stderr.
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())
+
+
+def sqlglot_dialect(name: str) -> str:
+    """sqlglot's name for an engine's dialect."""
+    name = name.strip().lower()
+    return _DIALECTS.get(name, name)
 
 
 def trees_of(sql: str, tokens: Sequence[Token], grammar: Dialect) -> list[exp.Expr | None]:

@@ -94,6 +94,9 @@ CASES = PORTABLE | {
     },
     "SELECT name FROM kiln ORDER BY firings NULLS LAST LIMIT 1": {},
     "SELECT name FROM kiln ORDER BY firings LIMIT 10": {},
+    "SELECT count(*) OVER (), site FROM kiln ORDER BY firings DESC LIMIT 1": {},
+    "SELECT (SELECT name FROM kiln WHERE id > l.kiln ORDER BY firings LIMIT 1) FROM load l "
+    "WHERE kiln = 3": {NULL: ["high", [["elm"]], [["fir"]]]},
     # Numbers as text.
     "SELECT heat AS h FROM kiln WHERE id < 3 ORDER BY h": {
         TEXT: ["medium", [["1200"], ["80"]], [["80"], ["1200"]]]
@@ -121,6 +124,7 @@ CASES = PORTABLE | {
     "SELECT count(*) FROM kiln WHERE site LIKE '%th' AND name LIKE 'ceder%'": {
         LITERAL: ["low", [["cedar"], ["fir"], ["elm"]]]
     },
+    "SELECT count(*) FROM kiln WHERE name NOT LIKE ' %' AND name NOT LIKE '% '": {},
     "SELECT seat FROM guest WHERE name = 'bo' AND seat = '3'": {},
     "SELECT CASE WHEN firings = 0 THEN 1 ELSE 2 END FROM kiln": {},
     "SELECT site FROM (SELECT lower(site) AS site FROM kiln) WHERE site = 'north'": {},
@@ -137,7 +141,7 @@ CASES = PORTABLE | {
 
 def check(folder, queries, db):
     gold = write_jsonl(folder / "gold.jsonl", [{"sql": sql} for sql in queries])
-    return nlsql.check_gold(gold, db=db, cache=False)
+    return nlsql.check_gold(gold, db=db, cache=False, slow=float("inf"))
 
 
 def found(report, sql):
@@ -163,6 +167,12 @@ def test_every_check_was_finished(report):
     assert (report.unparsed, report.inconclusive) == ([], [])
 
 
+def test_a_change_that_may_be_a_windows_is_not_blamed_on_a_null_key(tmp_path):
+    inner = "SELECT count(*) OVER () FROM kiln WHERE id >= l.kiln ORDER BY firings DESC LIMIT 1"
+    report = check(tmp_path, [f"SELECT ({inner}) FROM load l"], make_database("k.sqlite", KILNS))
+    assert (report.findings, report.inconclusive) == ([], ["0"])
+
+
 def test_the_checks_work_on_the_other_engines(engine, tmp_path):
     db = engine.create("kilns", make_database("kilns.sqlite", KILNS))
     nulls_first = "" if engine.name == "mysql" else " NULLS FIRST"
@@ -173,6 +183,7 @@ def test_the_checks_work_on_the_other_engines(engine, tmp_path):
         "SELECT count(*) FROM kiln WHERE name <> 'today'": set(),
     }
     if engine.name == "postgresql":
+        own["SELECT s / p FROM (SELECT share::real s, pots::real p FROM load) AS l"] = set()
         own["SELECT id FROM kiln ORDER BY site FETCH FIRST 1 ROW WITH TIES"] = set()
         own["SELECT count(*) FROM kiln WHERE 'today'::date > '2020-01-01'"] = {CLOCK}
     expected = {sql: set(kinds) for sql, kinds in PORTABLE.items()} | own

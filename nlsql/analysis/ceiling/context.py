@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import orjson
 from sqlglot import exp
 
+from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Database, Engine, Limits, Query
 from nlsql.engines.sweep import Executions
-
-_SQLGLOT_NAMES = {"postgresql": "postgres"}
 
 
 class StoredColumn(NamedTuple):
@@ -84,10 +83,6 @@ def _sources(select: exp.Select) -> Iterator[exp.Expr]:
     for clause in (select.args.get("from_"), *(select.args.get("joins") or ())):
         if clause is not None:
             yield clause.this
-
-
-def sqlglot_dialect(engine: str) -> str:
-    return _SQLGLOT_NAMES.get(engine, engine)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from typing import Any
 
 from nlsql.analysis.ceiling import custom
 from nlsql.analysis.ceiling.bounds import BOUNDS, Bound
-from nlsql.analysis.ceiling.context import Context, StoredValues, sqlglot_dialect
+from nlsql.analysis.ceiling.context import Context, StoredValues
 from nlsql.analysis.ceiling.gains import Ceiling, Effect, Gain, Trial
 from nlsql.analysis.ceiling.parent import Edit, Parent, read_parent
 from nlsql.analysis.ceiling.rewrites import REWRITES, Rewrite
+from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits

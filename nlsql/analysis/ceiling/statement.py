@@ -4,7 +4,6 @@ Printing a sqlglot tree can change what it means, so a tree only finds what to c
 made in the original text, and stands only if that text then parses to the tree that was meant.
 """
 
-import logging
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
@@ -165,19 +164,13 @@ def parse(sql: str, dialect: str) -> Statement:
 
 @lru_cache(maxsize=256)
 def _parse(sql: str, dialect: str) -> Statement | None:
-    def silence(_: logging.LogRecord) -> bool:
-        return False
-
-    grammar, logger = Dialect.get_or_raise(dialect), logging.getLogger("sqlglot")
-    logger.addFilter(silence)
+    grammar = Dialect.get_or_raise(dialect)
     try:
         if len(sql) > MAX_LENGTH or len(tokens := grammar.tokenize(sql)) > _MAX_TOKENS:
             return None
         trees = trees_of(sql, tokens, grammar)
     except Exception:  # On odd SQL, sqlglot raises more than its own errors.
         return None
-    finally:
-        logger.removeFilter(silence)
     trees = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     if len(trees) != 1 or not isinstance(trees[0], exp.Query):
         return None

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 
 from nlsql.analysis.ceiling.filters import without_nulls
-from nlsql.analysis.ceiling.statement import Statement
+from nlsql.analysis.ceiling.outputs import is_aggregate
+from nlsql.analysis.ceiling.statement import Statement, UnfitError
 from nlsql.analysis.gold.findings import Row
 from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import contrast
@@ -104,10 +105,21 @@ def _null_key(subject: Subject, statement: Statement, select: exp.Select) -> Inq
         if not listing.kept.start and len(listing.rows) <= listing.kept.stop:
             return None  # The limit leaves no row out, so the key picks none.
         first = listing.rows[: listing.kept.stop]
-        if unknown := [row for row in first if listing.key(row)[0] is None]:
-            exhibits.append(listing.result.exhibit("Sorted by a NULL", unknown))
+        if not (unknown := [row for row in first if listing.key(row)[0] is None]):
+            return None  # The filter has changed something else, such as a window or a sum.
+        exhibits.append(listing.result.exhibit("Sorted by a NULL", unknown))
+    elif _filter_reaches_other_rows(select):
+        raise UnfitError
     if not (exhibits and select is statement.tree):
         exhibits.append(subject.result.beside(after, "The gold"))
     exhibits.append(after.beside(subject.result, "Without those rows"))
     key = statement.text(sort_keys(select)[0])
     return Evidence(f"Rows whose sort key ({key}) is NULL decide what LIMIT keeps.", exhibits)
+
+
+def _filter_reaches_other_rows(select: exp.Select) -> bool:
+    """Whether a filter on the first sort key may change what the rows that it keeps return."""
+    key, group = sort_keys(select)[0], select.args.get("group")
+    drops_whole_groups = is_aggregate(key) or (group and key in group.expressions)
+    is_grouped = group or any(map(is_aggregate, select.selects))
+    return bool(select.find(exp.Window) or (is_grouped and not drops_whole_groups))

@@ -29,13 +29,14 @@ def _inquire(subject: Subject, statement: Statement) -> Inquiry:
         return keep_fraction(statement, node) if _is_suspect(node) else None
 
     (real,) = yield [statement.everywhere(swap).sql]
-    if real.equals(subject.result):
+    # The edit may also widen a type, as it does PostgreSQL's `real`, and so move the last digits.
+    if real.resembles(subject.result):
         return None
     # A whole quotient can show its type too: joined to a text, 2 becomes '2.0'.
     outermost = list(filter(_is_suspect, statement.tree.walk(prune=_is_suspect)))
     retyped = statement.swapped((node, f"({statement.text(node)} * 1.0)") for node in outermost)
     (control,) = yield [retyped.sql]
-    if not control.failed and real.equals(control):
+    if not control.failed and real.resembles(control):
         return None
     labels = "The gold", "With real division"
     message = "A division of integers drops its fraction."

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nlsql.analysis.ceiling.context import Schema, sqlglot_dialect
+from nlsql.analysis.ceiling.context import Schema
 from nlsql.analysis.ceiling.statement import Statement, UnfitError, parse
 from nlsql.analysis.gold.checks import CHECKS, CLOCK_OR_RANDOM, Check
 from nlsql.analysis.gold.findings import LIKELIHOODS, Finding, GoldCheck
 from nlsql.analysis.gold.inquiry import Answer, Evidence, Subject, Sweep, conclude
 from nlsql.analysis.gold.results import Result
 from nlsql.analysis.gold.systems import answers_to, read_systems, wording
+from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits, Query

@@ -54,7 +54,10 @@ def _inquire(
     if equal.row_count:
         return None
 
-    is_alike = operator(this=_plain(stored.reference), expression=_plain(literal))
+    # Trimmed, the pattern ' %' would match every value.
+    is_pattern = operator is not exp.EQ and "%" in node.name
+    sought = exp.Lower(this=literal.copy()) if is_pattern else _plain(literal)
+    is_alike = operator(this=_plain(stored.reference), expression=sought)
     held, alike = yield [q.sql(dialect) for q in (stored.values(), stored.values().where(is_alike))]
     spellings = _spellings(node.name, held, alike) if is_string else []
     if not spellings and (_is_excluded(node) or node.name in ("", "0")):
