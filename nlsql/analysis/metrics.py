@@ -1,10 +1,11 @@
 """A run's metrics beyond its accuracy."""
 
+import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
@@ -23,10 +24,11 @@ class Metric(NamedTuple):
     quantile: float | None = None
     """Which one to take, if not the mean."""
 
-    def summary(self) -> pl.Expr:
+    def summary(self, known: pl.Series) -> float:
         if self.quantile is None:
-            return self.values.mean()
-        return self.values.quantile(self.quantile, interpolation="linear")
+            # This mean is exact. The last digits of polars' depend on how it splits the sum.
+            return float(statistics.mean(known.to_list()))
+        return cast(float, known.quantile(self.quantile, interpolation="linear"))
 
 
 def _percentiles(key: str, label: str, column: str, unit: str = "") -> dict[str, Metric]:
@@ -117,15 +119,15 @@ def metrics(
 
 
 def _summed_up(run: Score, rows: pl.DataFrame, recall_at: int | None) -> RunMetrics:
-    def each(expression: Callable[[Metric], pl.Expr]) -> dict[str, Any]:
-        columns = {key: expression(metric) for key, metric in METRICS.items()}
-        return rows.select(**columns).row(0, named=True)
-
-    sizes = {key: size for key, size in each(lambda metric: metric.values.count()).items() if size}
-    values = each(Metric.summary)
+    columns = rows.select(**{key: metric.values for key, metric in METRICS.items()})
+    known = {column.name: column.drop_nulls() for column in columns if column.count()}
     most_tables, claims = rows.select(
         pl.col("tables_retrieved").max(), (pl.col("first_pass_basis") == "stored").sum()
     ).row(0)
     return RunMetrics(
-        run, {key: values[key] for key in sizes}, sizes, recall_at or most_tables, claims
+        score=run,
+        metrics={key: METRICS[key].summary(values) for key, values in known.items()},
+        measured_on={key: len(values) for key, values in known.items()},
+        recall_at=recall_at or most_tables,
+        first_pass_claims=claims,
     )

@@ -158,8 +158,10 @@ def _judge_first_passes(
             write_snapshot(path, header | {"questions": len(lines)}, lines.values())
         else:
             path.write_text("\n".join(map(json.dumps, lines.values())), encoding="utf-8")
+        # A first attempt is not timed, and `r-ves` calls a match what `bird` does.
+        rule = "bird" if run.rule == "r-ves" else run.rule
         try:
-            judged = score(path, rule=run.rule, per_question=True).per_question
+            judged = score(path, rule=rule, per_question=True).per_question
         except InputError as error:
             cause = f"in a first_pass: {error.cause}"
             raise InputError(error.reason, cause, file=snapshot, field="first_pass") from None

@@ -5,6 +5,7 @@ import random
 import statistics
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import polars as pl
@@ -58,6 +59,13 @@ def test_percentiles_are_those_of_the_standard_library():
     assert run.measured_on["latency_p50_ms"] == 37
 
 
+@pytest.mark.parametrize("costs", [[1e16, 1.0, 1.0, 1.0] + [0.1] * 300, [1e308] * 2])
+def test_a_mean_is_exact_and_so_the_same_in_any_order_of_adding(costs):
+    for order in (costs, costs[::-1]):
+        found = measured(*({"cost": cost} for cost in order)).metrics["cost_per_query"]
+        assert found == float(sum(map(Fraction, costs)) / len(costs))
+
+
 @pytest.mark.parametrize(
     "record",
     [
@@ -104,6 +112,11 @@ def test_a_recorded_first_attempt_is_judged_by_its_result_and_keeps_no_private_r
     assert (run.metrics["first_pass_accuracy"], run.first_pass_claims) == (2 / 4, 0)
     assert run.metrics["repair_success_rate"] == 1 / 3
     assert "rows" not in read_jsonl(snapshot)[-1]["first_pass"]
+
+
+def test_a_first_attempt_is_judged_under_a_rule_that_times_the_final_one():
+    snapshot = frozen({"first_pass": {"sql": GOLD}}, {"first_pass": {"sql": WRONG}}, rule="r-ves")
+    assert nlsql.metrics(snapshot).runs[0].metrics["first_pass_accuracy"] == 1 / 2
 
 
 def test_a_plain_snapshot_has_metrics_too():
