@@ -80,6 +80,7 @@ def diagnose_question(
     snapshots: StrPath | Sequence[StrPath], question_id: str, *, rule: str | None = None
 ) -> Diagnosis:
     """One question in full, in each run that has it."""
+    question_id = question_id.encode(errors="replace").decode()
     runs = [run for run in _explain_all(snapshots, rule, question_id) if run.questions]
     if not runs:
         cause = f"no snapshot has a question {question_id}"

@@ -27,14 +27,14 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     yield Lines(upper_bounds(run.name for run in runs if run.gold_informed))
     if not losses:
         return
-    examples = {bucket.tag: bucket.examples[: bucket.main_cause] for bucket in diagnosis.buckets}
+    failures = diagnosis.failures
     rows: list[list[Cell]] = [
         [
             cause,
             lost,
             percent(lost / losses),
             glossary()[cause].meaning,
-            _ids(examples.get(cause, ())),
+            _ids([name for name, by_run in failures.items() if cause in by_run.values()]),
         ]
         for cause, lost in list(causes.items())[:top]
     ]

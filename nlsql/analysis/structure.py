@@ -32,6 +32,6 @@ def diff_sql(
         {"name": table, "columns": [{"name": column, "type": ""} for column in columns]}
         for table, columns in (schema or {}).items()
     ]
-    gold, pred = (sql.encode(errors="replace").decode() for sql in (gold_sql, pred_sql))
-    tags, f1, components = _compare.diff_sql(gold, pred, dialect, json.dumps(tables))
+    texts = gold_sql, pred_sql, dialect, json.dumps(tables, ensure_ascii=False)
+    tags, f1, components = _compare.diff_sql(*(t.encode(errors="replace").decode() for t in texts))
     return SqlDiff(tuple(tags), f1, json.loads(components))

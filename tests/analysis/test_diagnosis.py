@@ -92,7 +92,6 @@ def test_without_rows_the_sql_still_explains():
 def test_each_failure_has_its_cause():
     failures = {
         "no_answer": "",
-        "timeout": ENDLESS,
         "too_large": "SELECT 1 FROM item a, item b, item c, item d",
         "not_sql": 0,
         "write_attempt": "SELECT 1; DROP TABLE item",
@@ -107,8 +106,23 @@ def test_each_failure_has_its_cause():
         "other_error": "SELECT abs(-9223372036854775807 - 1)",
     }
     pairs = [("SELECT 1", sql) for sql in failures.values()] + [("SELECT x", "SELECT 1")]
-    snapshot = frozen(*pairs, limits=nlsql.Limits(timeout=0.5, max_rows=100))
+    snapshot = frozen(*pairs, limits=nlsql.Limits(max_rows=100))
     assert [q.cause for q in explain(snapshot).questions] == [*failures, "gold_error"]
+
+
+def test_a_timeout_is_a_cause():
+    run = write_jsonl("run.jsonl", [{"gold_rows": [[1]], "sql": ENDLESS}])
+    limits = nlsql.Limits(timeout=0.01)
+    snapshots = nlsql.freeze(run, db=make_database("shop.sqlite"), out="runs", limits=limits)
+    assert nlsql.diagnose(snapshots).causes == {"timeout": 1}
+
+
+def test_the_examples_of_a_main_cause_are_questions_that_it_lost():
+    gold = "SELECT name FROM item WHERE id < 3"
+    pairs = [(gold, "SELECT name FROM item"), (gold, "SELECT kind FROM item")]
+    out = nlsql_cli("diagnose", frozen(*pairs, name="a"), frozen(*pairs, name="b")).out
+    row = next(line for line in out.splitlines() if "it leaves out a condition" in line)
+    assert row.endswith("  0")
 
 
 def test_a_bucket_counts_losses_wins_and_gold():
@@ -131,7 +145,7 @@ def test_one_question_is_shown_with_its_clauses_marked_and_its_rows():
         "select 'é\\x1b' || name",
     ]
     assert "    gold  ('awl')" in lines
-    refused = nlsql_cli("diagnose", snapshot, "--question", "9", "--format", "json")
+    refused = nlsql_cli("diagnose", snapshot, "--question", "9\udcff", "--format", "json")
     assert refused.error["reason"] == "unknown_question"
 
 
@@ -166,7 +180,6 @@ def test_real_queries_parse_and_real_mismatches_get_a_specific_cause(data, mini_
                 db=db,
                 out="runs",
                 skip_missing_db=True,
-                limits=nlsql.Limits(timeout=2),
             )
         ]
     questions = [q for run in (*runs, *mini_dev_runs.values()) for q in explain(run).questions]
