@@ -23,6 +23,9 @@ class Declared(NamedTuple):
     file: Path | None = None
     line: int | None = None
 
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.text}" if self.file else self.text
+
     def error(self, reason: str, cause: str) -> InputError:
         return InputError(reason, f"{self.text}: {cause}", file=self.file, line=self.line)
 
@@ -36,9 +39,19 @@ class Fact:
     parent: str = ""
     references: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
+    def written(self, databases: Mapping[str, Database]) -> str:
+        """As a user would declare it: with its database, if it could be taken for another's."""
         target = f"={self.parent}.{','.join(self.references)}" if self.parent else ""
-        return f"{self.kind.replace('_', '-')} {self.table}.{','.join(self.columns)}{target}"
+        place = f"{self.table}.{','.join(self.columns)}{target}"
+        homes = [
+            name for name, db in databases.items() if _locate(self.kind, place, name, db.tables)
+        ]
+        return f"{self.kind.replace('_', '-')} {f'{self.db_id}:' * (len(homes) > 1)}{place}"
+
+    def views(self) -> str:
+        """A query that returns a row if the fact is about a view, which has no rows to vary."""
+        names = ", ".join("'" + name.replace("'", "''") + "'" for name in (self.table, self.parent))
+        return f"SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN ({names})"
 
     def breaches(self) -> str:
         """A query that returns a row if the data contradicts the fact."""

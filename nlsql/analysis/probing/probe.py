@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,15 @@ from nlsql.engines.connect import connect_sqlite
 from nlsql.engines.execution import Database, Limits, Query
 from nlsql.engines.sqlite import SqliteEngine
 from nlsql.engines.sweep import Executions, Progress
-from nlsql.errors import InputError, StrPath
+from nlsql.errors import InputError, StrPath, warn
 from nlsql.formats.disk import check_writable, refuse_to_overwrite, stem
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.freezing.frozen import Frozen, read_frozen, write_derived
 
 DEFAULT_VARIANTS = 2000
 _FACT_AGAINST = {"null": "not_null", "repeated": "unique"}
-_Holds = Callable[[Collection[Fact]], dict[Fact, bool | None]]
+_IsEmpty = Callable[[Collection[Fact], Callable[[Fact], str]], dict[Fact, bool | None]]
+"""Whether a query about each fact returns no row; `None` where it fails or times out."""
 
 
 def probe(
@@ -31,7 +33,7 @@ def probe(
     db: StrPath,
     out: StrPath | None = None,
     scripts: StrPath | None = None,
-    facts: Iterable[str] = (),
+    facts: str | Iterable[str] = (),
     facts_file: StrPath | None = None,
     variants: int = DEFAULT_VARIANTS,
     seed: int = 0,
@@ -51,15 +53,14 @@ def probe(
             raise InputError("invalid_option", cause, option=name)
     frozen = read_frozen(path, stem(path))
     target = None if out is None else _target(Path(out), frozen)
-    declared = [*map(Declared, facts), *(read_facts(Path(facts_file)) if facts_file else ())]
+    declared = list(map(Declared, [facts] if isinstance(facts, str) else facts))
+    declared += read_facts(Path(facts_file)) if facts_file else ()
     with Cache(cache_directory()) as cache:
         engine = _sqlite(frozen, db, cache)
         databases = frozen.databases(engine, db)
-
-        def holds(wanted: Collection[Fact]) -> dict[Fact, bool | None]:
-            return _check(wanted, engine, databases, cache)
-
-        known = _true_facts(resolve(declared, databases), holds)
+        limits = Limits(**{key: frozen.header["limits"][key] for key in ("timeout", "max_memory")})
+        is_empty = partial(_is_empty, engine, databases, limits, cache)
+        known = _accepted(resolve(declared, databases), is_empty)
         sources = {
             name: {
                 "path": str(engine.path(name)),
@@ -71,12 +72,13 @@ def probe(
         probed = json.loads(_compare.probe(path, json.dumps(options), progress or _ignore))
         lines = snapshot_records(path)
         suspects = _mark(lines, [pair for pair in probed if pair["status"] == "differs"])
-        suspects = _with_facts(suspects, holds)
+        suspects = _with_facts(suspects, databases, is_empty)
 
     if scripts is not None:
         suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
     if target:
-        setting = {"variants": variants, "seed": seed, "facts": sorted(set(map(str, known)))}
+        written = sorted(fact.written(databases) for fact in known)
+        setting = {"variants": variants, "seed": seed, "facts": written}
         write_derived(target, frozen.child_header() | {"probe": setting}, lines)
     statuses = [pair["status"] for pair in probed]
     return Probe(
@@ -116,22 +118,34 @@ def _sqlite(frozen: Frozen, db: StrPath, cache: Cache) -> SqliteEngine:
     raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
 
 
-def _check(
-    facts: Collection[Fact], engine: SqliteEngine, databases: Mapping[str, Database], cache: Cache
+def _is_empty(
+    engine: SqliteEngine,
+    databases: Mapping[str, Database],
+    limits: Limits,
+    cache: Cache,
+    facts: Collection[Fact],
+    sql_of: Callable[[Fact], str],
 ) -> dict[Fact, bool | None]:
-    """Whether the data obeys each fact; `None` where that could not be found out."""
-    queries = {fact: Query(fact.db_id, fact.breaches()) for fact in facts}
+    queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
     with Executions() as executions:
-        executions.run(queries.values(), engine, databases, limits=Limits(), cache=cache)
+        executions.run(queries.values(), engine, databases, limits=limits, cache=cache)
         results = {fact: executions[query].rows for fact, query in queries.items()}
     return {fact: None if rows is None else rows == b"[]" for fact, rows in results.items()}
 
 
-def _true_facts(facts: Mapping[Fact, Declared], holds: _Holds) -> list[Fact]:
-    """A false fact would hide real findings."""
-    for fact, is_true in holds(facts).items():
+def _accepted(facts: Mapping[Fact, Declared], is_empty: _IsEmpty) -> list[Fact]:
+    """A false fact would hide real findings, and one about a view would do nothing."""
+    for fact, is_of_tables in is_empty(facts, Fact.views).items():
+        if is_of_tables is False:
+            raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
+    for fact, is_true in is_empty(facts, Fact.breaches).items():
         if is_true is False:
             raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
+        if is_true is None:
+            warn(
+                f"{facts[fact]}: taken on trust, since its check on {fact.db_id} failed or "
+                "outran the snapshot's limits; if it is false, it hides findings"
+            )
     return list(facts)
 
 
@@ -152,15 +166,18 @@ def _mark(lines: Sequence[Record], found: Iterable[Mapping[str, Any]]) -> list[S
     return suspects
 
 
-def _with_facts(suspects: Sequence[Suspect], holds: _Holds) -> list[Suspect]:
+def _with_facts(
+    suspects: Sequence[Suspect], databases: Mapping[str, Database], is_empty: _IsEmpty
+) -> list[Suspect]:
     def against(suspect: Suspect, cause: Mapping[str, Any]) -> Fact | None:
         kind = _FACT_AGAINST.get(cause["kind"])
         return Fact(suspect.db_id, kind, cause["table"], (cause["column"],)) if kind else None
 
-    is_true = holds({fact for s in suspects for c in s.causes if (fact := against(s, c))})
+    wanted = {fact for s in suspects for c in s.causes if (fact := against(s, c))}
+    is_true = is_empty(wanted, Fact.breaches)
 
     def advised(suspect: Suspect, cause: Mapping[str, Any]) -> Record:
         fact = against(suspect, cause)
-        return {**cause, "fact": str(fact) if fact and is_true[fact] else None}
+        return {**cause, "fact": fact.written(databases) if fact and is_true[fact] else None}
 
     return [replace(s, causes=[advised(s, cause) for cause in s.causes]) for s in suspects]

@@ -1,5 +1,6 @@
 """A probe's findings as text."""
 
+import shlex
 from collections.abc import Iterator
 
 from nlsql.analysis.probing.findings import UNTESTED, Probe, Suspect
@@ -43,8 +44,13 @@ def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
         yield Code(suspect.replay.rstrip())
     if facts := probe.facts_to_consider()[:_FACTS_SHOWN]:
         yield Heading("Today's data obeys these facts. Declare those that will always hold:")
-        yield Table(["fact", "suspects"], [(f"--{fact}", many) for fact, many in facts], "<>")
+        yield Table(["fact", "suspects"], [(_flag(fact), many) for fact, many in facts], "<>")
     yield Lines(["A suspect differs from its gold. That does not show which of them is right."])
+
+
+def _flag(fact: str) -> str:
+    kind, _, place = fact.partition(" ")
+    return f"--{kind} {shlex.quote(place)}"
 
 
 def _size(suspect: Suspect) -> int:

@@ -1,17 +1,27 @@
 """A probe as a user meets it: its files, its facts, and what the gate and `score` then say."""
 
+import shlex
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 import gate
 import nlsql
+from nlsql.analysis.probing.facts import Fact
 
-from support import command, make_database, nlsql_cli, read_jsonl, require, write_csv, write_jsonl
+from support import (
+    ENDLESS,
+    SHOP,
+    make_database,
+    nlsql_cli,
+    read_jsonl,
+    require,
+    write_csv,
+    write_jsonl,
+)
 
 PAIRS = {
     "sound": ("SELECT name FROM item WHERE id > 2", "SELECT name FROM item WHERE id >= 3"),
@@ -118,8 +128,38 @@ def test_a_foreign_key_can_be_declared():
 )
 def test_a_bad_fact_is_refused_with_its_line(run, fact, reason):
     Path("facts.txt").write_text(f"unique item.name,kind\n{fact}\n")
-    error = probe(run, "--facts", "facts.txt").error
-    assert (error["reason"], error["details"]) == (reason, {"file": "facts.txt", "line": 2})
+    with pytest.raises(nlsql.InputError) as caught:
+        nlsql.probe(run, db="shop.sqlite", facts_file="facts.txt")
+    assert (caught.value.reason, caught.value.details) == (reason, {"file": "facts.txt", "line": 2})
+
+
+def test_a_fact_about_a_view_is_refused():
+    make_database("shop.sqlite", SHOP + "CREATE VIEW stock AS SELECT * FROM item")
+    pair = {"gold_sql": "SELECT 1", "pred": "SELECT 1"}
+    (run,) = nlsql.freeze(write_jsonl("run.jsonl", [pair]), db="shop.sqlite", out="runs")
+    for fact in ("unique stock.name", "foreign-key item.id=stock.id"):
+        with pytest.raises(nlsql.InputError, match="names a view"):
+            nlsql.probe(run, db="shop.sqlite", facts=fact)
+
+
+def test_a_fact_whose_check_times_out_is_taken_with_a_warning(run, monkeypatch):
+    limits = nlsql.Limits(timeout=0.01)
+    (hasty,) = nlsql.freeze("run.jsonl", db="shop.sqlite", out="hasty", limits=limits)
+    monkeypatch.setattr(Fact, "breaches", lambda fact: ENDLESS)
+    with pytest.warns(nlsql.InputWarning, match="unique item.kind: taken on trust"):
+        nlsql.probe(hasty, db="shop.sqlite", facts="unique item.kind", variants=1)
+
+
+def test_a_suggested_fact_can_be_pasted_though_another_database_breaks_it():
+    table = 'CREATE TABLE ship("home port" TEXT); INSERT INTO ship VALUES (1), '
+    make_database("db/old.sqlite", table + "(2)")
+    make_database("db/new.sqlite", table + "(NULL)")
+    pair = {"gold_sql": "SELECT count(*) FROM ship", "pred": 'SELECT count("home port") FROM ship'}
+    lines = [pair | {"db_id": name} for name in ("old", "new")]
+    (run,) = nlsql.freeze(write_jsonl("run.jsonl", lines), db="db", out="runs")
+    flag = "--not-null 'old:ship.home port'"
+    assert flag in nlsql_cli("probe", run, "--db", "db").out
+    assert nlsql_cli("probe", run, "--db", "db", *shlex.split(flag)).out.startswith("run: 0 of 1")
 
 
 def test_other_data_another_engine_and_the_run_itself_are_refused(run):
@@ -142,11 +182,9 @@ def test_a_run_with_no_rows_gives_no_value_of_the_database_away(run):
 
 
 def test_ctrl_c_stops_it_and_leaves_nothing(run):
-    arguments = ("probe", run, "--db", "shop.sqlite", "--variants", 10**9, "--out", "probed")
-    with subprocess.Popen(command("nlsql", *arguments), stderr=subprocess.DEVNULL) as process:
-        while not Path("probed").exists() and process.poll() is None:
-            time.sleep(0.02)
-        time.sleep(0.3)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 130
+    def interrupt(done, total):
+        signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        nlsql.probe(run, db="shop.sqlite", variants=10**9, out="probed", progress=interrupt)
     assert list(Path("probed").iterdir()) == []
