@@ -9,7 +9,7 @@ import pytest
 
 import nlsql
 
-from support import BIRD, ENDLESS, make_database, nlsql_cli, read_jsonl, write_csv, write_jsonl
+from support import BIRD, make_database, nlsql_cli, read_jsonl, write_csv, write_jsonl
 
 DB = "shop.sqlite"
 JOINED = "SELECT name || ' ' || kind FROM item"
@@ -39,8 +39,10 @@ def only(snapshot, rewrites=(), **options):
     return gain
 
 
-def refusal(*arguments):
-    return nlsql_cli("ceiling", *arguments, "--db", DB, "--format", "json").error
+def refusal(snapshot, **options):
+    with pytest.raises(nlsql.InputError) as caught:
+        nlsql.ceiling(snapshot, db=DB, **options)
+    return caught.value
 
 
 def test_a_rewrite_is_tried_on_wins_as_well_as_losses():
@@ -137,8 +139,9 @@ def test_a_verdict_that_moves_with_no_rewrite_counts_as_neither():
 
 
 def test_new_sql_that_fails_or_runs_away_is_broken():
-    parent = frozen({"q": ("SELECT 1", "SELECT 1")}, limits=nlsql.Limits(timeout=0.3))
-    assert only(parent, lambda sql: ENDLESS).broken == ["q"]
+    parent = frozen({"q": ("SELECT 1", "SELECT 1")}, limits=nlsql.Limits(max_rows=100))
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"
+    assert only(parent, lambda sql: endless).broken == ["q"]
     assert only(parent, lambda sql: "DROP TABLE item").broken == ["q"]
 
 
@@ -151,10 +154,10 @@ def test_several_runs_give_totals_and_each_runs_share():
 
 def test_other_data_and_a_plain_snapshot_are_refused():
     parent = frozen()
-    assert refusal("run.jsonl")["reason"] == "not_frozen"
+    assert refusal("run.jsonl").reason == "not_frozen"
     with closing(sqlite3.connect(DB)) as connection, connection:
         connection.execute("DELETE FROM item WHERE id = 4")
-    assert refusal(parent, "--out", "new")["reason"] == "different_databases"
+    assert refusal(parent, out="new").reason == "different_databases"
     assert not Path("new").exists()
 
 
@@ -185,15 +188,18 @@ def test_a_faulty_rewrite_is_an_input_error_that_names_it(reference, reason):
     Path("mine.py").write_text(
         "import sys\nraises = lambda sql: 1 / 0\nexits = lambda sql: sys.exit(0)\ncounts = len\n"
     )
-    error = refusal(frozen(), "--rewrite", reference)
-    assert error["reason"] == reason
-    assert reference.rpartition(":")[2] in error["message"]
+    error = refusal(frozen(), rewrites=reference)
+    assert error.reason == reason
+    assert reference.rpartition(":")[2] in str(error)
 
 
 def test_edits_join_by_id_and_may_be_partial():
     rows = [["silent", "SELECT 7"], ["won", "SELECT 0"], ["lost", JOINED], ["case", ""]]
-    gain = only(frozen(), edits=write_csv("mine.csv", [["question_id", "sql"], *rows]))
-    assert (gain.name, gain.fitted, gain.fixed, gain.broken) == ("mine", 2, ["silent"], ["won"])
+    edits = write_csv("mine.csv", [["question_id", "sql"], *rows])
+    called = nlsql_cli("ceiling", frozen(), "--db", DB, "--edits", edits, "--format", "json")
+    (gain,) = called.json["rewrites"]
+    found = [gain[key] for key in ("name", "fitted", "fixed", "broken")]
+    assert found == ["mine", 2, ["silent"], ["won"]]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +214,7 @@ def test_edits_join_by_id_and_may_be_partial():
 )
 def test_edits_that_do_not_fit_the_snapshot_are_refused(edits, reason):
     path = write_jsonl("mine.jsonl", [{"sql": "SELECT 1"} | edit for edit in edits])
-    assert refusal(frozen(), "--edits", path)["reason"] == reason
+    assert refusal(frozen(), edits=path).reason == reason
 
 
 def test_splitting_concatenations_on_mini_dev_fixes_31_and_breaks_none(mini_dev_runs):
