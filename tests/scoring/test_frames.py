@@ -124,3 +124,21 @@ def test_what_cannot_be_read_is_refused(result):
     with pytest.raises(InputError) as raised:
         compare_results(result, [])
     assert raised.value.reason == "unsupported_type"
+
+
+@pytest.mark.parametrize("rule", ["ordered", "strict"])
+@pytest.mark.parametrize(("start", "size"), [(0, 63), (0, 64), (0, 65), (3, 128), (67, 200)])
+def test_nulls_fall_on_their_rows_in_any_slice(rule, start, size):
+    rows = [
+        (
+            at if at % 3 else None,
+            at / 4 if at % 5 else None,
+            "x" * (at % 40) or None,
+            at % 7 or None,
+        )
+        for at in range(300)
+    ]
+    types = [pa.int64(), pa.float64(), pa.string_view(), pa.int8()]
+    table = pa.table(list(map(pa.array, zip(*rows, strict=True), types)), names=list("abcd"))
+    assert compare_results(table.slice(start, size), rows[start : start + size], rule)
+    assert not compare_results(table.slice(start + 1, size), rows[start : start + size], rule)

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
-use crate::value::{RowSink, Value, encode_text_in};
+use crate::value::{RowSink, Value, encode_text_in, is_only_nulls};
 
 /// An XXH3-128 hash, written as 32 hexadecimal digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,6 +112,14 @@ impl Digester {
 
     pub fn row_count(&self) -> u64 {
         (self.hashes.len() + self.ends.len()) as u64
+    }
+
+    /// Adds a whole row, which is given as the canonical bytes of its cells.
+    #[inline(always)]
+    pub(crate) fn add_encoded(&mut self, row: &[u8]) {
+        debug_assert!(self.ends.is_empty(), "rows would be hashed out of order");
+        self.has_value = self.has_value || !is_only_nulls(row);
+        self.hashes.push(xxh3_128(row));
     }
 
     fn hash_batch(&mut self) {

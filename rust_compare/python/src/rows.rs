@@ -32,8 +32,11 @@ pub fn compare_results(
     let (py, rule) = (gold.py(), Rule::named(rule)?);
     let frames = (batches(gold)?, batches(pred)?);
     if !rule.is_exact() {
-        let gold = feed(gold, frames.0, RowCollector::default())?.rows;
-        let pred = feed(pred, frames.1, RowCollector::default())?.rows;
+        let collect = |result, frame: Option<Vec<_>>| match frame {
+            Some(frame) => Ok(py.detach(|| frame::rows(&frame))?),
+            None => feed(result, RowCollector::default()).map(|collector| collector.rows),
+        };
+        let (gold, pred) = (collect(gold, frames.0)?, collect(pred, frames.1)?);
         let (verdict, score) = match py.detach(|| rule.compare_rows(&gold, &pred, gold_sql))? {
             Comparison::Match { score, .. } => (Some(true), score),
             Comparison::Mismatch { score } => (Some(false), score),
@@ -41,12 +44,16 @@ pub fn compare_results(
         };
         return Ok((verdict, score, gold.len() as u64, pred.len() as u64));
     }
-    let digester = |rows: &Bound<'_, PyAny>| {
-        Digester::with_capacity(rows.cast::<PyList>().map_or(0, |list| list.len()))
+    let digest = |result: &Bound<'_, PyAny>, frame: Option<Vec<_>>| match frame {
+        Some(frame) => Ok(py.detach(|| frame::digest(&frame))?),
+        None => {
+            let rows = result.cast::<PyList>().map_or(0, |list| list.len());
+            feed(result, Digester::with_capacity(rows))
+        }
     };
     let (gold, pred) = match frames {
         (Some(gold), Some(pred)) => py.detach(|| frame::digest_both(&gold, &pred))?,
-        _ => (feed(gold, frames.0, digester(gold))?, feed(pred, frames.1, digester(pred))?),
+        _ => (digest(gold, frames.0)?, digest(pred, frames.1)?),
     };
     let (gold_rows, pred_rows) = (gold.row_count(), pred.row_count());
     let is_match = py.detach(|| rule.matches_exactly(gold, pred));
@@ -72,16 +79,8 @@ fn batches(result: &Bound<'_, PyAny>) -> Result<Option<Vec<RecordBatch>>> {
     batches.map(Some).map_err(|error| unsupported(format!("the frame cannot be read: {error}")))
 }
 
-fn feed<S: RowSink + Send>(
-    result: &Bound<'_, PyAny>,
-    frame: Option<Vec<RecordBatch>>,
-    mut sink: S,
-) -> Result<S> {
+fn feed<S: RowSink>(result: &Bound<'_, PyAny>, mut sink: S) -> Result<S> {
     let py = result.py();
-    if let Some(batches) = frame {
-        py.detach(|| batches.iter().try_for_each(|batch| frame::feed(batch, &mut sink)))?;
-        return Ok(sink);
-    }
     let rows = result.try_iter().ok().filter(|_| !is_scalar_sequence(result));
     let not_rows = || unsupported("a result must be a list of tuples, or a frame".into());
     for (row, count) in rows.ok_or_else(not_rows)?.zip(1_u64..) {

@@ -11,6 +11,8 @@ use super::temporal::Temporal;
 /// Longer text and blobs are replaced by their hash, so that a huge cell is never copied.
 const INLINE_BYTES: usize = 254;
 
+const NULL: u8 = b'0';
+
 /// 2^63, the first float beyond `i64`.
 const I64_END: f64 = 9_223_372_036_854_775_808.0;
 
@@ -19,7 +21,7 @@ impl Value<'_> {
     #[inline(always)]
     pub fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Null => out.push(b'0'),
+            Self::Null => out.push(NULL),
             Self::Bool(value) => word(out, b'i', u64::from(*value)),
             Self::Int(value) => word(out, b'i', value.cast_unsigned()),
             Self::Float(value) => float(out, *value),
@@ -54,17 +56,20 @@ impl Value<'_> {
     }
 }
 
+pub fn is_only_nulls(encoded: &[u8]) -> bool {
+    encoded.iter().all(|&byte| byte == NULL)
+}
+
 /// As `encode`, for the text that is the first `length` bytes of `source`.
 #[inline(always)]
 pub fn encode_text_in(source: &[u8], length: usize, out: &mut Vec<u8>) {
     const MOVE: usize = 32;
     match source.first_chunk::<MOVE>() {
         Some(window) if length <= MOVE => {
-            let (mut encoded, start) = ([b's'; 2 + MOVE], out.len());
-            encoded[1] = length as u8;
-            encoded[2..].copy_from_slice(window);
-            out.extend_from_slice(&encoded);
-            out.truncate(start + 2 + length);
+            let end = out.len() + 2 + length;
+            out.extend_from_slice(&[b's', length as u8]);
+            out.extend_from_slice(window);
+            out.truncate(end);
         }
         _ => bytes(out, b's', &source[..length]),
     }

@@ -8,8 +8,8 @@ pub mod temporal;
 use std::borrow::Cow;
 use std::fmt;
 
-pub(crate) use canonical::encode_text_in;
 pub use canonical::is_decimal;
+pub(crate) use canonical::{encode_text_in, is_only_nulls};
 
 use crate::digest::Digest;
 

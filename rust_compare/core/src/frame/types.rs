@@ -1,114 +1,20 @@
-//! Arrow record batches as rows.
+//! Reads the cells of each Arrow type.
 
 use std::borrow::Cow;
-use std::hint::select_unpredictable;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, StringViewArray};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::{DataType, Field, TimeUnit};
 
-use crate::digest::Digester;
 use crate::error::{InputError, Result};
+use crate::value::Value;
 use crate::value::temporal::Temporal;
-use crate::value::{RowSink, Value};
-
-/// pandas exports the unnamed index of a filtered or sorted frame as a column, but it is no data.
-const PANDAS_INDEX: &str = "__index_level_";
-
-/// Hashes two frames, side by side when they are large.
-pub fn digest_both(gold: &[RecordBatch], pred: &[RecordBatch]) -> Result<(Digester, Digester)> {
-    let large = (row_count(gold) + row_count(pred)) as u64 > crate::WORTH_A_THREAD;
-    let (gold, pred) = crate::both(large, || digest(gold), || digest(pred));
-    Ok((gold?, pred?))
-}
-
-fn digest(batches: &[RecordBatch]) -> Result<Digester> {
-    let mut digester = Digester::with_capacity(row_count(batches));
-    batches.iter().try_for_each(|batch| feed(batch, &mut digester))?;
-    Ok(digester)
-}
-
-fn row_count(batches: &[RecordBatch]) -> usize {
-    batches.iter().map(RecordBatch::num_rows).sum()
-}
-
-pub fn feed(batch: &RecordBatch, sink: &mut impl RowSink) -> Result<()> {
-    let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
-        .filter(|(field, _)| !field.name().starts_with(PANDAS_INDEX))
-        .map(|(field, array)| Ok((array.nulls(), Column::new(field, array)?)))
-        .collect::<Result<Vec<_>>>()?;
-    for row in 0..batch.num_rows() {
-        for column in &columns {
-            match column {
-                (Some(nulls), _) if nulls.is_null(row) => sink.borrowed(Value::Null),
-                (_, Column::Int(values)) => sink.borrowed(Value::Int(values[row])),
-                (_, Column::Float(values)) => sink.borrowed(Value::Float(values[row])),
-                (_, Column::Text(texts)) => {
-                    let (source, length) = texts.get(row);
-                    sink.text_in(source, length);
-                }
-                (_, Column::Other(read)) => sink.cell(&read(row).ok_or_else(out_of_range)?),
-            }
-        }
-        sink.end_row();
-    }
-    Ok(())
-}
-
-#[cold]
-fn out_of_range() -> InputError {
-    InputError::new("unsupported_type", "a frame holds a date or time that is out of range")
-}
 
 /// Reads one cell; `None` when it is beyond what [`Temporal`] can hold.
-type Reader<'a> = Box<dyn Fn(usize) -> Option<Value<'a>> + 'a>;
+pub type Reader<'a> = Box<dyn Fn(usize) -> Option<Value<'a>> + 'a>;
 
-/// The commonest types are read directly, the rest through a closure.
-enum Column<'a> {
-    Int(&'a [i64]),
-    Float(&'a [f64]),
-    Text(Texts<'a>),
-    Other(Reader<'a>),
-}
-
-/// Arrow's string views. A short text is inside its view, and a long one in a buffer.
-struct Texts<'a> {
-    views: &'a [u128],
-    /// The views' own bytes, and then each buffer.
-    sources: Vec<&'a [u8]>,
-}
-
-impl<'a> Texts<'a> {
-    fn new(array: &'a StringViewArray) -> Self {
-        let buffers = [array.views().inner()].into_iter().chain(array.data_buffers().iter());
-        Self { views: array.views(), sources: buffers.map(|buffer| buffer.as_slice()).collect() }
-    }
-
-    /// The bytes from the text's start on, and its length. Short and long come in no order that
-    /// the processor could predict.
-    #[inline(always)]
-    fn get(&self, row: usize) -> (&'a [u8], usize) {
-        let [length, _, buffer, offset] =
-            [0, 32, 64, 96].map(|bit| (self.views[row] >> bit) as u32 as usize);
-        let (source, start) =
-            select_unpredictable(length <= 12, (0, row * 16 + 4), (buffer + 1, offset));
-        (&self.sources[source][start..], length)
-    }
-}
-
-impl<'a> Column<'a> {
-    fn new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
-        Ok(match array.data_type() {
-            DataType::Int64 => Self::Int(array.as_primitive::<Int64Type>().values()),
-            DataType::Float64 => Self::Float(array.as_primitive::<Float64Type>().values()),
-            DataType::Utf8View => Self::Text(Texts::new(array.as_string_view())),
-            _ => Self::Other(reader(field, array)?),
-        })
-    }
-}
-
-fn reader<'a>(field: &Field, array: &'a ArrayRef) -> Result<Reader<'a>> {
+pub fn reader<'a>(field: &Field, array: &'a ArrayRef) -> Result<Reader<'a>> {
     let read = valid_reader(field, array)?;
     Ok(match array.logical_nulls() {
         Some(nulls) => {
