@@ -6,6 +6,7 @@ from typing import IO, Self
 
 import orjson
 
+from nlsql import _compare
 from nlsql.engines.cache import Cache, cache_key
 from nlsql.engines.execution import Database, Engine, Execution, Limits, Query
 from nlsql.errors import InputError
@@ -105,12 +106,8 @@ class Executions:
 
 
 def slow_first(query: Query) -> tuple[int, str]:
-    """A few queries take most of a sweep, and one that starts last leaves the other cores idle.
-
-    Those are mostly correlated subqueries, so the most nested go first. Among the rest, queries on
-    one database stand together, so that its pages are read once.
-    """
-    return -min(query.sql.lower().count("select"), 3), query.db_id
+    """Among the equally slow, queries on one database stand together, to share its pages."""
+    return -_compare.slowness(query.sql), query.db_id
 
 
 def _pack(execution: Execution) -> bytes:

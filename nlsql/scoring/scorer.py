@@ -1,6 +1,6 @@
 """Judges candidates as they come, with no snapshot: for rewards, and for sweeps in a program."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,17 +9,12 @@ import orjson
 from nlsql import _compare
 from nlsql.engines.cache import Cache
 from nlsql.engines.connect import connect_sqlite
-from nlsql.engines.execution import MAX_SQL_LENGTH, Limits, Query
-from nlsql.engines.sweep import slow_first
+from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks
 
 Group = tuple[str | None, str | Sequence[str], Iterable[object]]
-_Task = tuple[str, str, str]
-
-_WORST_FIRST = {"gold_error": 0, "mismatch": 2, "undecided": 3, "match": 4}
-_DOUBT = {"undecided": 1, "gold_error": 2, "match": 3}
 
 
 class Reward(NamedTuple):
@@ -37,22 +32,19 @@ class Reward(NamedTuple):
         return self.match
 
 
-class _Candidate(NamedTuple):
-    tasks: list[list[_Task]]
-    """For each gold, one on each database of the test suite."""
-    fault: str | None
-    """Why it is no SQL, if it is not. Its tasks then only run the gold."""
-
-    def reward(self, rewards: Mapping[_Task, Reward]) -> Reward:
-        """It must match some gold on every database. A gold that failed might have been the one."""
-        by_gold = [min((rewards[task] for task in suite), key=_worst_first) for suite in self.tasks]
-        best = max(by_gold, key=lambda r: (_DOUBT.get(r.outcome, 0), not r.weakness, r.score))
-        is_accident = self.fault and best.outcome == "no_answer"
-        return Reward("pred_error", 0.0, None, self.fault) if is_accident else best
+class _Plan(NamedTuple):
+    files: list[str]
+    golds: list[str]
+    candidates: list[str]
+    faults: list[str | None]
+    """Why a candidate is no SQL, if it is not. It is then blank, so that only its golds run."""
 
 
-def _worst_first(reward: Reward) -> tuple[int, bool]:
-    return _WORST_FIRST.get(reward.outcome, 1), bool(reward.weakness)
+def _reward(verdict: Sequence[Any], fault: str | None) -> Reward:
+    judged, error = verdict
+    if fault and judged["outcome"] == "no_answer":
+        return Reward("pred_error", 0.0, None, fault)
+    return Reward(judged["outcome"], judged["score"], judged["weakness"], error)
 
 
 class Scorer:
@@ -94,29 +86,27 @@ class Scorer:
     def score_batch(self, groups: Iterable[Group]) -> list[list[Reward]]:
         """As `score` for each (db_id, gold, candidates), with all their queries in parallel."""
         plans = [self._plan(*group) for group in groups]
-        every = {task for plan in plans for one in plan for suite in one.tasks for task in suite}
-        tasks = sorted(every, key=lambda task: slow_first(Query(task[0], task[2])))
         with holding_forks():
-            verdicts = orjson.loads(self._core.score(tasks))
-        rewards = {
-            task: Reward(judged["outcome"], judged["score"], judged["weakness"], error)
-            for task, (judged, error) in zip(tasks, verdicts, strict=True)
-        }
-        return [[candidate.reward(rewards) for candidate in plan] for plan in plans]
+            verdicts = orjson.loads(self._core.score([plan[:3] for plan in plans]))
+        return [
+            [_reward(verdict, fault) for verdict, fault in zip(own, plan.faults, strict=True)]
+            for plan, own in zip(plans, verdicts, strict=True)
+        ]
 
     def _plan(
         self, db_id: str | None, gold: str | Sequence[str], candidates: Iterable[object]
-    ) -> list[_Candidate]:
+    ) -> _Plan:
         golds = [gold] if isinstance(gold, str) or not isinstance(gold, Iterable) else list(gold)
         if not golds or any(map(_fault_in, golds)):
-            raise InputError("missing_gold", "the gold must be SQL, or a list of SQL")
+            cause = (
+                f"the gold must be SQL of at most {MAX_SQL_LENGTH:,} characters, or a list of such"
+            )
+            raise InputError("missing_gold", cause)
         if isinstance(candidates, str):
             raise InputError("wrong_type", "give the candidates as a list, even if there is one")
         files = self._files.get(db_id) or self._find(db_id)
-        return [
-            _Candidate([[(file, own, sql) for file in files] for own in golds], fault)
-            for sql, fault in map(self._sql_in, candidates)
-        ]
+        checked = list(map(self._sql_in, candidates))
+        return _Plan(files, golds, [sql for sql, _ in checked], [fault for _, fault in checked])
 
     def _sql_in(self, candidate: object) -> tuple[str, str | None]:
         if fault := _fault_in(candidate):

@@ -11,6 +11,7 @@ import pytest
 import nlsql
 
 from gating import HEADER, check, question, refusal, verdicts, write_labels, write_run
+from support import gate_cli, write_jsonl
 
 ROWS = [
     ["007", "SELECT a,\n  b FROM t WHERE c = 'x;y'", "rejected", "critical"],
@@ -162,3 +163,25 @@ def test_a_candidate_id_that_lost_its_zeros_is_refused_unless_it_is_anothers():
     error = refusal(write_run(question("q", {"id": "007"})))
     assert (error.reason, error.details["file"]) == ("changed_id", "labels.csv")
     assert verdicts(check(write_run(question("q", {"id": "007"}, {"id": "7"})))) == (0, 1, 0, 1)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_file_that_several_threads_read_loses_no_label_and_miscounts_no_line(line_end):
+    # Most line ends are inside a cell, and what follows them looks like a row.
+    note = '"' + 'q0,c0,rejected,""a""\n' * 8 + '"'
+    size, header = 8000, "question_id,candidate_id,verdict,note"
+    rows = [f"q{at % 1000},c{at // 1000},allowed,{note}" for at in range(size)]
+    candidates = [{"id": f"c{at}"} for at in range(8)]
+    write_jsonl(
+        "run.jsonl", ({"question_id": f"q{at}", "candidates": candidates} for at in range(1000))
+    )
+
+    def gated(*last):
+        Path("labels.csv").write_text(line_end.join([header, *rows, *last]), newline="")
+        return gate_cli("--responses", "run.jsonl", "--labels", "labels.csv", "--format", "json")
+
+    assert (gated().json["allowed"], gated().err) == (size, "")
+    conflict = gated("q1,c0,no_data,").error["details"]
+    assert (conflict["other_line"], conflict["line"]) == (11, 2 + 9 * size)
+    rows[3] = rows[3].replace("allowed", "fine")
+    assert gated("q1,c0,good,").error["details"]["line"] == 29

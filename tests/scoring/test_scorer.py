@@ -39,7 +39,9 @@ def assert_agrees_with(snapshot, databases, rule):
     ]
 
 
-@pytest.mark.parametrize("rule", ["bird", "bag", "ordered", "soft-f1", "strict", "lenient"])
+@pytest.mark.parametrize(
+    "rule", ["bird", "bag", "ordered", "soft-f1", "spider2", "strict", "lenient"]
+)
 def test_real_predictions_get_the_verdicts_of_their_snapshot(mini_dev_runs, rule):
     for run in ("gpt-4", "meta-llama-3-8b-instruct-2"):
         assert_agrees_with(mini_dev_runs[run], BIRD / "databases", rule)
@@ -89,6 +91,13 @@ def test_each_kind_of_candidate_has_its_outcome(shop):
 def test_an_endless_candidate_ends_at_the_row_that_proves_it_wrong(shop, rule, candidate, outcome):
     scorer = nlsql.Scorer(shop, rule=rule, limits=SHORT)
     assert outcomes(scorer, "SELECT id FROM item", candidate) == [outcome]
+
+
+def test_a_candidate_is_read_until_it_can_match_no_gold(shop):
+    scorer = nlsql.Scorer(shop, limits=SHORT)
+    golds = ["SELECT 1", "SELECT id, name FROM item", "SELECT id FROM item"]
+    candidates = ["SELECT id FROM item WHERE id < 9", COUNTING.format("i + 1"), "VALUES (1), (2)"]
+    assert outcomes(scorer, golds, *candidates) == ["match", "mismatch", "mismatch"]
 
 
 def test_several_golds_and_a_test_suite_are_judged_as_freeze_judges_them():

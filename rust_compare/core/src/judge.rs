@@ -40,7 +40,7 @@ pub enum Weakness {
 impl Weakness {
     /// Of a match: whether its results are blank, whether they have the same duplicates and the
     /// same order, and the SQL of the gold and of the candidate.
-    pub fn of(
+    fn of(
         is_blank: bool,
         (same_duplicates, same_order): (bool, bool),
         (gold_sql, sql): (Option<&str>, Option<&str>),

@@ -41,6 +41,23 @@ fn both<A: Send, B>(parallel: bool, a: impl FnOnce() -> A + Send, b: impl FnOnce
     std::thread::scope(|scope| {
         let other = scope.spawn(a);
         let b = b();
-        (other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), b)
+        (joined(other), b)
     })
+}
+
+/// Does the work for each input on a thread of its own, and the first on this one.
+fn side_by_side<I: Send, T: Send>(
+    inputs: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> T + Sync,
+) -> Vec<T> {
+    let (mut inputs, work) = (inputs.into_iter(), &work);
+    let first = inputs.next();
+    std::thread::scope(|scope| {
+        let others: Vec<_> = inputs.map(|input| scope.spawn(move || work(input))).collect();
+        first.map(work).into_iter().chain(others.into_iter().map(joined)).collect()
+    })
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

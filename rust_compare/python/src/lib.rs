@@ -186,11 +186,8 @@ mod _compare {
     #[pyfunction]
     fn read_table(path: PathBuf, known: Vec<String>) -> Result<String> {
         let table = Table::open(&path, None, |key| known.iter().any(|name| name == key))?;
-        let mut rows = Vec::new();
-        table.each_row(|line, cells| {
-            rows.push((line, cells.iter().map(String::from).collect::<Vec<_>>()));
-            Ok(())
-        })?;
+        let rows = table
+            .rows(|line, cells| Ok((line, cells.iter().map(String::from).collect::<Vec<_>>())))?;
         Ok(to_json(&(&table.columns, rows, table.guessed_encoding)))
     }
 
@@ -218,6 +215,11 @@ mod _compare {
     #[pyfunction]
     fn is_blank(text: &str) -> bool {
         sql::is_blank(text)
+    }
+
+    #[pyfunction]
+    fn slowness(text: &str) -> usize {
+        sql::slowness(text)
     }
 
     #[pyfunction]

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use nlsql_core::rule::Rule;
-use nlsql_core::scorer::{Scorer, Task};
+use nlsql_core::scorer::{Group, Scorer};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
 
 use crate::{Result, from_json, interruptible, to_json};
 
@@ -20,15 +19,16 @@ impl BatchScorer {
         Ok(Self(Scorer::new(Rule::named(rule)?, from_json(limits)?, threads)?))
     }
 
-    /// Each task is a database, a gold and a candidate.
+    /// Each group is its databases, its golds and its candidates.
     fn score(
         &self,
         py: Python<'_>,
-        tasks: Vec<(PathBuf, PyBackedStr, PyBackedStr)>,
+        groups: Vec<(Vec<PathBuf>, Vec<String>, Vec<String>)>,
     ) -> Result<String> {
-        let tasks: Vec<_> =
-            tasks.iter().map(|(database, gold, sql)| Task { database, gold, sql }).collect();
-        let verdicts = interruptible(py, |check| self.0.score(&tasks, &mut || check(&|_| Ok(()))))?;
+        let group = |(databases, golds, candidates)| Group { databases, golds, candidates };
+        let groups: Vec<_> = groups.into_iter().map(group).collect();
+        let verdicts =
+            interruptible(py, |check| self.0.score(&groups, &mut || check(&|_| Ok(()))))?;
         Ok(to_json(&verdicts))
     }
 }

@@ -75,7 +75,7 @@ impl Lines {
         let threads = if self.at_end { 1 } else { crate::cores() };
         let shared = Mutex::new(self);
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let work = || {
+        let work = |_| {
             let (mut block, mut scratch, mut folded) = (Block::default(), S::default(), Vec::new());
             loop {
                 let mut lines = lock();
@@ -101,15 +101,8 @@ impl Lines {
                 folded.push((block.index, result));
             }
         };
-        let mut folded = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-            let mut folded = work();
-            for other in others {
-                folded
-                    .extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            folded
-        });
+        let mut folded: Vec<_> =
+            crate::side_by_side(0..threads, work).into_iter().flatten().collect();
         folded.sort_by_key(|(index, _)| *index);
         folded.into_iter().map(|(_, result)| result).collect()
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 
-use super::delimited::{Records, mend_quotes};
+use super::delimited::{Records, mend_quotes, parts};
 use super::workbook::{Sheet, is_workbook, sheets};
 use crate::error::{InputError, Result};
 
@@ -18,6 +18,9 @@ const SURE_HEADER_CELLS: usize = 3;
 
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
+
+/// The least text that is worth a thread.
+const PART_BYTES: usize = 256 << 10;
 
 pub struct Table {
     path: PathBuf,
@@ -95,40 +98,77 @@ impl Table {
         Ok(Self { path, columns, header_line, guessed_encoding, body })
     }
 
-    /// Visits each row below the header that is not empty and not the header again.
-    pub fn each_row(&self, mut visit: impl FnMut(u64, &StringRecord) -> Result<()>) -> Result<()> {
-        let mut row = |line: u64, cells: &StringRecord| {
-            let is_empty = cells.iter().all(|cell| cell.trim().is_empty());
+    /// Folds the rows below the header into one `T` for each part of the table, on all cores. It
+    /// passes over empty rows and the header's repeats. Of several errors, the first line's wins.
+    pub fn fold<T: Default + Send>(
+        &self,
+        step: impl Fn(&mut T, u64, &StringRecord) -> Result<()> + Sync,
+    ) -> Result<Vec<T>> {
+        let row = |total: &mut T, line: u64, cells: &StringRecord| {
+            let is_empty = cells.iter().all(|cell| trimmed(cell).is_empty());
             let is_header = || cells.iter().map(clean).eq(&self.columns);
             if line <= self.header_line || is_empty || is_header() {
                 return Ok(());
             }
-            if cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
+            let mut surplus = (self.columns.len()..cells.len()).map(|at| trimmed(&cells[at]));
+            let result = if surplus.all(str::is_empty) {
+                step(total, line, cells)
+            } else {
                 let cause = "the row has more cells than the header; put quotes around a cell \
                              that holds the separator";
-                return Err(InputError::new("ragged_row", cause));
-            }
-            visit(line, cells)
+                Err(InputError::new("ragged_row", cause))
+            };
+            result.map_err(|error| error.in_file(&self.path).at_line(line))
         };
-        let locate = |line| move |error: InputError| error.in_file(&self.path).at_line(line);
         match &self.body {
             Body::Sheet(rows) => {
-                rows.iter().try_for_each(|(line, cells)| row(*line, cells).map_err(locate(*line)))
+                let mut total = T::default();
+                rows.iter().try_for_each(|(line, cells)| row(&mut total, *line, cells))?;
+                Ok(vec![total])
             }
             Body::Delimited { text, delimiter } => {
-                let (mut records, mut cells) =
-                    (Records::new(text, *delimiter), StringRecord::new());
-                while let Some(line) = records.read(&mut cells) {
-                    row(line, &cells).map_err(locate(line))?;
-                }
-                Ok(())
+                let count = (text.len() / PART_BYTES).min(crate::cores());
+                let folded = crate::side_by_side(parts(text, *delimiter, count), |part| {
+                    let mut records = Records::within(text, part, *delimiter);
+                    let (mut total, mut cells) = (T::default(), StringRecord::new());
+                    while let Some(line) = records.read(&mut cells) {
+                        row(&mut total, line, &cells)?;
+                    }
+                    Ok(total)
+                });
+                folded.into_iter().collect()
             }
         }
     }
+
+    /// What `make` makes of each row, as for [`Self::fold`].
+    pub fn rows<T: Send>(
+        &self,
+        make: impl Fn(u64, &StringRecord) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let parts = self
+            .fold(|rows: &mut Vec<T>, line, cells| make(line, cells).map(|row| rows.push(row)))?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+}
+
+/// As [`str::trim`], and quicker where there is nothing to trim.
+#[inline]
+pub fn trimmed(cell: &str) -> &str {
+    if has_plain_ends(cell) { cell } else { cell.trim() }
 }
 
 fn clean(cell: &str) -> &str {
+    if has_plain_ends(cell) {
+        return cell;
+    }
     cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+#[inline]
+fn has_plain_ends(cell: &str) -> bool {
+    let bytes = cell.as_bytes();
+    bytes.first().is_none_or(u8::is_ascii_graphic) && bytes.last().is_none_or(u8::is_ascii_graphic)
 }
 
 #[derive(Default)]

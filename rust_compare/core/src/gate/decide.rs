@@ -110,7 +110,7 @@ impl Case<'_> {
         let mut decision = None;
         let mut current: Vec<(bool, &Label)> = Vec::new();
         for label in applying(self.labels, &Keys::of(candidate)) {
-            let (question_changed, result_changed) = label.seen.map_or((false, false), |then| {
+            let (question_changed, result_changed) = label.seen().map_or((false, false), |then| {
                 let now = self.seen(candidate);
                 (then.question != now.question, then.result != now.result)
             });
@@ -141,7 +141,7 @@ impl Case<'_> {
             return Ok(None);
         }
         let now = self.seen(candidate);
-        let earlier = self.labels.iter().filter(|label| label.seen == Some(now));
+        let earlier = self.labels.iter().filter(|label| label.seen() == Some(now));
         let mut sources: Vec<_> =
             earlier.map(|label| Decision::labelled(label, Reason::Label)).collect();
         for sibling in self.question.candidates.iter().filter(|sibling| self.seen(sibling) == now) {

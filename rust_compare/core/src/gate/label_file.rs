@@ -8,7 +8,7 @@ use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::error::{InputError, Result};
 use crate::files;
-use crate::files::table::{Table, column_key};
+use crate::files::table::{Table, column_key, trimmed};
 
 /// A row that holds a verdict.
 pub struct LabelRow<'a> {
@@ -21,23 +21,26 @@ pub struct LabelRow<'a> {
     pub seen: Option<Seen>,
 }
 
-/// Visits the labels of a file, and returns the code page if one had to be guessed.
-pub fn read(
+/// Folds a file's labels into one `T` for each of its parts. Also returns the code page, if one had
+/// to be guessed.
+pub fn fold<T: Default + Send>(
     path: &Path,
     vocabulary: &Vocabulary,
     require_severity: bool,
-    mut visit: impl FnMut(LabelRow<'_>),
-) -> Result<Option<&'static str>> {
+    step: impl Fn(&mut T, LabelRow<'_>) + Sync,
+) -> Result<(Vec<T>, Option<&'static str>)> {
     let bytes = files::read_bytes(path)?;
     if let Some(text) = as_qrels(&bytes, vocabulary) {
-        return read_qrels(text, visit).map(|()| None).map_err(|error| error.in_file(path));
+        let mut total = T::default();
+        read_qrels(text, |row| step(&mut total, row)).map_err(|error| error.in_file(path))?;
+        return Ok((vec![total], None));
     }
     let file = LabelTable::parse(path, bytes, vocabulary, require_severity)?;
-    file.table.each_row(|line, cells| {
-        file.row(line, cells)?.map(&mut visit);
+    let parts = file.table.fold(|total, line, cells| {
+        file.row(line, cells)?.into_iter().for_each(|row| step(total, row));
         Ok(())
     })?;
-    Ok(file.table.guessed_encoding)
+    Ok((parts, file.table.guessed_encoding))
 }
 
 /// Every column and row of a labels file, for editing. Our columns and words get our names.
@@ -49,8 +52,9 @@ pub struct Cells {
 
 pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
     use serde_json::json;
-    let (bytes, mut rows) = (files::read_bytes(path)?, Vec::new());
+    let bytes = files::read_bytes(path)?;
     if let Some(text) = as_qrels(&bytes, vocabulary) {
+        let mut rows = Vec::new();
         read_qrels(text, |row| {
             let place = [json!(row.question_id), json!(row.candidate_id)];
             rows.push([place, [json!(row.verdict), json!(row.severity)]].concat());
@@ -60,7 +64,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
         return Ok(Cells { columns: columns.into(), rows });
     }
     let file = LabelTable::parse(path, bytes, vocabulary, false)?;
-    file.table.each_row(|line, cells| {
+    let rows = file.table.rows(|line, cells| {
         let mut row: Vec<_> = cells.iter().map(|cell| json!(unguarded(cell))).collect();
         row.resize(file.table.columns.len(), json!(""));
         if let Some(label) = file.row(line, cells)? {
@@ -69,8 +73,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
                 row[column] = json!(severity);
             }
         }
-        rows.push(row);
-        Ok(())
+        Ok(row)
     })?;
     let names = vocabulary.name_columns(&file.table.columns);
     let columns = names.iter().zip(&file.table.columns).map(|(ours, theirs)| match ours {
@@ -146,7 +149,7 @@ impl<'v> LabelTable<'v> {
     /// `None` for a row whose verdict is still blank.
     fn row<'r>(&self, line: u64, cells: &'r csv::StringRecord) -> Result<Option<LabelRow<'r>>> {
         let cell = |column: Option<usize>| {
-            Some(unguarded(cells.get(column?)?.trim_start()).trim()).filter(|cell| !cell.is_empty())
+            Some(trimmed(unguarded(trimmed(cells.get(column?)?)))).filter(|cell| !cell.is_empty())
         };
         let fault = |reason, column: &str, cause: &str| {
             InputError::new(reason, cause).with("column", column)

@@ -10,11 +10,12 @@ use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
+use crate::files::table::trimmed;
 use crate::snapshot::Candidate;
 use crate::sql;
 
 /// A label under one of its keys. One that has both an id and SQL is entered twice.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub struct Label {
     question: u32,
     key: Key,
@@ -22,7 +23,8 @@ pub struct Label {
     is_second_entry: bool,
     pub verdict: Verdict,
     pub severity: Option<Severity>,
-    pub seen: Option<Seen>,
+    /// Boxed, since large files seldom have it.
+    seen: Option<Box<Seen>>,
     file: u16,
     line: u32,
 }
@@ -35,7 +37,7 @@ fn key(digest: Digest) -> Key {
 }
 
 fn id_key(id: &str) -> Key {
-    key(Digest::of(id.trim().as_bytes()).plus(Digest(1)))
+    key(Digest::of(trimmed(id).as_bytes()).plus(Digest(1)))
 }
 
 /// The keys under which a candidate's labels stand.
@@ -65,13 +67,63 @@ pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<Cow<'c, str>> {
     }
 }
 
+/// Labels in the order that they were read, with their questions numbered in that order.
 #[derive(Default)]
+struct Pile {
+    labels: Vec<Label>,
+    ids: Vec<String>,
+    /// By the id's digest, which unlike a string is found with one read of memory.
+    questions: HashMap<Key, u32>,
+}
+
+impl Pile {
+    fn number(&mut self, id: Cow<'_, str>) -> u32 {
+        *self.questions.entry(id_key(&id)).or_insert_with(|| {
+            self.ids.push(id.into_owned());
+            self.ids.len() as u32 - 1
+        })
+    }
+
+    fn add(&mut self, file: u16, row: &LabelRow<'_>) {
+        let question = self.number(row.question_id.into());
+        let label = |key, is_second_entry| Label {
+            question,
+            key,
+            is_second_entry,
+            verdict: row.verdict,
+            severity: row.severity,
+            seen: row.seen.map(Box::new),
+            file,
+            line: row.line as u32,
+        };
+        self.labels.extend(row.sql.map(|sql| label(key(sql::fingerprint(sql)), false)));
+        self.labels.extend(row.candidate_id.map(|id| label(id_key(id), row.sql.is_some())));
+    }
+
+    fn plus(mut self, later: Self) -> Self {
+        let numbers: Vec<_> = later.ids.into_iter().map(|id| self.number(id.into())).collect();
+        let renumbered =
+            |label: Label| Label { question: numbers[label.question as usize], ..label };
+        self.labels.extend(later.labels.into_iter().map(renumbered));
+        self
+    }
+}
+
+/// Sorts by question and key, and then by place.
+fn sort(labels: &mut [Label], threads: usize) {
+    let order = |label: &Label| (label.question, label.key, label.file, label.line);
+    if threads == 1 || labels.len() as u64 <= crate::WORTH_A_THREAD {
+        return labels.sort_unstable_by_key(order);
+    }
+    let (low, _, high) = labels.select_nth_unstable_by_key(labels.len() / 2, order);
+    crate::both(true, || sort(low, threads / 2), || sort(high, threads.div_ceil(2)));
+}
+
 pub struct Labels {
     files: Vec<PathBuf>,
     /// Sorted by question, then key.
     labels: Vec<Label>,
     ids: Vec<String>,
-    /// By the id's digest, which unlike a string is found with one read of memory.
     questions: HashMap<Key, u32>,
     /// Where each question's labels start, and at the end their number.
     starts: Vec<u32>,
@@ -86,15 +138,20 @@ impl Labels {
         vocabulary: &Vocabulary,
         require_severity: bool,
     ) -> Result<Self> {
-        let mut all = Self { files: files.to_vec(), ..Self::default() };
+        let (mut piles, mut guessed_encodings) = (Vec::new(), Vec::new());
         for (path, file) in files.iter().zip(0..) {
-            let guess =
-                label_file::read(path, vocabulary, require_severity, |row| all.add(file, &row))?;
-            all.guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
+            let add = |pile: &mut Pile, row: LabelRow<'_>| pile.add(file, &row);
+            let (parts, guess) = label_file::fold(path, vocabulary, require_severity, add)?;
+            piles.extend(parts);
+            guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
-        all.labels
-            .sort_unstable_by_key(|label| (label.question, label.key, label.file, label.line));
-        all.starts.push(0);
+        let Pile { mut labels, ids, questions } =
+            piles.into_iter().reduce(Pile::plus).unwrap_or_default();
+        sort(&mut labels, crate::cores());
+        let respelled =
+            ids.iter().zip(0..).filter_map(|(id, at)| Some((plain_id(id)?, at))).collect();
+        let (files, starts) = (files.to_vec(), vec![0]);
+        let mut all = Self { files, labels, ids, questions, starts, respelled, guessed_encodings };
         for labels in all.labels.chunk_by(|a, b| a.question == b.question) {
             all.starts.push(all.starts[all.starts.len() - 1] + labels.len() as u32);
             for same_key in labels.chunk_by(|a, b| a.key == b.key).filter(|same| same.len() > 1) {
@@ -104,44 +161,22 @@ impl Labels {
         Ok(all)
     }
 
-    fn add(&mut self, file: u16, row: &LabelRow<'_>) {
-        let next = self.questions.len() as u32;
-        let question = *self.questions.entry(id_key(row.question_id)).or_insert(next);
-        if question == next {
-            self.ids.push(row.question_id.into());
-            self.respelled.extend(plain_id(row.question_id).map(|plain| (plain, question)));
-        }
-        let LabelRow { verdict, severity, seen, .. } = *row;
-        let line = row.line as u32;
-        let label = |key, is_second_entry| Label {
-            question,
-            key,
-            is_second_entry,
-            verdict,
-            severity,
-            seen,
-            file,
-            line,
-        };
-        self.labels.extend(row.sql.map(|sql| label(key(sql::fingerprint(sql)), false)));
-        self.labels.extend(row.candidate_id.map(|id| label(id_key(id), row.sql.is_some())));
-    }
-
     /// Labels given on different versions of a question or a result may differ, since at most
     /// one of them can be current. So may labels that share only an id, on different SQL.
     fn check_agreement(&self, same_key: &[Label]) -> Result<()> {
         let mut distinct: Vec<&Label> = Vec::new();
         for label in same_key {
             let may_differ = |other: &Label| {
-                let basis = |label: &Label| label.seen.map(|seen| (seen.question, seen.result));
+                let basis = |label: &Label| label.seen().map(|seen| (seen.question, seen.result));
                 (label.is_second_entry && other.is_second_entry)
                     || basis(label).zip(basis(other)).is_some_and(|(a, b)| a != b)
             };
             if let Some(other) = distinct.iter().find(|o| o.contradicts(label) && !may_differ(o)) {
                 return Err(self.conflict(other, label));
             }
-            let says =
-                |label: &Label| (label.verdict, label.severity, label.seen, label.is_second_entry);
+            let says = |label: &Label| {
+                (label.verdict, label.severity, label.seen(), label.is_second_entry)
+            };
             if !distinct.iter().any(|other| says(other) == says(label)) {
                 distinct.push(label);
             }
@@ -211,6 +246,10 @@ pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Candidate<'_>]) ->
 }
 
 impl Label {
+    pub fn seen(&self) -> Option<Seen> {
+        self.seen.as_deref().copied()
+    }
+
     pub fn contradicts(&self, other: &Self) -> bool {
         self.verdict != other.verdict
             || self.severity.zip(other.severity).is_some_and(|(a, b)| a != b)

@@ -4,19 +4,22 @@
 mod reading;
 pub mod recent;
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
-use self::reading::{Reading, Whole};
+use self::reading::{Reading, Taken};
 use self::recent::Recent;
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
-use crate::execution::{ErrorKind, Execution, Limits};
-use crate::judge::{Judgement, Outcome, Weakness};
-use crate::rule::{Comparison, Pair, Rule, Side};
+use crate::execution::{Execution, Limits};
+use crate::judge::{Judge, Judgement, Outcome};
+use crate::rule::Rule;
+use crate::snapshot::{Answer, Candidate, Question};
 use crate::sql;
 use crate::sqlite::{Pool, Sessions, pending_log};
 
@@ -25,16 +28,54 @@ const GOLD_BYTES: usize = 256 << 20;
 const VERDICT_BYTES: usize = 32 << 20;
 const POLL: Duration = Duration::from_millis(20);
 
-pub struct Task<'a> {
-    pub database: &'a Path,
-    pub gold: &'a str,
-    pub sql: &'a str,
+/// One question, and the answers to judge.
+pub struct Group {
+    /// Its database, and then the rest of its test suite.
+    pub databases: Vec<PathBuf>,
+    /// A match with any is a match.
+    pub golds: Vec<String>,
+    pub candidates: Vec<String>,
 }
 
 /// With the engine's message, if a query failed.
 pub type Verdict = (Judgement, Option<String>);
 
-type Read = Execution<Option<Arc<Whole>>>;
+type Read = Execution<Arc<Taken>>;
+type Reads = HashMap<Digest, Read>;
+
+/// A group with the keys that its work is kept under. They change when a database does.
+struct Keyed<'g> {
+    group: &'g Group,
+    /// For each database.
+    stamps: Vec<Digest>,
+    /// Each gold as it runs under the rule.
+    golds: Vec<Cow<'g, str>>,
+    /// For each candidate's verdict.
+    keys: Vec<Digest>,
+}
+
+/// A candidate that has no verdict yet.
+struct Open<'k> {
+    keyed: &'k Keyed<'k>,
+    key: Digest,
+    sql: &'k str,
+    prepared: Cow<'k, str>,
+}
+
+fn gold_key(stamp: Digest, prepared: &str) -> Digest {
+    stamp.then(Digest::of(prepared.as_bytes()))
+}
+
+impl Open<'_> {
+    fn is_a_gold(&self) -> bool {
+        self.keyed.golds.contains(&self.prepared)
+    }
+
+    /// The key of what it gave on a database. How much is read of it depends on its golds.
+    fn read_key(&self, stamp: Digest) -> Digest {
+        if self.is_a_gold() { gold_key(stamp, &self.prepared) } else { stamp.then(self.key) }
+    }
+}
 
 pub struct Scorer {
     rule: Rule,
@@ -61,97 +102,130 @@ impl Scorer {
         Ok(Self { rule, threads, sessions, memory })
     }
 
-    /// A verdict for each task. Queries start in the tasks' order. `go_on` is called many times a
-    /// second; if it returns false, the work stops and gives `None`.
+    /// A verdict for each candidate of each group. `go_on` is called many times a second; if it
+    /// returns false, the work stops and gives `None`.
     pub fn score(
         &self,
-        tasks: &[Task<'_>],
+        groups: &[Group],
         go_on: &mut impl FnMut() -> bool,
-    ) -> Result<Option<Vec<Verdict>>> {
-        let keys = self.keys(tasks)?;
-        let (mut verdicts, mut golds) = (HashMap::new(), HashMap::new());
-        let (mut open, mut new_golds) = (Vec::new(), Vec::new());
-        let mut memory = self.memory();
-        for (task, &[gold, pair]) in tasks.iter().zip(&keys) {
-            if verdicts
-                .try_insert(pair, memory.verdicts.get(pair))
-                .is_ok_and(|known| known.is_none())
-            {
-                open.push((task, gold, pair));
-                if golds.try_insert(gold, memory.golds.get(gold)).is_ok_and(|known| known.is_none())
-                {
-                    new_golds.push((gold, self.reading(task.database, task.gold, None)));
-                }
-            }
+    ) -> Result<Option<Vec<Vec<Verdict>>>> {
+        let keyed = self.keyed(groups)?;
+        let (mut verdicts, open) = self.recall(&keyed);
+        let Some(mut reads) = self.read_golds(&open, go_on)? else { return Ok(None) };
+        let jobs = open.iter().flat_map(|open| self.readings(open, &reads)).collect();
+        let Some(candidates) = self.read(jobs, go_on)? else { return Ok(None) };
+        reads.extend(candidates);
+        for open in &open {
+            verdicts.insert(open.key, self.judge(open, &reads)?);
         }
-        drop(memory);
-
-        let Some(read) = self.read(new_golds, go_on)? else { return Ok(None) };
-        for (key, gold) in read {
-            if gold.repeatable {
-                let bytes = gold.result.iter().flatten().map(|whole| whole.bytes()).sum();
-                self.memory().golds.insert(key, gold.clone(), bytes);
-            }
-            golds.insert(key, Some(gold));
-        }
-        let gold_of = |key: &Digest| golds[key].as_ref().expect("every gold has been read");
-        let candidates = open.iter().filter_map(|(task, gold, pair)| {
-            let whole = gold_of(gold).result.clone().ok()?;
-            let reading = self.reading(task.database, task.sql, whole);
-            let is_the_gold = reading.sql == self.rule.prepare(task.gold, true);
-            (!is_the_gold && !sql::is_blank(task.sql)).then_some((*pair, reading))
-        });
-        let Some(read) = self.read(candidates.collect(), go_on)? else { return Ok(None) };
-        for (task, gold, pair) in open {
-            let (gold, candidate) = (gold_of(&gold), read.get(&pair).unwrap_or(gold_of(&gold)));
-            let verdict = self.judge(task, gold, candidate)?;
-            if gold.repeatable && candidate.repeatable {
-                let bytes = verdict.1.as_ref().map_or(0, String::len);
-                self.memory().verdicts.insert(pair, verdict.clone(), bytes);
-            }
-            verdicts.insert(pair, Some(verdict));
-        }
-        Ok(keys.iter().map(|[_, pair]| verdicts[pair].clone()).collect())
+        let of_group =
+            |keyed: &Keyed<'_>| keyed.keys.iter().map(|key| verdicts[key].clone()).collect();
+        Ok(Some(keyed.iter().map(of_group).collect()))
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For each task, the key of its gold and that of the pair. They change with the database.
-    fn keys(&self, tasks: &[Task<'_>]) -> Result<Vec<[Digest; 2]>> {
+    fn keyed<'g>(&self, groups: &'g [Group]) -> Result<Vec<Keyed<'g>>> {
         let mut stamps = HashMap::new();
-        for task in tasks {
-            if !stamps.contains_key(task.database) {
-                let now = stamp(task.database)?;
+        for database in groups.iter().flat_map(|group| &group.databases) {
+            if !stamps.contains_key(database) {
+                let now = stamp(database)?;
                 if self
                     .memory()
                     .stamps
-                    .insert(task.database.into(), now)
+                    .insert(database.clone(), now)
                     .is_some_and(|then| then != now)
                 {
                     self.sessions.close_all();
                 }
-                stamps.insert(task.database, now);
+                stamps.insert(database, now);
             }
         }
-        let keys = tasks.iter().map(|task| {
-            let gold = stamps[task.database].then(Digest::of(task.gold.as_bytes()));
-            [gold, gold.then(Digest::of(task.sql.as_bytes()))]
+        let keyed = groups.iter().map(|group| {
+            let stamps: Vec<_> = group.databases.iter().map(|database| stamps[database]).collect();
+            let digest = |sql: &String| Digest::of(sql.as_bytes());
+            let parts = stamps.iter().copied().chain(group.golds.iter().map(digest));
+            let question = parts.fold(Digest::default(), Digest::then);
+            let keys = group.candidates.iter().map(|sql| question.then(digest(sql))).collect();
+            let golds = group.golds.iter().map(|gold| self.rule.prepare(gold, true)).collect();
+            Keyed { group, stamps, golds, keys }
         });
-        Ok(keys.collect())
+        Ok(keyed.collect())
     }
 
-    fn reading(&self, database: &Path, sql: &str, gold: Option<Arc<Whole>>) -> Reading {
-        let sql = self.rule.prepare(sql, gold.is_none()).into_owned();
-        Reading { database: database.into(), sql, rule: self.rule, gold }
+    /// The verdicts that are remembered, and each other candidate once.
+    fn recall<'k>(&self, all: &'k [Keyed<'k>]) -> (HashMap<Digest, Verdict>, Vec<Open<'k>>) {
+        let (mut known, mut open, mut met) = (HashMap::new(), Vec::new(), HashSet::new());
+        let mut memory = self.memory();
+        for keyed in all {
+            let candidates = keyed.keys.iter().zip(&keyed.group.candidates);
+            for (&key, sql) in candidates.filter(|(key, _)| met.insert(**key)) {
+                match memory.verdicts.get(key) {
+                    Some(verdict) => drop(known.insert(key, verdict)),
+                    None => {
+                        open.push(Open { keyed, key, sql, prepared: self.rule.prepare(sql, false) })
+                    }
+                }
+            }
+        }
+        (known, open)
+    }
+
+    fn read_golds(
+        &self,
+        open: &[Open<'_>],
+        go_on: &mut impl FnMut() -> bool,
+    ) -> Result<Option<Reads>> {
+        let (mut reads, mut jobs, mut met) = (Reads::new(), Vec::new(), HashSet::new());
+        for Open { keyed, .. } in open {
+            for (database, &stamp) in keyed.group.databases.iter().zip(&keyed.stamps) {
+                let golds = keyed.golds.iter().map(|gold| (gold_key(stamp, gold), gold));
+                for (key, gold) in golds.filter(|(key, _)| met.insert(*key)) {
+                    match self.memory().golds.get(key) {
+                        Some(read) => drop(reads.insert(key, read)),
+                        None => jobs.push((key, self.reading(database, gold, Vec::new()))),
+                    }
+                }
+            }
+        }
+        let Some(new) = self.read(jobs, go_on)? else { return Ok(None) };
+        for (key, gold) in new.iter().filter(|(_, gold)| gold.repeatable) {
+            let bytes = gold.result.as_ref().map_or(0, |taken| taken.bytes());
+            self.memory().golds.insert(*key, gold.clone(), bytes);
+        }
+        reads.extend(new);
+        Ok(Some(reads))
+    }
+
+    /// What must run of a candidate: nothing where every gold has failed.
+    fn readings(&self, open: &Open<'_>, reads: &Reads) -> Vec<(Digest, Reading)> {
+        if open.is_a_gold() || sql::is_blank(open.sql) {
+            return Vec::new();
+        }
+        let Keyed { group, stamps, golds, .. } = open.keyed;
+        let readings = group.databases.iter().zip(stamps).filter_map(|(database, &stamp)| {
+            let results = golds.iter().map(|gold| &reads[&gold_key(stamp, gold)].result);
+            let golds: Vec<_> = results.flatten().cloned().collect();
+            (!golds.is_empty())
+                .then(|| (open.read_key(stamp), self.reading(database, &open.prepared, golds)))
+        });
+        readings.collect()
+    }
+
+    fn reading(&self, database: &Path, prepared: &str, golds: Vec<Arc<Taken>>) -> Reading {
+        Reading { database: database.into(), sql: prepared.into(), rule: self.rule, golds }
     }
 
     fn read(
         &self,
-        keyed: Vec<(Digest, Reading)>,
+        mut keyed: Vec<(Digest, Reading)>,
         go_on: &mut impl FnMut() -> bool,
-    ) -> Result<Option<HashMap<Digest, Read>>> {
+    ) -> Result<Option<Reads>> {
+        keyed.sort_by_cached_key(|(_, job)| {
+            (Reverse(sql::slowness(&job.sql)), job.database.clone().into_os_string())
+        });
         let (keys, jobs): (Vec<_>, Vec<_>) = keyed.into_iter().unzip();
         let mut pool = Pool::with_sessions(jobs, Arc::clone(&self.sessions), self.threads);
         let mut read = HashMap::with_capacity(keys.len());
@@ -164,31 +238,43 @@ impl Scorer {
         Ok(Some(read))
     }
 
-    fn judge(&self, task: &Task<'_>, gold: &Read, candidate: &Read) -> Result<Verdict> {
-        let failed =
-            |outcome: Outcome, message: &String| Ok((outcome.into(), Some(message.clone())));
-        let (gold, candidate) = match (&gold.result, &candidate.result) {
-            (Err((_, message)), _) => return failed(Outcome::GoldError, message),
-            _ if sql::is_blank(task.sql) => return Ok((Outcome::NoAnswer.into(), None)),
-            (_, Err((ErrorKind::Timeout, message))) => {
-                return failed(Outcome::PredTimeout, message);
-            }
-            (_, Err((_, message))) => return failed(Outcome::PredError, message),
-            (Ok(Some(gold)), Ok(Some(candidate))) => (gold.rows(), candidate.rows()),
-            _ => return Ok((Outcome::Mismatch.into(), None)),
+    /// Judges the candidate as a snapshot's would be, and remembers the verdict if it may.
+    fn judge(&self, open: &Open<'_>, reads: &Reads) -> Result<Verdict> {
+        let Keyed { group, stamps, golds, .. } = open.keyed;
+        let mut is_repeatable = true;
+        let mut executed = |sql, key: &dyn Fn(Digest) -> Digest| {
+            let found = stamps.iter().map(|stamp| reads.get(&key(*stamp)));
+            is_repeatable &= found.clone().flatten().all(|read| read.repeatable);
+            let mut answers = found.map(|read| read.map_or(Answer::NotRun, answer));
+            let (sql, answer) = (Some(Cow::Borrowed(sql)), answers.next().unwrap_or_default());
+            Candidate { sql, answer, suite: answers.collect(), ..Candidate::default() }
         };
-        let pair = Pair::alone(Side::Stored(&gold), Side::Stored(&candidate), Some(task.gold));
-        let judgement = match self.rule.compare(&pair)? {
-            Comparison::Undecided => Outcome::Undecided.into(),
-            Comparison::Mismatch { score } => Judgement { score, ..Outcome::Mismatch.into() },
-            Comparison::Match { same_duplicates, same_order, score } => {
-                let (same, texts) =
-                    ((same_duplicates, same_order), (Some(task.gold), Some(task.sql)));
-                let weakness = Weakness::of(gold.summary.blank, same, texts);
-                Judgement { score, weakness, ..Outcome::Match.into() }
-            }
+        let candidate = executed(open.sql, &|stamp| open.read_key(stamp));
+        let mut golds = (group.golds.iter().zip(golds))
+            .map(|(sql, prepared)| executed(sql, &|stamp| gold_key(stamp, prepared)));
+        let gold = golds.next().unwrap_or_default();
+        let question = Question { gold, alternatives: golds.collect(), ..Question::default() };
+        let judgement = Judge::new(self.rule, None).judge(&question, Some(&candidate))?;
+        let failure = match judgement.outcome {
+            Outcome::GoldError => question
+                .gold
+                .failure()
+                .or_else(|| question.alternatives.iter().find_map(Candidate::failure)),
+            _ => candidate.failure(),
         };
-        Ok((judgement, None))
+        let message = failure.map(|(_, message)| message.to_owned());
+        if is_repeatable {
+            let bytes = message.as_ref().map_or(0, String::len);
+            self.memory().verdicts.insert(open.key, (judgement, message.clone()), bytes);
+        }
+        Ok((judgement, message))
+    }
+}
+
+fn answer(read: &Read) -> Answer<'_> {
+    match &read.result {
+        Ok(taken) => Answer::Rows(taken.rows()),
+        Err((kind, message)) => Answer::Failed(*kind, message.into()),
     }
 }
 

@@ -1,4 +1,6 @@
-//! Reads a gold's result in full, and a candidate's only until a row proves it wrong.
+//! Reads a gold's result in full, and a candidate's only until its rows prove it wrong.
+//!
+//! The rows read until then are a mismatch too, so the judge need not know that there were more.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,8 +14,8 @@ use crate::snapshot::Rows;
 use crate::sqlite::{Job, Reader};
 use crate::value::{RowSink, Value};
 
-/// A result that was read to its end.
-pub struct Whole {
+/// The rows that were read of a result.
+pub struct Taken {
     summary: Summary,
     /// Every row as JSON, if the rule needs rows and they were few enough.
     json: Option<Vec<u8>>,
@@ -23,7 +25,7 @@ pub struct Whole {
     copies: HashMap<u128, u64>,
 }
 
-impl Whole {
+impl Taken {
     pub fn rows(&self) -> Rows<'_> {
         Rows { summary: self.summary, kept: self.json.as_deref(), is_whole: self.json.is_some() }
     }
@@ -37,8 +39,8 @@ pub struct Reading {
     pub database: PathBuf,
     pub sql: String,
     pub rule: Rule,
-    /// `None` if this query is itself a gold.
-    pub gold: Option<Arc<Whole>>,
+    /// The golds that it may match; none if this query is itself a gold.
+    pub golds: Vec<Arc<Taken>>,
 }
 
 impl Job for Reading {
@@ -53,10 +55,10 @@ impl Job for Reading {
         Watcher {
             recorder: Recorder::new(Limits { keep_rows, ..limits }),
             rule: self.rule,
-            gold: self.gold.clone(),
+            is_gold: self.golds.is_empty(),
+            possible: self.golds.clone(),
             in_order: Vec::new(),
             copies: HashMap::new(),
-            is_wrong: false,
         }
     }
 }
@@ -64,10 +66,11 @@ impl Job for Reading {
 pub struct Watcher {
     recorder: Recorder,
     rule: Rule,
-    gold: Option<Arc<Whole>>,
+    is_gold: bool,
+    /// The golds that no row has ruled out yet.
+    possible: Vec<Arc<Taken>>,
     in_order: Vec<u128>,
     copies: HashMap<u128, u64>,
-    is_wrong: bool,
 }
 
 impl RowSink for Watcher {
@@ -79,40 +82,34 @@ impl RowSink for Watcher {
     fn end_row(&mut self) {
         self.recorder.end_row();
         let (count, row) = (self.recorder.row_count(), self.recorder.last_row().0);
-        let mut count_copy = || *self.copies.entry(row).and_modify(|many| *many += 1).or_insert(1);
-        match (&self.gold, self.rule) {
-            (None, Rule::Bird | Rule::Bag) => drop(count_copy()),
-            (None, Rule::Ordered) => self.in_order.push(row),
-            (None, _) => {}
-            (Some(gold), Rule::Bird) => self.is_wrong = !gold.copies.contains_key(&row),
-            (Some(gold), Rule::Bag) => self.is_wrong = Some(&count_copy()) > gold.copies.get(&row),
-            (Some(gold), Rule::Ordered) => {
-                self.is_wrong = gold.in_order.get(count as usize - 1) != Some(&row);
-            }
-            (Some(gold), rule) => {
-                self.is_wrong = rule.needs_same_shape() && count > gold.summary.row_count
-            }
+        match (self.rule, self.is_gold) {
+            (Rule::Bird, true) | (Rule::Bag, _) => *self.copies.entry(row).or_default() += 1,
+            (Rule::Ordered, true) => self.in_order.push(row),
+            _ => {}
         }
+        self.possible.retain(|gold| match self.rule {
+            Rule::Bird => gold.copies.contains_key(&row),
+            Rule::Bag => self.copies.get(&row) <= gold.copies.get(&row),
+            Rule::Ordered => gold.in_order.get(count as usize - 1) == Some(&row),
+            rule => !rule.needs_same_shape() || count <= gold.summary.row_count,
+        });
     }
 }
 
 impl Reader for Watcher {
-    /// `None` for a candidate that was proved wrong.
-    type Output = Option<Arc<Whole>>;
+    type Output = Arc<Taken>;
 
     fn needs_more(&mut self, width: usize) -> bool {
         // With other columns than a gold that has rows, no row need be read at all.
-        let lacks_shape = |gold: &Arc<Whole>| gold.summary.row_count > 0 && gold.width != width;
-        self.is_wrong |=
-            self.rule.needs_same_shape() && self.gold.as_ref().is_some_and(lacks_shape);
-        !self.is_wrong
+        if self.rule.needs_same_shape() {
+            self.possible.retain(|gold| gold.summary.row_count == 0 || gold.width == width);
+        }
+        self.is_gold || !self.possible.is_empty()
     }
 
     fn finish(self, columns: &[String]) -> Self::Output {
-        let Self { recorder, in_order, copies, is_wrong, .. } = self;
-        (!is_wrong).then(|| {
-            let (summary, json) = recorder.into_parts();
-            Arc::new(Whole { summary, json, width: columns.len(), in_order, copies })
-        })
+        let Self { recorder, in_order, copies, .. } = self;
+        let (summary, json) = recorder.into_parts();
+        Arc::new(Taken { summary, json, width: columns.len(), in_order, copies })
     }
 }

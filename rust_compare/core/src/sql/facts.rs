@@ -14,6 +14,12 @@ pub fn is_blank(sql: &str) -> bool {
     tokens(sql).next().is_none()
 }
 
+/// A guess, for starting the slowest first. A few queries take most of a sweep, and one that starts
+/// last leaves the other cores idle. Those are mostly correlated subqueries.
+pub fn slowness(sql: &str) -> usize {
+    tokens(sql).filter(|token| token.text.eq_ignore_ascii_case("select")).take(3).count()
+}
+
 /// Equal for two texts that differ only in spacing, comments, the case of unquoted words and
 /// one trailing semicolon.
 pub fn fingerprint(sql: &str) -> Digest {
