@@ -55,7 +55,7 @@ def command(
     responses, labels = configured.inputs(responses, labels)
     out = _target(out, labels)
     refuse_to_overwrite(out, [responses])
-    known = [path for path in labels if path != out] + [out] * out.exists()
+    known = [path for path in labels if path != out] + [out] * out.is_file()
     pairs = unlabelled_pairs(responses, known, judging)
     added = review(pairs, out, judging, reviewer=by or _login_name(), ask=_ask)
     tell(

@@ -70,7 +70,7 @@ class Config(NamedTuple):
 
     def refuse_unknown(self, known: Sequence[str]) -> None:
         """A misspelt budget must not be a budget that is never checked."""
-        for key in self.values.keys() - set(known):
+        for key in (key for key in self.values if key not in known):
             from difflib import get_close_matches
 
             close = [name.replace("_", "-") for name in get_close_matches(key, known, 1)]
@@ -117,9 +117,20 @@ def _read(path: Path) -> dict[str, Any] | None:
         return None
     document = parse_toml(content, path)
     tools = document.get("tool")
-    table = tools.get(_TABLE, tools.get("nlsql_gate")) if isinstance(tools, dict) else None
+    table = _underscored(tools, path).get("nlsql_gate") if isinstance(tools, dict) else None
     if table is None and not is_pyproject:
         table = document
     if not isinstance(table, dict | None):
         raise InputError("invalid_toml", f"tool.{_TABLE} must be a table", file=path)
-    return table and {key.replace("-", "_"): value for key, value in table.items()}
+    return table and _underscored(table, path)
+
+
+def _underscored(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """A key may be spelled with `-` or `_`, but one spelling must not silence the other."""
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) in values:
+            cause = f"{key} is given twice, with - and with _; keep one"
+            raise InputError("invalid_toml", cause, file=path)
+        values[name] = value
+    return values

@@ -5,7 +5,7 @@ from typing import Any
 
 from nlsql import _compare
 from nlsql.formats.names import Names, pairs
-from nlsql.labelling.options import check_options, choice, flag, mapping, option, text, whole
+from nlsql.labelling.options import check_options, choice, flag, mapping, option, text, whole, words
 
 _COLUMNS = ("question_id", "candidate_id", "sql", "verdict", "severity", "seen")
 _FIELDS = (
@@ -27,8 +27,8 @@ class Judging:
     top_k: int | None = option(None, whole(1))
     encoding: str | None = option(None, text)
     columns: Names = option({}, mapping(_COLUMNS))
-    verdicts: Names = option({}, mapping(("allowed", "rejected", "no_data")))
-    severities: Names = option({}, mapping(("critical", "noncritical")))
+    verdicts: Names = option({}, words("allowed", "rejected", "no_data"))
+    severities: Names = option({}, words("critical", "noncritical"))
     fields: Names = option({}, mapping(_FIELDS))
 
     def __post_init__(self) -> None:
@@ -36,8 +36,8 @@ class Judging:
 
     def vocabulary(self) -> dict[str, Any]:
         """How the core is to read a labels file."""
-        words = {name: pairs(getattr(self, name)) for name in ("columns", "verdicts", "severities")}
-        return {**words, "encoding": self.encoding}
+        own = {name: pairs(getattr(self, name)) for name in ("columns", "verdicts", "severities")}
+        return {**own, "encoding": self.encoding}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

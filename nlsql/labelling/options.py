@@ -1,8 +1,10 @@
 """Dataclass fields that check their values, whether from flags, a file or a program."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, fields
+from itertools import product
 from typing import Any, TypeVar
 
 from nlsql.errors import InputError
@@ -87,6 +89,22 @@ def mapping(keys: Collection[str]) -> Check:
         names = [name.casefold() for theirs in result.values() for name in theirs]
         if len(set(names)) < len(names):
             raise ValueError("a table in which no name stands twice")
+        return result
+
+    return check
+
+
+def words(*ours: str) -> Check:
+    """As `mapping`. Labels are saved in our words, so none of those may come to mean another."""
+
+    def letters(word: str) -> str:
+        return re.sub(r"(?!^)[\s_-]", "", word.lower())
+
+    def check(value: object) -> object:
+        result = mapping(ours)(value)
+        for meaning, word in product(result, ours):
+            if word != meaning and letters(word) in map(letters, result[meaning]):
+                raise ValueError(f"a table in which {word} keeps its own meaning")
         return result
 
     return check

@@ -9,10 +9,10 @@ from nlsql.labelling.judging import Judging
 from nlsql.labelling.sheet import (
     Row,
     Sheet,
+    check_updatable,
     column_name,
     label_row,
     open_for_update,
-    refuse_workbook,
 )
 from nlsql.labelling.tally import REASONS, Pair
 
@@ -25,6 +25,7 @@ _VERDICTS = {
 _KEYS = "[a]llowed [r]ejected [c]ritical [n]o data [s]kip [u]ndo [q]uit"
 _WORDS = {"allowed": "a", "rejected": "r", "critical": "c", "no_data": "n"}
 _WORDS |= {"skip": "s", "undo": "u", "quit": "q"}
+_IDENTITY = ("question_id", "candidate_id", "sql", "verdict", "seen")
 
 
 def review(
@@ -39,7 +40,7 @@ def review(
 
     `ask` shows its text and returns a line: a key, and then perhaps a note.
     """
-    refuse_workbook(out)
+    check_updatable(out)
     answered: list[tuple[int, Row]] = []
     position, lead = 0, "Type a key, then a note if you like, then Enter.\n"
     while position < len(pairs):
@@ -76,8 +77,8 @@ def _label(pair: Pair, key: str, note: str, reviewer: str) -> Row:
 
 def _remove(label: Row, out: Path, judging: Judging) -> None:
     sheet = open_for_update(out, judging)
-    same = ("question_id", "candidate_id", "sql", "verdict", "seen")
-    sheet.rows = [row for row in sheet.rows if any(row.get(key) != label[key] for key in same)]
+    same = [column_name(name, judging) for name in _IDENTITY]
+    sheet.rows = [row for row in sheet.rows if any(row.get(key, "") != label[key] for key in same)]
     sheet.write(out)
 
 

@@ -33,7 +33,7 @@ _QUEUE_COLUMNS = (
 
 @dataclass
 class Sheet:
-    """The cells of a labels file, with every column that it has."""
+    """The cells of a labels file, with every column that it has. A row may lack empty ones."""
 
     columns: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
@@ -41,23 +41,21 @@ class Sheet:
     @classmethod
     def read(cls, path: Path, judging: Judging) -> Self:
         cells = json.loads(_compare.read_label_cells(path, json.dumps(judging.vocabulary())))
-        columns: list[str] = []
-        for position, name in enumerate(cells["columns"]):
-            # A column with no name, or a repeated one, still holds someone's work.
-            is_taken = not name or name in columns
-            columns.append(f"{name or 'column'} {position + 1}" if is_taken else name)
-        return cls(columns, [dict(zip(columns, row, strict=True)) for row in cells["rows"]])
+        filled = [{at: cell for at, cell in enumerate(row) if cell} for row in cells["rows"]]
+        names = _distinct_names(cells["columns"], used={at for row in filled for at in row})
+        rows: list[Row] = [{names[at]: cell for at, cell in row.items()} for row in filled]
+        return cls(list(names.values()), rows)
 
     def extend(self, other: "Sheet") -> None:
         """Adds the columns and the rows that this sheet lacks."""
         spelled = {_compare.column_key(name): name for name in self.columns}
+        own, taken = set(self.columns), set(other.columns)
         names: dict[str, str] = {}
         for name in other.columns:
-            ours = name if name in self.columns else spelled.get(_compare.column_key(name), name)
-            names[name] = (
-                name if ours != name and ours in (*other.columns, *names.values()) else ours
-            )
-        self.columns += [name for name in names.values() if name not in self.columns]
+            ours = name if name in own else spelled.get(_compare.column_key(name), name)
+            names[name] = name if ours in taken else ours
+            taken.add(ours)
+        self.columns += [name for name in names.values() if name not in own]
         present = Counter(map(_filled, self.rows))
         for row in other.rows:
             renamed = {names[name]: cell for name, cell in row.items()}
@@ -73,6 +71,22 @@ class Sheet:
     def write(self, path: Path) -> None:
         with replacing(path) as file:
             file.write(self.to_bytes())
+
+
+def _distinct_names(header: Sequence[str], *, used: set[int]) -> dict[int, str]:
+    """By position. A column with no name, or a repeated one, may still hold someone's work."""
+    names: dict[int, str] = {}
+    written, given = set(header), set[str]()
+    for position, name in enumerate(header):
+        if name and name not in given:
+            names[position] = name
+        elif name or position in used:
+            numbered = (f"{name or 'column'} {number}" for number in count(position + 1))
+            names[position] = next(n for n in numbered if n not in written and n not in given)
+        else:
+            continue
+        given.add(names[position])
+    return names
 
 
 def _filled(row: Row) -> frozenset[tuple[str, str]]:
@@ -129,14 +143,14 @@ def write_unlabelled(path: Path, queue: Iterable[Pair], judging: Judging) -> Non
 
 def refuse_to_lose_work(path: Path, judging: Judging) -> None:
     """Raises `InputError` unless the pairs to label may be written to `path`."""
-    refuse_workbook(path)
+    _refuse_workbook(path)
     if path.is_file() and path.stat().st_size:
         names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS}
         try:
             earlier = Sheet.read(path, judging)
             filled = [names[name] for name in ("verdict", "severity", "note", "labelled_by")]
             is_untouched = earlier.columns == list(names.values()) and not any(
-                row[column].strip() for row in earlier.rows for column in filled
+                row.get(column, "").strip() for row in earlier.rows for column in filled
             )
         except InputError:
             is_untouched = False
@@ -149,7 +163,7 @@ def refuse_to_lose_work(path: Path, judging: Judging) -> None:
 
 def open_for_update(path: Path, judging: Judging) -> Sheet:
     """The sheet at `path`, or an empty one. A file that saving would reformat is copied first."""
-    refuse_workbook(path)
+    check_updatable(path)
     if not path.exists():
         return Sheet()
     sheet = Sheet.read(path, judging)
@@ -168,7 +182,14 @@ def _unmarked(content: bytes) -> bytes:
     return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip()
 
 
-def refuse_workbook(path: Path) -> None:
+def check_updatable(path: Path) -> None:
+    """Raises `InputError` unless labels can be added to `path`. Reading a pipe would never end."""
+    _refuse_workbook(path)
+    if path.exists() and not path.is_file():
+        raise InputError("invalid_option", "labels can be added only to a regular file", file=path)
+
+
+def _refuse_workbook(path: Path) -> None:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zst"):
         raise InputError("invalid_option", "labels are written as CSV; name a .csv file", file=path)
 
@@ -182,6 +203,7 @@ def merge_labels(
     `InputError`, and nothing is written.
     """
     judging, target, paths = judging or Judging(), Path(out), as_paths(files)
+    check_updatable(target)
     existing = [target] if target.exists() else []
     _compare.check_labels([*existing, *paths], json.dumps(judging.vocabulary()))
     sheet = open_for_update(target, judging)

@@ -170,11 +170,11 @@ def _notes(
         sheet = Sheet.read(path, judging)
         names = {_compare.column_key(name): name for name in sheet.columns}
         for row in sheet.rows if note in names else ():
-            if text := row[names[note]].strip():
+            if text := row.get(names[note], "").strip():
                 candidate_id = row.get("candidate_id", "").strip()
-                key = pair_key(row["question_id"].strip(), row.get("sql"), candidate_id)
-                by = row[names[author]] if author in names else ""
-                notes.setdefault((key, row["verdict"]), []).append(_texts([text, by]))
+                key = pair_key(row.get("question_id", "").strip(), row.get("sql"), candidate_id)
+                by = row.get(names[author], "") if author in names else ""
+                notes.setdefault((key, row.get("verdict", "")), []).append(_texts([text, by]))
     return notes
 
 

@@ -75,6 +75,8 @@ def test_a_named_file_that_holds_no_settings_is_refused():
         ('require-complete = "yes"', "invalid_option"),
         ("baseline = 1", "invalid_option"),
         ('verdicts = { allowed = "ok", rejected = "OK" }', "invalid_option"),
+        ('severities = { noncritical = "Critical" }', "invalid_option"),
+        ('verdicts = { allowed = "no data" }', "invalid_option"),
         ("min-allowed = ", "invalid_toml"),
     ],
 )
@@ -82,3 +84,9 @@ def test_a_mistake_is_refused_with_its_line(setting, reason):
     configure(setting + "\n")
     error = gate_cli("--format", "json").error
     assert (error["reason"], error["details"]["line"]) == (reason, 4)
+
+
+@pytest.mark.parametrize("again", ["max_critical = 9", "[tool.nlsql_gate]"])
+def test_a_second_spelling_does_not_silence_the_first(again):
+    configure(f"max-critical = 0\n{again}\n")
+    assert gate_cli("--format", "json").error["reason"] == "invalid_toml"

@@ -161,3 +161,25 @@ def test_labels_need_a_csv_file_of_their_own_before_anything_is_asked(out):
     write_run(question("q", WRONG))
     done = nlsql_cli("label", "--responses", RUN, "--labelled-by", "kim", *out, input="a\n")
     assert (done.code, done.out) == (2, "")
+
+
+def test_a_name_that_we_make_up_takes_no_columns_place_and_empty_nameless_columns_go():
+    header = [*HEADER, "column 6", "", *[""] * 16_000]
+    write_labels(["q", "SELECT 1", "allowed", "", "x", "y"], header=header, path="wide.csv")
+    nlsql.merge_labels("wide.csv", LABELS)
+    assert [list(row.values()) for row in read_csv(LABELS)] == [
+        ["q", "SELECT 1", "allowed", "", "x", "y"]
+    ]
+
+
+@pytest.mark.parametrize("flags", [["--merge", LABELS], ["--responses", RUN, "--labelled-by", "k"]])
+def test_labels_are_not_added_to_a_pipe(flags):
+    write_run(question("q", WRONG))
+    write_labels()
+    assert nlsql_cli("label", *flags, "--out", "/dev/stdout", input="", timeout=120).code == 2
+
+
+def test_undo_works_under_a_teams_names():
+    write_run(question("q1", WRONG), question("q2", WRONG))
+    assert answer("a", "u", columns={"verdict": "seen"}) == 0
+    assert read_csv(LABELS) == []
