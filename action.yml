@@ -12,7 +12,7 @@ inputs:
     description: The snapshot, unless the configuration names it.
     default: ""
   labels:
-    description: Label files, one a line, unless the configuration names them.
+    description: Label files, one a line. The configured ones are read only if responses is not given.
     default: ""
   arguments:
     description: The requirements, and any other flags of nlsql-gate, separated by spaces.

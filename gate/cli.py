@@ -25,7 +25,7 @@ from nlsql.console.command import (
 )
 from nlsql.console.document import render
 from nlsql.errors import InputError, InputWarning
-from nlsql.formats.disk import real_path, refuse_to_overwrite, write_text
+from nlsql.formats.disk import check_writable, real_path, refuse_to_overwrite, write_text
 from nlsql.labelling.config import given_flags, load_config
 from nlsql.labelling.flags import allow_partial_option, judging_options
 from nlsql.wording import count
@@ -138,11 +138,8 @@ def _decide(
         raise InputError("missing_option", cause, option="bundle")
     contract = configured.path_or("contract", contract)
     # A bundle is never overwritten, so every other output is checked before it is saved.
-    for output in filter(None, [todo, junit, markdown]):
-        refuse_to_overwrite(output, [*release.files, *filter(None, [contract, configured.path])])
-        if bundle and real_path(output).is_relative_to(real_path(bundle)):
-            cause = "is inside the bundle, which would then not verify; write it to another place"
-            raise InputError("invalid_option", cause, file=output, option="bundle")
+    inputs = [*release.files, *filter(None, [contract, configured.path])]
+    _check_outputs(list(filter(None, [todo, junit, markdown])), inputs, bundle)
     if todo:
         from nlsql.labelling.sheet import refuse_to_lose_work
 
@@ -178,6 +175,22 @@ def _decide(
     else:
         emit_report(output_format, report.to_dict, report_blocks(report))
     return report.passed
+
+
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], bundle: Path | None) -> None:
+    targets = [real_path(output) for output in outputs]
+    for output, target in zip(outputs, targets, strict=True):
+        refuse_to_overwrite(output, inputs)
+        if bundle and target.is_relative_to(real_path(bundle)):
+            cause = "is inside the bundle, which would then not verify; write it to another place"
+            raise InputError("invalid_option", cause, file=output, option="bundle")
+        if output.is_dir() or (bundle and real_path(bundle).is_relative_to(target)):
+            raise InputError("unwritable_file", "is a folder; name a file", file=output)
+        if output.is_file() or not output.exists():  # A device takes any number of outputs.
+            if targets.count(target) > 1:
+                raise InputError("invalid_option", "is named for two outputs", file=output)
+            if bundle:
+                check_writable(target.parent)
 
 
 def _rendered(report: Report, output_format: str) -> str:

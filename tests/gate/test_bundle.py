@@ -136,6 +136,9 @@ def test_an_interrupted_bundle_leaves_nothing(run, monkeypatch):
         ((*EVIDENCE[:2], *EVIDENCE[4:]), "missing_option"),
         ((*EVIDENCE[:5], "absent.md"), "missing_contract"),
         ((*EVIDENCE, "--markdown", "bundle/report.md"), "invalid_option"),
+        ((*EVIDENCE, "--junit", "contract.md/junit.xml"), "unwritable_file"),
+        ((*EVIDENCE, "--junit", "frozen"), "unwritable_file"),
+        ((*EVIDENCE, "--junit", "out", "--write-unlabelled", "./out"), "invalid_option"),
         ((*EVIDENCE, "--write-unlabelled", "labels.csv"), "output_exists"),
     ],
 )
