@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from nlsql.console.command import PATH, REQUIREMENT_FAILED, TOOL_FAILED, emit
+from nlsql.console.command import BAD_INPUT, PATH, REQUIREMENT_FAILED, TOOL_FAILED, emit
 from nlsql.console.escape import printable
 from nlsql.demo.build import build_demo
 
@@ -32,8 +32,8 @@ def command(directory: Path) -> int:
         ("nlsql", ["report", draft, revised, *report], 0),
     ]
     for program, arguments, expected in steps:
-        if _show(program, arguments) != expected:
-            return TOOL_FAILED
+        if (code := _show(program, arguments)) != expected:
+            return BAD_INPUT if code == BAD_INPUT else TOOL_FAILED
     return 0
 
 

@@ -17,6 +17,8 @@ def comparison_blocks(comparison: Comparison, buckets: Iterable[Block]) -> Itera
     )
     informed = (run.name for run in (old, new) if run.gold_informed)
     yield Lines([comparison.summary(), *upper_bounds(informed)])
+    if undecided := len(comparison.undecided):
+        yield Lines([f"Undecided, and so counted as no match: {count(undecided, 'question')}."])
     columns = ["questions", "fixed", "broken", "points", "95% interval", "p"]
     for kind, parts in comparison.slices.items():
         if len(parts) > 1:

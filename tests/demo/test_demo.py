@@ -37,3 +37,8 @@ def test_the_demo_never_overwrites_a_file_that_was_changed():
     assert called.code == 2
     assert "labels.csv" in called.err
     assert [path.read_text() for path in Path().iterdir()] == ["my own labels"]
+
+
+def test_a_step_that_refuses_its_input_is_no_failure_of_the_tool():
+    Path("forum.sqlite").write_text("no database")
+    assert nlsql_cli("demo", ".").code == 2
