@@ -1,10 +1,15 @@
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 import nlsql
 
 from browsing import chromium, visit
+
+# A wait ends as soon as it can, so only a failure pays for a limit that a busy machine never meets.
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 # Playwright keeps an event loop running, which the tests of other folders must not meet.
@@ -18,7 +23,7 @@ def browser():
 def page(browser):
     """A page that fails its test on any console message, script error or request."""
     page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", lambda sent: is_own(sent) or faults.append(sent.url))

@@ -1,6 +1,5 @@
 """The report of the ten Mini-Dev runs, in a browser."""
 
-import pytest
 from playwright.sync_api import expect
 
 import gate
@@ -11,8 +10,7 @@ from support import gate_cli, read_csv
 
 
 def listed(page):
-    while page.locator("#list .more").is_visible():
-        page.locator("#list .more").dispatch_event("click")
+    page.locator("#list .more").evaluate("more => { while (!more.hidden) more.click() }")
     return page.locator("#list .item").evaluate_all("items => items.map(item => item.dataset.id)")
 
 
@@ -87,8 +85,9 @@ def test_the_grids_lead_to_a_runs_answer(page, mini_dev_report):
     expect(page.locator("#detail .chip .match")).to_have_count(10)
 
 
-@pytest.mark.parametrize("view", ["overview", "questions?question=1334", "grid", "review"])
-def test_no_view_is_wider_than_a_phone(page, mini_dev_report, view):
+def test_no_view_is_wider_than_a_phone(page, mini_dev_report):
     page.set_viewport_size({"width": 360, "height": 740})
-    visit(page, mini_dev_report, f"#{view}")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for view in ("overview", "questions", "grid", "review"):
+        visit(page, mini_dev_report, f"#{view}?question=1334")
+        expect(page.locator(f"#{view}")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, view

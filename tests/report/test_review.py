@@ -53,7 +53,7 @@ def test_work_follows_the_pair_and_not_another_result(show):
     assert given(show(address="#review")) == [("q0", "allowed", "")]
 
 
-def test_a_held_key_a_browser_shortcut_and_a_note_label_nothing(show):
+def test_a_held_key_a_shortcut_a_note_a_second_click_and_space_label_nothing(show):
     page = show(address="#review")
     for _ in range(3):
         page.keyboard.down("a")
@@ -62,6 +62,12 @@ def test_a_held_key_a_browser_shortcut_and_a_note_label_nothing(show):
     page.reload()
     expect(page.locator("#progress")).to_have_text("1 of 4 labelled")
     expect(page.locator("#note")).to_have_value("car")
+    page.dblclick("[data-key=a]")
+    press(page, ["Space"])
+    page.focus("[data-key=a]")
+    for _ in range(2):
+        page.keyboard.down("Enter")
+    expect(page.locator("#progress")).to_have_text("3 of 4 labelled")
 
 
 def test_it_works_and_warns_without_storage(show, page):

@@ -88,7 +88,14 @@ function reviewKey(key, event) {
 
 function setUpReview() {
   for (const button of byId("review").querySelectorAll("[data-key]")) {
-    button.addEventListener("click", (event) => reviewKey(button.dataset.key, event));
+    button.addEventListener("click", (event) => {
+      // No label for an unseen pair: by a double click, a held Enter, or Space that was meant to scroll.
+      if (event.detail > 0) button.blur();
+      if (event.detail < 2 || !Object.hasOwn(VERDICT_KEYS, button.dataset.key)) reviewKey(button.dataset.key, event);
+    });
+    button.addEventListener("keydown", (event) => {
+      if (event.repeat && event.key === "Enter") event.preventDefault();
+    });
   }
   byId("note").addEventListener("input", ({ target }) =>
     changeWork(desk.queue[desk.at], (work) => (work.note = target.value)),
