@@ -100,3 +100,8 @@ def test_runs_on_different_data_are_refused():
     make_database("shop.sqlite", "UPDATE item SET price = 1")
     error = refusal(old, freeze_run("SELECT name FROM item"), by=nlsql.compare)
     assert error.reason == "different_databases"
+
+
+def test_the_text_says_that_undecided_questions_count_as_no_match():
+    run = write_run(question("q", {"sql": "SELECT 1"}))
+    assert "counted as no match: 1 question" in nlsql_cli("compare", run, run).out
