@@ -46,12 +46,15 @@ pub struct Link {
 struct Mentions {
     names: BTreeSet<String>,
     all_columns: bool,
+    calls_random: bool,
 }
 
 impl Mentions {
     fn add(&mut self, sql: &str) {
-        let mut before_star = false;
+        let (mut before_star, mut after_random) = (false, false);
         for token in tokens(sql) {
+            self.calls_random |= after_random && token.is("(");
+            after_random = matches!(&*token.name().to_ascii_lowercase(), "random" | "randomblob");
             self.all_columns |= token.is("natural") || (before_star && token.is("*"));
             before_star = token.is_any(&["select", "distinct", "all", ",", "."]);
             self.names
@@ -157,7 +160,7 @@ impl<'b> Plan<'b> {
 
 fn refuse_what_cannot_vary(blueprint: &Blueprint, mentions: &Mentions) -> Result<(), Skip> {
     let is_internal = |name: &String| name.starts_with("sqlite_") || name.starts_with("pragma_");
-    if mentions.has("random") || mentions.has("randomblob") {
+    if mentions.calls_random {
         Err(Skip::Random)
     } else if blueprint.virtual_tables.iter().any(|name| mentions.has(name))
         || mentions.names.iter().any(is_internal)
