@@ -28,8 +28,13 @@ _FLAG_OPTIONS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 # By error number. A role with few rights gets 1044 for a database that does not exist.
 _NO_DATABASE = {1044, 1049}
 _KILLED = {1317, 1927}
-# A full disk, a damaged table, a shutdown, a lock, a quota, a broken network.
-_SERVER_FAULTS = {3, 1021, 1030, 1034, 1053, 1194, 1205, 1213, 1226, 1412, 4031, *range(1154, 1162)}
+_SERVER_FAULTS = {
+    *range(1, 1000),  # The operating system's and a storage engine's own numbers.
+    *(1004, 1005, 1015, 1016, 1017, 1021, 1024, 1026, 1030),  # A file or a disk fails.
+    *(1033, 1034, 1035, 1194, 1195, 1712, 1812, 1814, 1877),  # A table is damaged or gone.
+    *(1053, 1135, 1205, 1213, 1226, 1412, 4031),  # A shutdown, a lock, a quota.
+    *range(1154, 1162),  # The network.
+}
 _CLIENT_FAULTS = range(2000, 3000)
 _NO_RIGHT = {1044, 1142, 1143, 1227, 1370}
 _KINDS = {1792: "write", 3024: "timeout"} | dict.fromkeys([1037, 1038, 1041, 1114], "too_large")
