@@ -16,7 +16,7 @@ from nlsql import __version__, _compare
 from nlsql.console.document import Block, Heading, Lines, render
 from nlsql.errors import InputError, InputWarning, StrPath
 from nlsql.formats.checksums import SUMS, damage, digests_in, write_sums
-from nlsql.formats.disk import new_folder, replacing, sha256, stem, write_text
+from nlsql.formats.disk import new_folder, refuse_pipe, replacing, sha256, stem, write_text
 from nlsql.labelling.counts import Counts
 
 FORMAT_VERSION = 1
@@ -75,6 +75,8 @@ def write_bundle(
     if not Path(contract).is_file() or not Path(contract).stat().st_size:
         cause = "the contract must be a file that says what a right answer is"
         raise InputError("missing_contract", cause, file=contract)
+    for path in filter(None, [release.responses, *release.labels, release.baseline]):
+        refuse_pipe(path)
     report = decide(release, policy, is_bundled=True)
     with new_folder(Path(directory)) as folder:
         manifest: dict[str, Any] = {

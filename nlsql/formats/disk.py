@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from nlsql.errors import InputError, StrPath
 
+_BUFFER_BYTES = 128 << 10
+
 
 def as_paths(files: StrPath | Iterable[StrPath]) -> list[Path]:
     """One file or several, as a list."""
@@ -40,7 +42,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 yield file
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb") as file:
+        with temporary.open("xb", buffering=_BUFFER_BYTES) as file:
             with suppress(FileNotFoundError):
                 temporary.chmod(target.stat().st_mode)
             yield file
@@ -95,12 +97,20 @@ def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
         raise InputError("overwrites_input", cause, file=output)
 
 
+def refuse_pipe(path: Path) -> None:
+    """For an input that is about to be read a second time."""
+    if path.is_fifo():
+        cause = "is a pipe, which can be read only once; save its content to a file first"
+        raise InputError("unreadable_file", cause, file=path)
+
+
 def sha256(*paths: Path) -> str:
     """The SHA-256 of the files' bytes, end to end."""
     import hashlib
 
     digest = hashlib.sha256()
     for path in paths:
+        refuse_pipe(path)
         try:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +57,8 @@ class Source:
     """Its cells are all text, whatever they stand for."""
     parts: Sequence[Path] = ()
     """The files that it was read from, if that is more than `path`."""
+    piped: str | None = None
+    """Its text, if it came through a pipe and so cannot be read again."""
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)
@@ -65,12 +67,12 @@ class Source:
 
     @cached_property
     def sha256(self) -> str:
-        if not self.parts:
+        if not self.parts and self.piped is None:
             return sha256(self.path)
         import hashlib
 
-        listing = "".join(f"{sha256(part)}  {part.name}\n" for part in self.parts)
-        return hashlib.sha256(listing.encode(errors="replace")).hexdigest()
+        text = self.piped or "".join(f"{sha256(part)}  {part.name}\n" for part in self.parts)
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
     def describe(self, role: str) -> Record:
         """What a snapshot's header records of an input. The folder is left out."""
@@ -89,8 +91,10 @@ def read_source(path: Path, layout: Layout) -> Source:
     if not text.strip():
         raise InputError("empty_file", "is empty", file=path)
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
-        return _json(path, text, layout)
-    return Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
+        source = _json(path, text, layout)
+    else:
+        source = Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
+    return replace(source, piped=text) if path.is_fifo() else source
 
 
 def snapshot_records(path: Path) -> Sequence[Record]:

@@ -8,7 +8,9 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::error::{InputError, Result};
 
-const BLOCK_BYTES: usize = 512 << 10;
+/// Blocks start small, so that a small file is shared among threads too, and then double.
+const FIRST_BLOCK_BYTES: usize = 32 << 10;
+const DOUBLINGS: usize = 4;
 pub const MAX_LINE_BYTES: usize = 256 << 20;
 
 /// A line that is not blank, without the spacing at its ends.
@@ -72,7 +74,9 @@ impl Lines {
         step: impl Fn(&mut S, &mut T, Line<'_>) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
         let path = self.path.clone();
-        let threads = if self.at_end { 1 } else { crate::cores() };
+        let blocks =
+            super::size(&path).map_or(usize::MAX, |size| size as usize / FIRST_BLOCK_BYTES);
+        let threads = if self.at_end { 1 } else { blocks.clamp(1, crate::cores()) };
         let shared = Mutex::new(self);
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |_| {
@@ -143,7 +147,7 @@ impl Lines {
         bytes[..length].copy_from_slice(&self.pending);
         self.pending.clear();
         loop {
-            let wanted = length + BLOCK_BYTES;
+            let wanted = length + (FIRST_BLOCK_BYTES << (self.blocks / 4).min(DOUBLINGS));
             bytes.resize(bytes.len().max(wanted), 0);
             while length < wanted && !self.at_end {
                 match self.stream.read(&mut bytes[length..wanted]) {

@@ -25,17 +25,25 @@ const MAX_WHOLE_BYTES: u64 = 2 << 30;
 
 type Stream = Box<dyn BufRead + Send>;
 
+/// `None` for a pipe, which does not say how much is to come.
+fn size(path: &Path) -> Option<u64> {
+    std::fs::metadata(path).ok().filter(Metadata::is_file).map(|file| file.len())
+}
+
 /// The file's bytes, decompressed, and turned into UTF-8 if they are UTF-16.
 fn open(path: &Path) -> Result<Stream> {
     let open = || -> io::Result<Stream> {
         let mut file = BufReader::new(File::open(path)?);
+        let size = size(path);
         let bounded = |inner: Box<dyn Read + Send>| {
-            // A pipe does not say how much is to come.
-            let file = std::fs::metadata(path).ok().filter(Metadata::is_file);
-            let left = file.map_or(u64::MAX, |file| max_expanded(file.len()));
-            Box::new(BufReader::new(Bounded { inner, left }))
+            Box::new(BufReader::new(Bounded { inner, left: size.map_or(u64::MAX, max_expanded) }))
         };
         let mut stream: Stream = match file.fill_buf()? {
+            [] if size.is_none() => {
+                let cause = "is a pipe that is empty, or that this command has read once already; \
+                             save its content to a file first";
+                return Err(io::Error::other(InputError::new("empty_file", cause)));
+            }
             [0x1f, 0x8b, ..] => bounded(Box::new(flate2::bufread::MultiGzDecoder::new(file))),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => bounded(Box::new(zstd::Decoder::with_buffer(file)?)),
             _ => Box::new(file),
@@ -58,7 +66,7 @@ fn open(path: &Path) -> Result<Stream> {
 /// Reads a whole file: decompressed, with no byte-order mark, and UTF-16 as UTF-8.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let too_large = || InputError::new("too_large", "holds more than 2 GiB").in_file(path);
-    let size = std::fs::metadata(path).map_or(0, |file| file.len());
+    let size = size(path).unwrap_or(0);
     if size > MAX_WHOLE_BYTES {
         return Err(too_large());
     }
