@@ -43,7 +43,8 @@ pub fn fold<T: Default + Send>(
     Ok((parts, file.table.guessed_encoding))
 }
 
-/// Every column and row of a labels file, for editing. Our columns and words get our names.
+/// Every column and row of a labels file, for editing. Our columns and words get our names. A row
+/// may lack its last cells, if they are empty.
 #[derive(Debug, Serialize)]
 pub struct Cells {
     pub columns: Vec<String>,
@@ -66,13 +67,14 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
     let file = LabelTable::parse(path, bytes, vocabulary, false)?;
     let rows = file.table.rows(|line, cells| {
         let mut row: Vec<_> = cells.iter().map(|cell| json!(unguarded(cell))).collect();
-        row.resize(file.table.columns.len(), json!(""));
+        row.truncate(file.table.columns.len());
         if let Some(label) = file.row(line, cells)? {
             row[file.verdict] = json!(label.verdict);
             if let Some((column, severity)) = file.severity.zip(label.severity) {
                 row[column] = json!(severity);
             }
         }
+        while row.pop_if(|cell| *cell == "").is_some() {}
         Ok(row)
     })?;
     let names = vocabulary.name_columns(&file.table.columns);
@@ -192,7 +194,9 @@ impl<'v> LabelTable<'v> {
 /// Removes the apostrophe that our CSV writer puts before a cell that looks like a formula.
 fn unguarded(cell: &str) -> &str {
     let is_formula = |rest: &&str| {
-        let visible = rest.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
+        // The writer's idea of spacing is Python's, which has the four separators too.
+        let is_spacing = |c: char| c.is_whitespace() || ('\x1c'..='\x1f').contains(&c);
+        let visible = rest.trim_start_matches(|c| c == '\'' || is_spacing(c));
         visible.starts_with(['=', '+', '-', '@'])
             || rest.trim_start_matches('\'').starts_with(['\t', '\r'])
     };
