@@ -1,4 +1,4 @@
-"""Numbers and lists inside sentences."""
+"""Numbers, lists and users' text inside sentences."""
 
 from collections.abc import Iterable, Sequence
 
@@ -41,3 +41,8 @@ def upper_bounds(runs: Iterable[str]) -> list[str]:
         f"{run} is gold-informed: the gold chose its answers, so its score is only an upper bound."
         for run in runs
     ]
+
+
+def as_unicode(text: str) -> str:
+    """With `?` for each half of a surrogate pair, which can be neither saved nor sent."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -22,6 +22,7 @@ from nlsql.freezing.freeze import absent_from
 from nlsql.freezing.run import Item, run_of
 from nlsql.scoring.score import Score, score
 from nlsql.scoring.voting import result_key
+from nlsql.wording import as_unicode
 
 # The strictest exact rule under which two results match says how they differ.
 _LIKENESS = {"ordered": "same_rows", "bag": "order_only", "bird": "duplicates_only"}
@@ -166,7 +167,7 @@ def _forget_results(item: Item) -> None:
 
 
 def _fingerprint(sql: object) -> int | None:
-    text = sql.encode(errors="replace").decode() if isinstance(sql, str) else ""
+    text = as_unicode(sql) if isinstance(sql, str) else ""
     return None if _compare.is_blank(text) else _compare.fingerprint(text)
 
 

@@ -9,6 +9,7 @@ from nlsql.analysis.explain import Explained, Explanation, explain, glossary
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import as_paths
 from nlsql.scoring.score import run_names
+from nlsql.wording import as_unicode
 
 _EXAMPLES = 5
 
@@ -80,7 +81,7 @@ def diagnose_question(
     snapshots: StrPath | Sequence[StrPath], question_id: str, *, rule: str | None = None
 ) -> Diagnosis:
     """One question in full, in each run that has it."""
-    question_id = question_id.encode(errors="replace").decode()
+    question_id = as_unicode(question_id)
     runs = [run for run in _explain_all(snapshots, rule, question_id) if run.questions]
     if not runs:
         cause = f"no snapshot has a question {question_id}"

@@ -17,7 +17,7 @@ from nlsql.formats.recorded import Recorded, recorded
 from nlsql.formats.snapshot import has_answer, write_snapshot
 from nlsql.formats.source import Record, snapshot_records
 from nlsql.scoring.score import Score, score
-from nlsql.wording import count
+from nlsql.wording import as_unicode, count
 
 COLUMNS = pl.Schema(
     {
@@ -104,7 +104,7 @@ def _validity(record: Record) -> dict[str, Any]:
     """An accident is invalid. An abstention, or an answer that is not SQL at all, is neither."""
     answer = _answer(record)
     sql = answer.get("sql")
-    text = sql.encode(errors="replace").decode() if isinstance(sql, str) else ""
+    text = as_unicode(sql) if isinstance(sql, str) else ""
     is_not_text = "sql" in answer and not isinstance(sql, str) and not has_answer(answer)
     if _compare.is_blank(text) and not (answer.get("error") or is_not_text):
         return {}

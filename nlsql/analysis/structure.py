@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from nlsql import _compare
+from nlsql.wording import as_unicode
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,5 +34,5 @@ def diff_sql(
         for table, columns in (schema or {}).items()
     ]
     texts = gold_sql, pred_sql, dialect, json.dumps(tables, ensure_ascii=False)
-    tags, f1, components = _compare.diff_sql(*(t.encode(errors="replace").decode() for t in texts))
+    tags, f1, components = _compare.diff_sql(*map(as_unicode, texts))
     return SqlDiff(tuple(tags), f1, json.loads(components))

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,8 @@ def command(
         )
     if estimate_only and output_format == "json":
         emit_json({"estimate": estimates[0].to_dict()})
+    elif estimate_only and output_format == "jsonl":
+        emit(json.dumps({"estimate": estimates[0].to_dict()}) + "\n")
     elif estimate_only:
         emit(estimates[0].summary() + "\n")
     else:

@@ -35,6 +35,11 @@ def cache_key(parts: Sequence[str]) -> bytes:
     )
 
 
+def key_within(base: bytes, text: str) -> bytes:
+    """As `cache_key`, and quicker where many keys have all but their last part in common."""
+    return _compare.digest([base, text.encode(errors="surrogatepass")])
+
+
 class Cache:
     """Threads may share it. With no `directory`, it holds nothing."""
 

@@ -59,8 +59,7 @@ class Execution(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
-class Database:
+class Database(NamedTuple):
     sha256: str
     """Identifies the content. For a live server: its name, its schema and its data version."""
     tables: list[dict[str, Any]]

@@ -17,6 +17,7 @@ from nlsql.engines.cells import comparable
 from nlsql.engines.execution import Execution, Limits, Query
 from nlsql.engines.session import WRITE_REFUSED, InterruptionError, QueryError, Row, Session
 from nlsql.errors import InputError
+from nlsql.wording import as_unicode
 
 _POLL_SECONDS = 0.02
 _BATCH_ROWS = 1000
@@ -277,7 +278,7 @@ def _explain(error: QueryError, sql: str, limits: Limits) -> tuple[str, str]:
 
 
 def _attempts_write(sql: str) -> bool:
-    return _compare.attempts_write(sql.encode(errors="replace").decode())
+    return _compare.attempts_write(as_unicode(sql))
 
 
 def _timed_out(limits: Limits, seconds: float) -> Execution:

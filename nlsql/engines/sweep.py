@@ -7,7 +7,7 @@ from typing import IO, Self
 import orjson
 
 from nlsql import _compare
-from nlsql.engines.cache import Cache, cache_key
+from nlsql.engines.cache import Cache, cache_key, key_within
 from nlsql.engines.execution import Database, Engine, Execution, Limits, Query
 from nlsql.errors import InputError
 
@@ -75,25 +75,25 @@ class Executions:
     ) -> None:
         """Adds what comes of `queries`."""
         setting = f"{engine.name} {engine.version} {limits.to_json()}"
-        data = {name: db.sha256 + engine.origin(name) for name, db in databases.items()}
-        keys = {
-            query: cache_key([setting, data[query.db_id], query.sql])
-            for query in dict.fromkeys(queries)
-            if query not in self
+        bases = {
+            name: cache_key([setting, database.sha256, engine.origin(name)])
+            for name, database in databases.items()
         }
         by_key: dict[bytes, list[Query]] = {}
-        for query, key in keys.items():
-            by_key.setdefault(key, []).append(query)
+        for query in dict.fromkeys(queries):
+            if query not in self._executions:
+                by_key.setdefault(key_within(bases[query.db_id], query.sql), []).append(query)
         for key, packed in cache.get(list(by_key)):
             for query in by_key.pop(key, ()):
                 self.add(query, _unpack(packed))
 
-        todo = sorted((same[0] for same in by_key.values()), key=slow_first)
+        keys = sorted(by_key, key=lambda key: slow_first(by_key[key][0]))
+        todo = [by_key[key][0] for key in keys]
         ended = 0
         with closing(engine.run(todo, limits, jobs)) as batches:
             for batch in batches:
                 for position, execution in batch:
-                    key = keys[todo[position]]
+                    key = keys[position]
                     for query in by_key[key]:
                         self.add(query, execution)
                     if execution.repeatable:

@@ -14,18 +14,18 @@ PLACEHOLDER = "{db_id}"
 SERVERS = ("postgresql", "mysql")
 
 _ENGINES = {"postgres": "postgresql"} | {name: name for name in (*SERVERS, "duckdb", "sqlite")}
-# SQLAlchemy's URLs name a driver after a plus sign.
-_SCHEME = re.compile(r"([A-Za-z]\w+)(?:\+\w+)?:(//?)")
-_CONNECTION_STRING = re.compile(r"://|\b(password|pwd)\s*=", re.IGNORECASE)
 
 
 def engine_of(db: StrPath) -> str | None:
     """The engine that a URL names, or `None` for a path."""
     text = os.fspath(db)
-    scheme = _SCHEME.match(text)
+    if ":" not in text and "=" not in text:
+        return None
+    # SQLAlchemy's URLs name a driver after a plus sign.
+    scheme = re.match(r"([A-Za-z]\w+)(?:\+\w+)?:(//?)", text)
     if scheme and scheme[2] == "//" and scheme[1].lower() in _ENGINES:
         return _ENGINES[scheme[1].lower()]
-    if scheme or _CONNECTION_STRING.search(text):
+    if scheme or re.search(r"(?i)://|\b(password|pwd)\s*=", text):
         cause = "a URL must start with postgresql://, mysql://, duckdb:// or sqlite://"
         raise InputError("unknown_engine", cause, option="db")
     return None

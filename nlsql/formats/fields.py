@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,7 @@ def is_archived(column: str) -> bool:
 
 def without_answer(record: Record) -> Record:
     """Another run's record as gold: that run's latency and verdict are not the next one's."""
-    if not any(_key(column) in _ANSWER_KEYS for column in record):
+    if _ANSWER_KEYS.isdisjoint(map(_key, record)):
         return record
     return {k: v for k, v in record.items() if not is_archived(k) and _key(k) not in _ANSWER_KEYS}
 
@@ -143,7 +144,7 @@ def _mapped(source: Source, records: list[Record], paths: dict[str, list[str]]) 
 
 def _renamed(records: list[Record], known: Names, settled: Iterable[str]) -> list[Record]:
     """The records with our names for the fields that we know, and the other fields as they are."""
-    columns = {column: None for record in records for column in record}
+    columns = dict.fromkeys(chain.from_iterable(records))
     done = set(settled)
     free = {_key(column): column for column in columns if column not in done}
     if "candidates" in done or ("candidates" in free and "prediction" not in done):

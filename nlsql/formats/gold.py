@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,21 @@ class Question(NamedTuple):
 class Gold:
     source: Source
     questions: Sequence[Question]
+
+    # A sweep joins many runs with one gold, so these are worked out once.
+    @cached_property
+    def db_ids(self) -> set[str | None]:
+        return {question.db_id for question in self.questions}
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each position, by the key that stands for it."""
+        return {str(position): position for position in range(len(self.questions))}
+
+    @cached_property
+    def without_tables(self) -> set[str]:
+        """The ids of Spider 2.0's questions whose gold tables are not published."""
+        return {question.id for question in self.questions if spider2.is_standard(question.record)}
 
 
 def read_gold(path: Path, mapping: Names | None = None) -> Gold:
@@ -80,7 +96,7 @@ def gold_in(source: Source, records: Sequence[Record]) -> Gold:
         # A snapshot with any other dialect, or other condition_cols, could not be read back.
         if not isinstance(record.get("dialect"), str | None):
             raise source.error(position, "wrong_type", "the dialect must be text", field="dialect")
-        if not _is_condition_cols(record.get("condition_cols")):
+        if "condition_cols" in record and not _is_condition_cols(record["condition_cols"]):
             cause = "condition_cols must be a list of positions, or one such list for each gold"
             raise source.error(position, "wrong_type", cause, field="condition_cols")
         db_id = fields.name_in(source, position, record, "db_id")
@@ -103,7 +119,7 @@ def _with_alternatives(source: Source, position: int, record: Record) -> Record:
     """The record with one gold, and any others as `gold_alternatives`, each like a candidate."""
     given = record.get("gold_sql")
     # A table has a column for each: gold_sql, gold_sql_2, gold_sql_3 and so on.
-    numbered = [key for key in record if _NUMBERED_GOLD.fullmatch(key)]
+    numbered = [key for key in record if key[-1:].isdigit() and _NUMBERED_GOLD.fullmatch(key)]
     if not (numbered or isinstance(given, list) or "gold_alternatives" in record):
         return record
     first, *rest_of_list = given if isinstance(given, list) and given else [given or None]

@@ -13,11 +13,13 @@ from nlsql.formats.snapshot import has_answer
 from nlsql.formats.source import Record, Shape, Source
 from nlsql.formats.spider2 import read_submission
 from nlsql.formats.stored import stored_error
+from nlsql.wording import as_unicode
 
 _BIRD_MARK = "----- bird -----"
 
 
-class Prediction(NamedTuple):
+@dataclass(slots=True)
+class Prediction:
     key: str | None
     """What the file keeps it under: an id, or in a keyed file perhaps a position."""
     db_id: str | None
@@ -26,8 +28,7 @@ class Prediction(NamedTuple):
     """Every field of its record, under a snapshot's names."""
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Predictions(NamedTuple):
     source: Source
     entries: Sequence[Prediction]
 
@@ -43,7 +44,7 @@ def read_predictions(path: Path, mapping: Names | None = None) -> Predictions:
         entries = [_from_record(source, at, record) for at, record in enumerate(records)]
     else:
         keys: Sequence[str | None] = source.keys or [None] * len(source.entries)
-        entries = [_from_value(*pair) for pair in zip(keys, source.entries, strict=True)]
+        entries = list(map(_from_value, keys, source.entries))
     if not entries:
         raise InputError("no_predictions", "has no predictions", file=path)
     if not any(_could_be_answer(entry) for entry in entries):
@@ -57,10 +58,10 @@ def read_predictions(path: Path, mapping: Names | None = None) -> Predictions:
 
 def split_bird_suffix(value: Any) -> tuple[Any, str | None]:
     """Splits `SQL<tab>----- bird -----<tab>db_id`; the suffix may be absent."""
-    if not isinstance(value, str) or _BIRD_MARK not in value:
+    if not isinstance(value, str):
         return value, None
-    sql, _, db_id = value.rpartition(_BIRD_MARK)
-    if len(words := db_id.split()) > 1:
+    sql, mark, db_id = value.rpartition(_BIRD_MARK)
+    if not mark or len(words := db_id.split()) > 1:
         return value, None
     return sql.removesuffix("\t"), words[0] if words else None
 
@@ -101,7 +102,7 @@ def _from_record(source: Source, position: int, record: Record) -> Prediction:
 def _is_empty(candidate: Record) -> bool:
     if candidate.get("id") is not None or has_answer(candidate):
         return False
-    return _compare.is_blank(str(candidate.get("sql") or "").encode(errors="replace").decode())
+    return _compare.is_blank(as_unicode(str(candidate.get("sql") or "")))
 
 
 def _checked(source: Source, position: int, candidates: Any) -> list[Record]:

@@ -9,6 +9,7 @@ import orjson
 from nlsql import _compare
 from nlsql.errors import InputError
 from nlsql.formats.disk import replacing
+from nlsql.wording import as_unicode
 
 HEADER_MARK = "nlsql_snapshot"
 TOOL = {"name": "nlsql-gate", "version": _compare.VERSION}
@@ -59,8 +60,11 @@ def is_frozen(value: object) -> bool:
 
 def has_answer(answer: Mapping[str, Any], prefix: str = "") -> bool:
     """Whether it already has a result or an error, so that nothing need run."""
-    has_rows = answer.get(prefix + "rows") is not None or is_frozen(answer.get(prefix + "frozen"))
-    return has_rows or bool(answer.get(prefix + "error"))
+    return (
+        answer.get(prefix + "rows") is not None
+        or bool(answer.get(prefix + "error"))
+        or (prefix + "frozen" in answer and is_frozen(answer[prefix + "frozen"]))
+    )
 
 
 def holds_frozen(record: Mapping[str, Any]) -> bool:
@@ -117,7 +121,7 @@ def _line(record: Mapping[str, object]) -> bytes:
 def _encodable(value: object, depth: int = 0) -> object:
     """Python's JSON reader accepts three things that orjson will not write."""
     if isinstance(value, str):
-        return value.encode(errors="replace").decode()
+        return as_unicode(value)
     if isinstance(value, int) and not isinstance(value, bool):
         return orjson.Fragment(str(value))
     if depth > 64:

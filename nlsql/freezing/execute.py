@@ -1,7 +1,8 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from nlsql.engines.sweep import Executions, Progress
 from nlsql.engines.url import engine_of, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.formats.disk import check_writable
-from nlsql.formats.snapshot import TOOL, has_answer, write_snapshot
+from nlsql.formats.snapshot import TOOL, write_snapshot
 from nlsql.formats.source import Record
 from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
 from nlsql.wording import count, some
@@ -67,7 +68,8 @@ def execute(
             prepare(run, setup.rule)
             if shard:
                 shard.narrow(run, whole)
-        queries = [[query for item in run.items for query in item.queries()] for run in runs]
+        pending = [[item.to_run() for item in run.items] for run in runs]
+        queries = [[query for answers in own for _, _, query in answers] for own in pending]
         suites = _suites(local, {query.db_id for own in queries for query in own}, setup.rule)
         for own in queries:
             own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
@@ -90,7 +92,7 @@ def execute(
         if setup.rule == "r-ves":
             # Times can be compared only if one machine took them, one after the other.
             _time(runs, executions, local, setup)
-        for run, own, target in zip(runs, queries, targets, strict=True):
+        for run, answers, own, target in zip(runs, pending, queries, targets, strict=True):
             used = {query.db_id for query in own}
             header = {
                 "questions": len(run.items),
@@ -98,11 +100,12 @@ def execute(
                 **setting,
                 "inputs": run.inputs,
                 "parents": run.parents,
-                "databases": {name: vars(db) for name, db in databases.items() if name in used},
+                "databases": {name: db._asdict() for name, db in databases.items() if name in used},
                 "missing": run.missing,
                 **run.provenance,
             }
-            write_snapshot(target, header, _lines(run, engine, executions, suites))
+            line = partial(_line, engine.name, executions, suites)
+            write_snapshot(target, header, map(line, run.items, answers))
 
 
 def _spread(local: Engine, setup: Setup) -> Engine:
@@ -161,7 +164,7 @@ def find_databases(
     for item in run.items:
         if item.db_id in found:
             item.db_id = found[item.db_id]
-        elif _needs_database(item):
+        elif item.needs_database():
             if db is None:
                 cause = f"question {item.id} has SQL to run; say where with --db"
                 raise InputError("missing_option", cause, file=run.path, option="db")
@@ -186,36 +189,31 @@ def find_databases(
     run.items = kept
 
 
-def _needs_database(item: Item) -> bool:
-    for answer, prefix in item.answers():
-        if answer.get(prefix + "sql") and not has_answer(answer, prefix):
-            return True
-    return False
+def _line(
+    dialect: str,
+    executions: Executions,
+    suites: Mapping[str, Sequence[str]],
+    item: Item,
+    pending: Sequence[tuple[Record, str, Query]],
+) -> Record:
+    # The results go into copies, so that only one line's are in memory at a time.
+    executed = {}
+    for answer, prefix, query in pending:
+        fields = answer_fields(executions[query], prefix)
+        if others := suites[query.db_id]:
+            on_suite = (executions[Query(other, query.sql)] for other in others)
+            fields[prefix + "on_suite"] = [answer_fields(execution, "") for execution in on_suite]
+        executed[id(answer)] = answer | fields
 
-
-def _lines(
-    run: Run, engine: Engine, executions: Executions, suites: Mapping[str, Sequence[str]]
-) -> Iterator[Record]:
-    def executed(answer: Record, prefix: str, db_id: str) -> Record:
-        if (sql := sql_to_run(answer, prefix)) is None:
-            return answer
-        answer = answer | answer_fields(executions[Query(db_id, sql)], prefix)
-        if others := suites[db_id]:
-            on_suite = [answer_fields(executions[Query(other, sql)], "") for other in others]
-            answer[prefix + "on_suite"] = on_suite
-        return answer
-
-    for item in run.items:
-        line = {"question_id": item.id}
-        if item.db_id is not None:
-            line["db_id"] = item.db_id
-        if sql_to_run(item.record, "gold_") or any(item.queries()):
-            line["dialect"] = engine.name
-        db_id = item.db_id or ""
-        question = {**line, **executed(item.record, "gold_", db_id)}
-        if golds := item.record.get("gold_alternatives"):
-            question["gold_alternatives"] = [executed(gold, "", db_id) for gold in golds]
-        if item.first_pass:
-            question["first_pass"] = executed(item.first_pass, "", db_id)
-        question["candidates"] = [executed(candidate, "", db_id) for candidate in item.candidates]
-        yield question
+    line: Record = {"question_id": item.id}
+    if item.db_id is not None:
+        line["db_id"] = item.db_id
+    if pending:
+        line["dialect"] = dialect
+    line |= executed.get(id(item.record), item.record)
+    if golds := line.get("gold_alternatives"):
+        line["gold_alternatives"] = [executed.get(id(gold), gold) for gold in golds]
+    if "first_pass" in line:
+        line["first_pass"] = executed.get(id(line["first_pass"]), line["first_pass"])
+    line["candidates"] = [executed.get(id(answer), answer) for answer in item.candidates]
+    return line

@@ -1,6 +1,7 @@
 """Gives each question its prediction, and refuses any file that does not fit its gold."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from nlsql import _compare
 from nlsql.errors import InputError, warn
@@ -8,7 +9,7 @@ from nlsql.formats.fields import numbered
 from nlsql.formats.gold import Gold, Question
 from nlsql.formats.predictions import Prediction, Predictions
 from nlsql.formats.source import Record, Shape
-from nlsql.wording import count, some
+from nlsql.wording import as_unicode, count, some
 
 _ALLOW = "pass --allow-missing to freeze the rest"
 
@@ -34,53 +35,66 @@ def join(
 
     source, entries = predictions.source, predictions.entries
     joined: list[Prediction | None] = [None] * len(gold.questions)
-    db_ids = {question.db_id for question in gold.questions}
     has_records = source.shape is Shape.RECORDS
-    wordings = {_wording(question.record) for question in gold.questions if has_records} - {None}
-    for at, position in enumerate(_positions(gold, predictions, is_skipped)):
+    positions = _positions(gold, predictions, is_skipped)
+    if source.shape is Shape.VALUES:
+        entries = [_without_db_suffix(entry, gold.db_ids) for entry in entries]
+    wordings = {_wording(q.record) for q in gold.questions} - {None} if has_records else set()
+    for at, position in enumerate(positions):
         if position is None:
             continue
-        question, entry = gold.questions[position], entries[at]
-        if source.shape is Shape.VALUES:
-            entry = _without_db_suffix(entry, db_ids)
-        if entry.db_id and question.db_id and entry.db_id != question.db_id:
+        (name, db_id, record), entry = gold.questions[position], entries[at]
+        if entry.db_id != db_id and entry.db_id and db_id:
             cause = (
-                f"the prediction is for the database {entry.db_id}, but question {question.id} "
-                f"is about {question.db_id}; was it made for another gold file?"
+                f"the prediction is for the database {entry.db_id}, but question {name} "
+                f"is about {db_id}; was it made for another gold file?"
             )
-            raise source.error(at, "db_mismatch", cause, question_id=question.id)
+            raise source.error(at, "db_mismatch", cause, question_id=name)
         asked = _wording(entry.record) if wordings else None
-        if asked in wordings and _wording(question.record) not in (asked, None):
+        if asked in wordings and _wording(record) not in (asked, None):
             cause = (
-                f"the prediction joins question {question.id}, but has the text of another; "
+                f"the prediction joins question {name}, but has the text of another; "
                 "give each record the question_id that it has in the gold"
             )
-            raise source.error(at, "question_mismatch", cause, question_id=question.id)
+            raise source.error(at, "question_mismatch", cause, question_id=name)
         if joined[position] is not None:
-            cause = f"question {question.id} has a second prediction"
-            raise source.error(at, "duplicate_question", cause, question_id=question.id)
+            cause = f"question {name} has a second prediction"
+            raise source.error(at, "duplicate_question", cause, question_id=name)
         joined[position] = entry
 
+    if not all(joined):
+        if not allow_missing:
+            _refuse_gaps(gold, predictions, joined, is_skipped)
+        if not any(entry.key for entry in entries):
+            warn(
+                f"{source.path} has no question ids, so the predictions that it lacks are taken to "
+                "be the last; a gap before them would shift every later one"
+            )
+    if has_records:
+        _warn_of_other_gold(gold.questions, joined, predictions)
+        _warn_of_copied_gold(gold.questions, joined, predictions)
+    return joined
+
+
+def _refuse_gaps(
+    gold: Gold,
+    predictions: Predictions,
+    joined: Sequence[Prediction | None],
+    is_skipped: Callable[[str | None], bool],
+) -> None:
+    """But for the questions that a parent snapshot left out, and repeats that would not run."""
+    source = predictions.source
     lacking = [q.id for q, entry in zip(gold.questions, joined, strict=True) if entry is None]
-    already = {missing["question_id"] for missing in (source.header or {}).get("missing", ())}
+    excused = {missing["question_id"] for missing in (source.header or {}).get("missing", ())}
     repeats = (gold.questions[at] for at in _repeats(gold) if joined[at] is None)
-    already.update(question.id for question in repeats if is_skipped(question.db_id))
-    if not allow_missing and (new := [name for name in lacking if name not in already]):
+    excused.update(question.id for question in repeats if is_skipped(question.db_id))
+    if new := [name for name in lacking if name not in excused]:
         cause = (
             f"has no prediction for {len(new):,} of the {count(len(joined), 'question')} in "
             f"{gold.source.path.name} ({some(new)}); {_ALLOW}"
         )
         sizes = {"expected": len(joined), "found": len(joined) - len(lacking)}
         raise InputError("missing_predictions", cause, file=source.path, **sizes)
-    if lacking and not any(entry.key for entry in entries):
-        warn(
-            f"{source.path} has no question ids, so the predictions that it lacks are taken to be "
-            "the last; a gap before them would shift every later one"
-        )
-    if has_records:
-        _warn_of_other_gold(gold.questions, joined, predictions)
-        _warn_of_copied_gold(gold.questions, joined, predictions)
-    return joined
 
 
 def _wording(record: Record) -> str | None:
@@ -96,6 +110,8 @@ def _positions(
     keys = [entry.key for entry in entries]
     if not any(keys):
         return _in_order(gold, predictions)
+    if source.shape is Shape.KEYED and keys == list(gold.positions):
+        return range(len(keys))
     if None in keys:
         cause = "the record has no question_id, although others have"
         raise source.error(keys.index(None), "missing_field", cause, field="question_id")
@@ -135,8 +151,7 @@ def _by_key(
 ) -> Sequence[int | None]:
     """BIRD's keys are positions. Other keys are taken as ids, but never a mixture."""
     source, size = predictions.source, len(gold.questions)
-    positions = {str(position): position for position in range(size)}
-    by_position = [positions.get(entry.key or "") for entry in predictions.entries]
+    by_position = [gold.positions.get(entry.key or "") for entry in predictions.entries]
     found = len(by_position)
     is_run = {entry.key for entry in predictions.entries} == set(map(str, range(found)))
     if None not in by_position:
@@ -191,7 +206,7 @@ def _without_db_suffix(entry: Prediction, db_ids: set[str | None]) -> Prediction
     if entry.db_id is None and isinstance(line, str):
         sql, tab, last = line.rstrip().rpartition("\t")
         if tab and last in db_ids:
-            return entry._replace(db_id=last, candidates=[{"sql": sql}])
+            return replace(entry, db_id=last, candidates=[{"sql": sql}])
     return entry
 
 
@@ -216,10 +231,10 @@ def _warn_of_other_gold(
     differing = []
     for question, entry in zip(questions, joined, strict=True):
         ours, theirs = question.record.get("gold_sql"), entry and entry.record.get("gold_sql")
-        if ours and isinstance(theirs, str) and theirs.strip() and ours != theirs:
-            both = (text.encode(errors="replace").decode() for text in (ours, theirs))
-            if len({_compare.fingerprint(text) for text in both}) > 1:
-                differing.append(question.id)
+        if not (ours and isinstance(theirs, str) and theirs.strip()) or ours == theirs:
+            continue
+        if _compare.fingerprint(as_unicode(ours)) != _compare.fingerprint(as_unicode(theirs)):
+            differing.append(question.id)
     if differing:
         warn(
             f"{predictions.source.path} carries other gold SQL for "

@@ -1,8 +1,8 @@
 """A run that is ready to be executed: its questions, each with its candidates."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from orjson import Fragment
@@ -10,18 +10,20 @@ from orjson import Fragment
 from nlsql import _compare
 from nlsql.engines.execution import MAX_SQL_LENGTH, Execution, Limits, Query
 from nlsql.errors import InputError, warn
-from nlsql.formats import spider2
 from nlsql.formats.disk import stem
 from nlsql.formats.fields import is_archived
 from nlsql.formats.gold import Gold, Question, gold_in, has_gold
 from nlsql.formats.names import Names
 from nlsql.formats.predictions import Prediction, Predictions, read_predictions
-from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
+from nlsql.formats.snapshot import ANSWER_FIELDS, has_answer, is_frozen
 from nlsql.formats.source import Record, Shape
 from nlsql.freezing.join import Skipped, join
-from nlsql.wording import count, some
+from nlsql.wording import as_unicode, count, some
 
 _GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
+_RESULT_FIELDS = {
+    prefix: {prefix + name for name in (*ANSWER_FIELDS, "given")} for prefix in ("", "gold_")
+}
 _NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
 
 
@@ -52,10 +54,21 @@ class Item:
             answers.append((answer, ""))
         return answers
 
-    def queries(self) -> Iterator[Query]:
+    def to_run(self) -> list[tuple[Record, str, Query]]:
+        """The answers that have SQL to run, each with its query."""
+        pending = []
         for answer, prefix in self.answers():
             if (sql := sql_to_run(answer, prefix)) is not None:
-                yield Query(self.db_id or "", sql)
+                pending.append((answer, prefix, Query(self.db_id or "", sql)))
+        return pending
+
+    def needs_database(self) -> bool:
+        # Nearly always the gold does, which is quick to tell.
+        return _is_unanswered(self.record, "gold_") or any(starmap(_is_unanswered, self.answers()))
+
+
+def _is_unanswered(answer: Record, prefix: str) -> bool:
+    return bool(answer.get(prefix + "sql")) and not has_answer(answer, prefix)
 
 
 @dataclass
@@ -123,20 +136,21 @@ def run_of(
         for missing in (header or {}).get("missing", ())
     }
     for question, entry in zip(gold.questions, joined, strict=True):
-        before = earlier.pop(question.id, None)
+        name, db_id, record = question
+        before = earlier.pop(name, None)
         if entry is None:
             run.leave_out(question, before["reason"] if before else "no_prediction")
             continue
-        if spider2.is_standard(question.record):
-            cause = f"has no gold table for question {question.id}, which {run.name} answers"
-            raise InputError("missing_gold", cause, file=gold.source.path, question_id=question.id)
-        record = question.record.copy()
+        if name in gold.without_tables:
+            cause = f"has no gold table for question {name}, which {run.name} answers"
+            raise InputError("missing_gold", cause, file=gold.source.path, question_id=name)
+        record = record.copy()
         if "gold_alternatives" in record:
             record["gold_alternatives"] = [dict(other) for other in record["gold_alternatives"]]
-        for key, value in entry.record.items():
+        for key in entry.record:
             if key not in _NOT_COPIED and (key not in record or is_archived(key)):
-                record[key] = value
-        run.items.append(Item(question.id, question.db_id or entry.db_id, record, entry.candidates))
+                record[key] = entry.record[key]
+        run.items.append(Item(name, db_id or entry.db_id, record, entry.candidates))
     if gold.source.header:
         run.missing.extend(earlier.values())
     return run
@@ -156,16 +170,15 @@ def _own_gold(predictions: Predictions) -> Gold:
 def settle(run: Run, *, extract: bool, limits: Limits) -> None:
     """Records all that needs no database: results given, and predictions that are no SQL."""
     for item in run.items:
-        answers = item.answers()
         try:
-            for answer, prefix in answers:
-                _settle_given(answer, prefix, limits)
+            for answer, prefix in item.answers():
+                if not _RESULT_FIELDS[prefix].isdisjoint(answer):
+                    _settle_given(answer, prefix, limits)
+                if prefix + "sql" in answer:
+                    _settle_sql(answer, prefix, extract=extract and not prefix)
         except InputError as error:
             cause = f"question {item.id}: {error.cause}"
             raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
-        for answer, prefix in answers:
-            if prefix + "sql" in answer:
-                _settle_sql(answer, prefix, extract=extract and not prefix)
 
 
 def prepare(run: Run, rule: str) -> None:
@@ -200,6 +213,9 @@ def warn_of_fences(run: Run) -> None:
 
 def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
     rows, frozen = answer.pop(prefix + "rows", None), answer.pop(prefix + "frozen", None)
+    if isinstance(answer.get(prefix + "on_suite"), list) and not is_frozen(frozen):
+        cause = f"a snapshot keeps results of its own under {prefix}on_suite; rename that field"
+        raise InputError("reserved_field", cause)
     if answer.get(prefix + "error"):
         answer[prefix + "given"] = True
         return
@@ -216,30 +232,31 @@ def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
 
 
 def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
-    def fail(message: str, kind: str = "not_sql") -> None:
-        if not answer.get(prefix + "error"):
-            answer.update({prefix + "error": message, prefix + "error_kind": kind})
-
     sql, is_given = answer[prefix + "sql"], answer.get(prefix + "given")
     if sql is None and (prefix or is_given):
         del answer[prefix + "sql"]
     elif not isinstance(sql, str):
         answer["raw"] = answer.pop("sql")
-        fail("the prediction is not a string")
+        _fail(answer, prefix, "the prediction is not a string")
     elif len(sql) > MAX_SQL_LENGTH and not is_given:
         # Only its start is kept, and `given` stops a later freeze from running that.
         answer.update({prefix + "sql": sql[:1000] + "…", prefix + "given": True})
-        fail(f"the SQL is longer than {MAX_SQL_LENGTH:,} characters", "too_large")
-    elif not sql.isascii() and (mended := sql.encode(errors="replace").decode()) != sql:
+        _fail(answer, prefix, f"the SQL is longer than {MAX_SQL_LENGTH:,} characters", "too_large")
+    elif (mended := as_unicode(sql)) != sql:
         answer[prefix + "sql"] = mended
-        fail("the SQL is not valid Unicode")
+        _fail(answer, prefix, "the SQL is not valid Unicode")
         answer[prefix + "given"] = True
     elif prefix and not is_given and _compare.is_blank(sql):
-        fail("the gold holds no SQL")
+        _fail(answer, prefix, "the gold holds no SQL")
     elif extract and not is_given and (extracted := _compare.extract_sql(sql)) != sql:
         answer.update(sql=extracted, raw=sql)
         if _compare.is_blank(extracted):
-            fail("the reply's code fence holds no SQL")
+            _fail(answer, prefix, "the reply's code fence holds no SQL")
+
+
+def _fail(answer: Record, prefix: str, message: str, kind: str = "not_sql") -> None:
+    if not answer.get(prefix + "error"):
+        answer.update({prefix + "error": message, prefix + "error_kind": kind})
 
 
 def answer_fields(execution: Execution, prefix: str) -> Record:

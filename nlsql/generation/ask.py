@@ -14,6 +14,7 @@ from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.client import Calling, Estimate
 from nlsql.pipeline.models.model import Model, resolve
 from nlsql.pipeline.task import Task
+from nlsql.wording import as_unicode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ def ask(
     on_estimate: Callable[[Estimate], None] | None = None,
 ) -> Asked:
     """Has the pipeline write SQL for `question`, and runs it. Nothing can write to the database."""
-    question, evidence = (text.encode(errors="replace").decode() for text in (question, evidence))
+    question, evidence = as_unicode(question), as_unicode(evidence)
     if not question.strip():
         raise InputError("invalid_option", "the question is empty", option="question")
     system = configuration_of(config, configs, options), resolve(model, known_models or {})

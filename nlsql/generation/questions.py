@@ -13,7 +13,7 @@ from nlsql.formats.source import Record
 from nlsql.freezing.run import Item, Run
 from nlsql.pipeline.answer import Answer, Attempt
 from nlsql.pipeline.task import Task
-from nlsql.wording import count, some
+from nlsql.wording import as_unicode, count, some
 
 # It stands for the answer to come, which needs a database even where the gold does not.
 _PENDING = {"sql": "SELECT 1"}
@@ -44,7 +44,7 @@ def unanswered(gold: Gold, question_ids: Collection[str] | None) -> Run:
 def task_of(item: Item, gold: Path) -> Task:
     def text(field: str) -> str:
         value = item.record.get(field)
-        return "" if value is None else str(value).encode(errors="replace").decode()
+        return "" if value is None else as_unicode(str(value))
 
     if not text("question").strip():
         cause = f"question {item.id} has no text to ask; name it with --gold-field question=PATH"

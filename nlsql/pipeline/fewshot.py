@@ -11,7 +11,7 @@ from nlsql.errors import InputError, needing_extra, warn
 from nlsql.pipeline.retrieval.embedding import Embedder, Vectors, refuse_unequal_sizes, vectors
 from nlsql.pipeline.retrieval.words import words
 from nlsql.pipeline.task import Task
-from nlsql.wording import count, some
+from nlsql.wording import as_unicode, count, some
 
 with needing_extra("pipeline", "few-shot prompting"):
     import numpy as np
@@ -58,7 +58,7 @@ class Pool:
         self._file = file
         self._line_of = line_of
         self._words = [tuple(words(example.question)) for example in examples]
-        self._questions = [each.question.encode(errors="replace").decode() for each in examples]
+        self._questions = [as_unicode(each.question) for each in examples]
         self._vectors: Vectors | None = None
         self._embedding = threading.Lock()
 

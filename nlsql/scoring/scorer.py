@@ -13,6 +13,7 @@ from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks
+from nlsql.wording import as_unicode
 
 Group = tuple[str | None, str | Sequence[str], Iterable[object]]
 
@@ -129,5 +130,4 @@ def _fault_in(sql: object) -> str | None:
         return "the prediction is not a string"
     if len(sql) > MAX_SQL_LENGTH:
         return f"the SQL is longer than {MAX_SQL_LENGTH:,} characters"
-    is_unicode = sql.isascii() or sql.encode(errors="replace").decode() == sql
-    return None if is_unicode else "the SQL is not valid Unicode"
+    return None if as_unicode(sql) == sql else "the SQL is not valid Unicode"

@@ -226,3 +226,14 @@ def test_a_snapshot_can_be_judged_against_corrected_gold():
     gold = write_jsonl("gold.jsonl", [{"question_id": 0, "db_id": "shop", "SQL": NAMES}])
     with pytest.warns(nlsql.InputWarning, match="left out|other gold"):
         assert outcomes(refreeze(first, gold=gold)) == ["match"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"gold_on_suite": [1]}, {"candidates": [{"sql": "SELECT 1", "on_suite": [{"error": "x"}]}]}],
+)
+def test_a_field_that_would_pass_for_a_test_suite_is_refused_before_any_write(fields):
+    line = {"gold_sql": "SELECT 1", "candidates": [{"sql": "SELECT 1"}], **fields}
+    with pytest.raises(nlsql.InputError) as raised:
+        nlsql.freeze(write_jsonl("own.jsonl", [line]), db=make_database("own.sqlite"), out="own")
+    assert (raised.value.reason, Path("own").exists()) == ("reserved_field", False)

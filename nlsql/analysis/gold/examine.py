@@ -58,7 +58,7 @@ def check_gold(
         engine = connect(db, store, data_version)
         find_databases(run, engine, db, skip_missing=skip_missing_db)
         settle(run, extract=False, limits=limits)
-        queries = [query for item in run.items for query in item.queries()]
+        queries = [query for item in run.items for *_, query in item.to_run()]
         databases = {name: engine.describe(name) for name in sorted({q.db_id for q in queries})}
         for system in systems:
             if system.header["databases"]:  # A run that was executed elsewhere names none.

@@ -16,6 +16,7 @@ from nlsql.pipeline.models.calls import Planned, Reply, Usage, tokens_in
 from nlsql.pipeline.models.credentials import redact
 from nlsql.pipeline.models.faults import OutageError, fault_of, not_a_reply
 from nlsql.pipeline.models.model import Model, Prices
+from nlsql.wording import as_unicode
 
 # Without these, LiteLLM reads a .env file and downloads its tables.
 _ENVIRONMENT = {
@@ -97,7 +98,7 @@ class Provider:
         return bool(self.route["model"].startswith("openai/"))
 
     def complete(self, call: Planned) -> tuple[Reply, Usage]:
-        messages = [{"role": role, "content": _whole(text)} for role, text in call.messages]
+        messages = [{"role": role, "content": as_unicode(text)} for role, text in call.messages]
         started = time.perf_counter()
         response = self._send(_litellm().completion, messages=messages, **call.parameters)
         seconds = time.perf_counter() - started
@@ -105,12 +106,12 @@ class Provider:
         used = _usage(response) or Usage(call.expected.input_tokens, tokens_in([text] * bool(text)))
         # A stand-in key may be an ordinary word. If the prompt has it, the SQL may need it.
         prompt = "\n".join(content for _, content in call.messages)
-        text = redact(_whole(text), (s for s in self.model.secrets if s not in prompt))
+        text = redact(as_unicode(text), (s for s in self.model.secrets if s not in prompt))
         cost = self.prices.cost(*used) if self.prices else None
         return Reply(text, *used, cost, seconds, error=error), used
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        response = self._send(_litellm().embedding, input=list(map(_whole, texts)))
+        response = self._send(_litellm().embedding, input=list(map(as_unicode, texts)))
         try:
             items = sorted(response.data, key=lambda item: item["index"])
             vectors = [list(map(float, item["embedding"])) for item in items]
@@ -223,8 +224,3 @@ def _usage(response: Any) -> Usage | None:
     counts = [getattr(usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")]
     is_counted = any(counts) and all(isinstance(n, int) and n >= 0 for n in counts)
     return Usage(*counts) if is_counted else None
-
-
-def _whole(text: str) -> str:
-    """Half a surrogate pair can be neither sent nor saved."""
-    return text.encode(errors="replace").decode()

@@ -12,6 +12,7 @@ from nlsql.engines.cache import Cache, cache_key
 from nlsql.engines.pool import cores
 from nlsql.errors import InputError, needing_extra
 from nlsql.formats.disk import sha256
+from nlsql.wording import as_unicode
 
 with needing_extra("pipeline", "retrieval"):
     import numpy as np
@@ -169,7 +170,7 @@ def vectors(model: Embedder, texts: Sequence[str], directory: Path | None = None
         waiting = sorted(unknown, key=lambda key: len(unknown[key]))
         for start in range(0, len(waiting), _BATCH):
             batch = waiting[start : start + _BATCH]
-            sound = [unknown[key].encode(errors="replace").decode() for key in batch]
+            sound = [as_unicode(unknown[key]) for key in batch]
             for key, vector in zip(batch, model.embed(sound), strict=True):
                 row = np.asarray(vector, dtype=np.float32)
                 known[key] = (row / (np.linalg.norm(row) or np.float32(1))).tobytes()

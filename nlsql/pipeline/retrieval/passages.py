@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from nlsql.pipeline.retrieval.cards import Card, Column
 from nlsql.pipeline.retrieval.words import spaced
+from nlsql.wording import as_unicode
 
 # A token is at least a character, so a passage always fits the default model's 512 tokens.
 _TITLE_WIDTH = 100
@@ -16,7 +17,7 @@ def document(card: Card) -> str:
     names = [card.table, *(column.name for column in card.columns)]
     whole = [name for name in names if spaced(name) != name.replace("_", " ")]
     parts = [spaced(card.table), *map(_about, card.columns), *card.hints, *whole]
-    return _sound("\n".join(parts))
+    return as_unicode("\n".join(parts))
 
 
 def passages(card: Card) -> list[str]:
@@ -28,7 +29,8 @@ def passages(card: Card) -> list[str]:
     outline = ", ".join(spaced(column.name) for column in card.columns)
     bodies = [outline, *map(_about, card.columns), *card.hints]
     pieces = (piece for body in bodies for piece in textwrap.wrap(body, _BODY_WIDTH))
-    return list(dict.fromkeys(map(_sound, [title or "table", *(f"{title}: {p}" for p in pieces)])))
+    texts = [title or "table", *(f"{title}: {piece}" for piece in pieces)]
+    return list(dict.fromkeys(map(as_unicode, texts)))
 
 
 def _about(column: Column) -> str:
@@ -40,8 +42,3 @@ def _about(column: Column) -> str:
 def _text(column: Column) -> Iterator[str]:
     """A number or a date says nothing of which table a question means."""
     return (s for s in column.samples if isinstance(s, str) and any(map(str.isalpha, s)))
-
-
-def _sound(text: str) -> str:
-    """Arrow takes no lone surrogate."""
-    return text.encode(errors="replace").decode()
