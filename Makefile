@@ -7,13 +7,13 @@ RUST_SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find rust_compa
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 
-.PHONY: demo test lint lint-python lint-rust bench wheel sdist try-install snapshots install eval-full screenshot
+.PHONY: demo test lint lint-python lint-rust bytecode bench wheel sdist try-install snapshots install eval-full screenshot
 
 demo: install
 	rm -rf build/demo
 	$(BIN)/nlsql demo build/demo
 
-test: install $(VENV)/.tools
+test: bytecode
 	cargo test --release --locked --workspace
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
@@ -29,8 +29,10 @@ lint-rust: install $(VENV)/.tools
 	cargo clippy --release --locked --workspace --all-targets -- --deny warnings
 
 # An installed wheel has its bytecode, so the checkout gets it too.
-bench: install $(VENV)/.tools
+bytecode: install $(VENV)/.tools
 	$(BIN)/python -m compileall -q nlsql gate
+
+bench: bytecode
 	$(BIN)/pytest tests/benchmarks --override-ini addopts=--import-mode=importlib $(BENCH)
 
 wheel: $(VENV)/.created

@@ -1,7 +1,10 @@
+import gc
+import os
 import signal
 import warnings
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import nlsql
@@ -15,6 +18,14 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would every command that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_garbage_left():
+    """Python 3.11's parser fails if a finaliser that formats a traceback runs inside it."""
+    yield
+    gc.collect()
+    gc.freeze()  # So that the next collection is quick.
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +45,15 @@ def data():
 @pytest.fixture(scope="session")
 def mini_dev_runs(data, tmp_path_factory):
     """The ten published Mini-Dev runs on SQLite, frozen, by name."""
-    with warnings.catch_warnings():
+    # Parallel workers share a cache, since one query takes many seconds.
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "mini_dev_cache"
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        FileLock(cache.with_suffix(".lock")),
+        warnings.catch_warnings(),
+    ):
+        patch.setenv("NLSQL_CACHE_DIR", str(cache))
         warnings.filterwarnings("ignore", ".*Markdown fences", nlsql.InputWarning)
         snapshots = nlsql.freeze(
             sorted((MINI_DEV / "sqlite").glob("*.json")),
@@ -42,8 +61,6 @@ def mini_dev_runs(data, tmp_path_factory):
             db=BIRD / "databases",
             out=tmp_path_factory.mktemp("mini_dev"),
             skip_missing_db=True,
-            cache=False,
-            # One query takes many seconds, and must not time out on a slow machine.
             limits=nlsql.Limits(timeout=300),
         )
     return {snapshot.stem: snapshot for snapshot in snapshots}

@@ -146,6 +146,10 @@ class Mysql(Server):
     def load_bird(self):
         for name in BIRD_DATABASES:
             self.create(name, bird_file(name))
+            # BIRD's own dump indexes its foreign keys. Without that, a few queries take minutes.
+            for table, column, kind in _foreign_keys(bird_file(name)):
+                sized = f"MODIFY `{column}` VARCHAR(255), " * (kind == "TEXT")
+                self.run(name, f"ALTER TABLE `{table}` {sized}ADD INDEX (`{column}`)")
             tables = ", ".join(f"`{table}`" for (table,) in self.run(name, "SHOW TABLES"))
             self.run(name, f"ANALYZE TABLE {tables}")
         return self.url("{db_id}")
@@ -201,6 +205,15 @@ def _contents(path):
         for (table,) in connection.execute(tables, ["sqlite%"]).fetchall():
             rows = connection.execute(f'SELECT * FROM "{table}"')
             yield table, [column[0] for column in rows.description], rows
+
+
+def _foreign_keys(path):
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+        return connection.execute("""
+            SELECT DISTINCT t.name, c.name, c.type
+            FROM sqlite_schema t, pragma_foreign_key_list(t.name) k, pragma_table_info(t.name) c
+            WHERE c.name = k."from"
+        """).fetchall()
 
 
 @contextmanager
