@@ -30,6 +30,17 @@ fn size(path: &Path) -> Option<u64> {
     std::fs::metadata(path).ok().filter(Metadata::is_file).map(|file| file.len())
 }
 
+#[cfg(unix)]
+fn is_pipe(path: &Path) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    std::fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo())
+}
+
+#[cfg(not(unix))]
+fn is_pipe(_: &Path) -> bool {
+    false
+}
+
 /// The file's bytes, decompressed, and turned into UTF-8 if they are UTF-16.
 fn open(path: &Path) -> Result<Stream> {
     let open = || -> io::Result<Stream> {
@@ -39,7 +50,7 @@ fn open(path: &Path) -> Result<Stream> {
             Box::new(BufReader::new(Bounded { inner, left: size.map_or(u64::MAX, max_expanded) }))
         };
         let mut stream: Stream = match file.fill_buf()? {
-            [] if size.is_none() => {
+            [] if is_pipe(path) => {
                 let cause = "is a pipe that is empty, or that this command has read once already; \
                              save its content to a file first";
                 return Err(io::Error::other(InputError::new("empty_file", cause)));
