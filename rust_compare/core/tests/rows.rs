@@ -30,11 +30,13 @@ fn ints(rows: &[Vec<i64>]) -> Summary {
     summary(rows.iter().map(|row| row.iter().copied().map(Value::Int).collect()))
 }
 
-/// The cell as it is read in the middle of a result, where the shortcut applies.
+/// The shortcut applies only to a cell that has more than its window of text after it.
+const LAST_ROW: &str = r#"["a row that is longer than the shortcut's window"]"#;
+
+/// The cell as it is read in the middle of a result.
 fn read_cell(cell: &str) -> Option<Value<'static>> {
     let mut collector = RowCollector::default();
-    parse_rows(format!("[[{cell}],[\"some padding after it\"]]").as_bytes(), &mut collector)
-        .ok()?;
+    parse_rows(format!("[[{cell}],{LAST_ROW}]").as_bytes(), &mut collector).ok()?;
     collector.rows.into_iter().next().filter(|row| row.len() == 1)?.pop()
 }
 
@@ -91,7 +93,7 @@ proptest! {
 
     #[test]
     fn a_cell_is_accepted_exactly_when_it_is_json(
-        text in "[-+0-9.e ]{1,6}|\"[a\"\\\\n\t\u{e9}\u{1f600}]{0,12}\"|nul{0,3}",
+        text in "[-+0-9.e ]{1,6}|\"a{0,70}[a\"\\\\n\t\x1f \x7f\u{e9}\u{1f600}]{0,6}\"|nul{0,3}",
     ) {
         let is_json = serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
         prop_assert_eq!(read_cell(&text).is_some(), is_json);
@@ -110,9 +112,9 @@ proptest! {
 
 #[test]
 fn text_that_is_not_utf8_is_no_json() {
-    for length in 0..20 {
-        let line =
-            [b"[[\"", &b"a".repeat(length)[..], b"\xe9\"],[\"some padding after it\"]]"].concat();
+    for length in 0..70 {
+        let text = [&b"a".repeat(length)[..], b"\xe9"].concat();
+        let line = [b"[[\"", &text[..], b"\"],", LAST_ROW.as_bytes(), b"]"].concat();
         assert!(parse_rows(&line, &mut RowCollector::default()).is_err(), "after {length} bytes");
     }
 }

@@ -31,7 +31,7 @@ pub(crate) fn read_rows(cursor: &mut Cursor<'_>, sink: &mut impl RowSink) -> Res
         // This takes as many rows as follow each other with no surprise in between.
         let text = cursor.rest();
         let mut at = 0;
-        loop {
+        let end = loop {
             let (cells, end) = read_row(text, at + 1, sink)?;
             if *width.get_or_insert(cells) != cells {
                 return Err(bad_rows("the rows of one result differ in their number of cells"));
@@ -40,9 +40,12 @@ pub(crate) fn read_rows(cursor: &mut Cursor<'_>, sink: &mut impl RowSink) -> Res
             at = match text[end..] {
                 [b',', b'[', ..] => end + 1,
                 [b',', b' ', b'[', ..] => end + 2,
-                _ => break cursor.jump(end),
+                _ => break end,
             };
-        }
+        };
+        simdutf8::basic::from_utf8(&text[..end])
+            .map_err(|_| InputError::new("invalid_json", "not valid JSON: a cell is not UTF-8"))?;
+        cursor.jump(end);
         Ok(())
     })
 }

@@ -1,6 +1,8 @@
 //! A shortcut for the JSON cells that make up nearly all of a result: short strings with no
 //! escapes, plain numbers and null. Whatever it does not recognise is left to the real parser.
 
+use wide::u8x32;
+
 use super::{RowSink, Value};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -17,14 +19,15 @@ const POWERS_OF_TEN: [u64; 19] = {
     powers
 };
 
-/// Feeds `sink` the cell at the start of `text`, and returns its length.
+/// Feeds `sink` the cell at the start of `text`, and returns its length. The caller must check
+/// that the cell is UTF-8, which is quicker for many cells at once.
 #[inline(always)]
 pub fn common_cell(text: &[u8], sink: &mut impl RowSink) -> Option<usize> {
     match text {
         [b'"', rest @ ..] => {
-            let string = plain_string(rest)?;
-            sink.text_in(rest, string.len());
-            Some(string.len() + 2)
+            let length = plain_string(rest)?;
+            sink.text_in(rest, length);
+            Some(length + 2)
         }
         [b'n', b'u', b'l', b'l', ..] => {
             sink.borrowed(Value::Null);
@@ -39,28 +42,20 @@ fn word_at(text: &[u8], at: usize) -> Option<u64> {
     text.get(at..)?.first_chunk().copied().map(u64::from_le_bytes)
 }
 
-/// Sets the high bit of the first byte that is below `limit`; bits after it mean nothing.
+/// The number of bytes before the closing quote. Most strings end within one window, so the
+/// processor has no length to guess.
 #[inline(always)]
-fn first_below(word: u64, limit: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(limit)) & !word & HIGH_BITS
-}
-
-/// The bytes up to the closing quote, eight at a time.
-#[inline(always)]
-fn plain_string(text: &[u8]) -> Option<&[u8]> {
-    let (mut at, mut seen) = (0, 0);
+fn plain_string(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
     loop {
-        let word = word_at(text, at)?;
-        let stops = first_below(word ^ (ONES * u64::from(b'"')), 1)
-            | first_below(word ^ (ONES * u64::from(b'\\')), 1)
-            | first_below(word, b' ');
+        let window = u8x32::new(*text.get(at..)?.first_chunk()?);
+        let is = |byte| window.simd_eq(u8x32::splat(byte));
+        let is_control = window.min(u8x32::splat(b' ' - 1)).simd_eq(window);
+        let stops = (is(b'"') | is(b'\\') | is_control).to_bitmask();
+        at += stops.trailing_zeros() as usize;
         if stops != 0 {
-            let string = &text[..at + stops.trailing_zeros() as usize / 8];
-            let is_ascii = (seen | (word & (stops - 1) & !stops)) & HIGH_BITS == 0;
-            let is_text = is_ascii || std::str::from_utf8(string).is_ok();
-            return (text[string.len()] == b'"' && is_text).then_some(string);
+            return (text[at] == b'"').then_some(at);
         }
-        (at, seen) = (at + 8, seen | word);
     }
 }
 
