@@ -50,7 +50,7 @@ class Fact:
 
     def views(self) -> str:
         """A query that returns a row if the fact is about a view, which has no rows to vary."""
-        names = ", ".join("'" + name.replace("'", "''") + "'" for name in (self.table, self.parent))
+        names = ", ".join(quoted(name, "'") for name in (self.table, self.parent))
         return f"SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN ({names})"
 
     def breaches(self) -> str:
