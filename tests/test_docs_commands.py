@@ -22,7 +22,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from replay import ReplayServer, Response
 
 import nlsql
 from nlsql.datasets.catalogue import DATASETS
@@ -31,6 +30,7 @@ from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.embedding import embedder
 
 from commands import COMMANDS, PAGES, environment
+from replay import ReplayServer, Response
 from support import (
     BIRD,
     DATA,

@@ -12,7 +12,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from waiting import PATIENCE_SECONDS, until
 
 import nlsql
 from nlsql.engines.execution import Query
@@ -30,6 +29,7 @@ from support import (
     require,
     write_jsonl,
 )
+from waiting import PATIENCE_SECONDS, until
 
 try:
     import distributed

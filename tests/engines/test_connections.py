@@ -10,12 +10,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from waiting import PATIENCE_SECONDS, until
 
 import nlsql
 from nlsql.engines import pool
 
 from support import command, make_database, nlsql_cli, read_jsonl, write_jsonl
+from waiting import PATIENCE_SECONDS, until
 
 COUNT = "SELECT count(*) FROM item"
 SLEEP = {"postgresql": "SELECT 1 FROM pg_sleep({})", "mysql": "SELECT 1 + SLEEP({})"}

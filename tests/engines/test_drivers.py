@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from waiting import until
 
 import nlsql
 
 from support import read_jsonl, write_jsonl
+from waiting import until
 
 COUNT = "SELECT count(*) FROM item"
 STRONG_ROLE = pytest.mark.filterwarnings("ignore:the role of")

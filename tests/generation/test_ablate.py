@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from replay import ReplayServer
 
 import nlsql
 from nlsql.generation.ablate import ablate, choose_configurations
@@ -17,6 +16,7 @@ from nlsql.pipeline.configuration import read_configurations
 from nlsql.pipeline.models.calls import Calling
 from nlsql.pipeline.models.model import Model
 
+from replay import ReplayServer
 from support import ROOT, make_database, nlsql_cli, read_jsonl, require, write_jsonl
 
 WORKFLOW = ROOT / "examples" / "nightly-ladder.yml"

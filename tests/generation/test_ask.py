@@ -1,5 +1,4 @@
 import pytest
-from replay import ReplayServer
 
 import nlsql
 from nlsql.console.document import render
@@ -7,6 +6,7 @@ from nlsql.generation.ask import ask
 from nlsql.generation.ask_view import asked_blocks
 from nlsql.pipeline.models.model import Model
 
+from replay import ReplayServer
 from support import make_database, nlsql_cli
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import jsonschema
 import pytest
 from click.testing import CliRunner
-from replay import HANG, ReplayServer, replaying
 
 import nlsql
 from nlsql._compare import extract_sql, fingerprint
@@ -22,6 +21,7 @@ from nlsql.pipeline.models.client import Calling
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.task import Task
 
+from replay import HANG, ReplayServer, replaying
 from support import (
     BIRD,
     ENDLESS,

@@ -4,12 +4,12 @@ import hashlib
 from pathlib import Path
 
 import pytest
-from replay import TOO_LONG, ReplayServer, completion
 
 import nlsql
 from nlsql.generation.generate import generate
 from nlsql.pipeline.models.model import Model
 
+from replay import TOO_LONG, ReplayServer, completion
 from support import ENDLESS, SHOP, make_database, read_jsonl, write_jsonl
 
 STORE = f"""{SHOP}

@@ -2,10 +2,11 @@ import os
 import socket
 
 import pytest
-from replay import ReplayServer
 
 from nlsql.pipeline.models.client import Calling, Client, Message
 from nlsql.pipeline.models.model import Model
+
+from replay import ReplayServer
 
 
 @pytest.fixture(autouse=True)

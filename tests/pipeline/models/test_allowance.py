@@ -2,12 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from replay import completion
 
 from nlsql import InputError
 from nlsql.pipeline.models import allowance
 from nlsql.pipeline.models.client import Calling, Client, Message, Planned
 from nlsql.pipeline.models.model import Model
+
+from replay import completion
 
 
 def plan(model, number):

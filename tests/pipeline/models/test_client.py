@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from replay import TOO_LONG, Response, completion, failure, replaying, vector
 
 from nlsql import InputError, InputWarning
 from nlsql.pipeline.models.client import Calling, Client, Message
 
+from replay import TOO_LONG, Response, completion, failure, replaying, vector
 from support import MINI_DEV
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from replay import ReplayServer, Response, completion, failure
 
 from nlsql import InputError
 from nlsql.pipeline.models.client import Calling, Client, Message
+
+from replay import ReplayServer, Response, completion, failure
 
 KEY = "hunter2-hunter2"
 

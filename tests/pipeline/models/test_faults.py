@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from replay import DROP, HANG, NONSENSE, Response, completion, failure
 
 from nlsql import InputError
 from nlsql.pipeline.models import client as client_module
@@ -16,6 +15,8 @@ from nlsql.pipeline.models.faults import retry_after
 from nlsql.pipeline.models.halt import Halt
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.models.throttle import Throttle
+
+from replay import DROP, HANG, NONSENSE, Response, completion, failure
 
 # LiteLLM reaches the first through OpenAI's client, and the second through its own.
 both_routes = pytest.mark.parametrize("model_id", ["foo", "groq/foo"])

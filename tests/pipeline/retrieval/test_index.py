@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from replay import ReplayServer
 
 from nlsql import InputError, InputWarning
 from nlsql.pipeline.models.client import Calling, Client
@@ -22,6 +21,8 @@ from nlsql.pipeline.retrieval.index import MODES, Index
 from nlsql.pipeline.retrieval.joins import graph_of, widened
 from nlsql.pipeline.retrieval.passages import passages
 from nlsql.pipeline.retrieval.words import words
+
+from replay import ReplayServer
 
 
 def card(table, *columns, to=(), **more):
