@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from gate.decision import Release, Report, decide
 from gate.policy import Policy
 from gate.view import report_blocks
-from nlsql import __version__, _compare
+from nlsql import __version__, _core
 from nlsql.console.document import Block, Heading, Lines, render
 from nlsql.errors import InputError, InputWarning, StrPath
-from nlsql.formats.checksums import SUMS, damage, digests_in, write_sums
-from nlsql.formats.disk import new_folder, refuse_pipe, replacing, sha256, stem, write_text
-from nlsql.labelling.counts import Counts
+from nlsql.files.checksums import SUMS, damage, digests_in, write_sums
+from nlsql.files.disk import new_folder, refuse_pipe, replacing, sha256, stem, write_text
+from nlsql.labels.counts import Counts
 
 FORMAT_VERSION = 1
 
@@ -140,8 +140,8 @@ def verify_bundle(
 
 def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
     """The HTML report of the bundle's own copies."""
-    from nlsql.reporting.page import render_page
-    from nlsql.reporting.study import Decided, study
+    from nlsql.report.page import render_page
+    from nlsql.report.study import Decided, study
 
     snapshots = {report.name: folder / manifest["responses"]}
     if manifest["baseline"]:
@@ -168,7 +168,7 @@ def _copy(source: Path, folder: Path, role: str) -> str:
 
 def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict[str, Any]]:
     def document(name: str) -> Any:
-        return json.loads(_compare.read_text(folder / name)[0])
+        return json.loads(_core.read_text(folder / name)[0])
 
     def inside(name: str) -> Path:
         if name not in files:

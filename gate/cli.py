@@ -25,9 +25,9 @@ from nlsql.console.command import (
 )
 from nlsql.console.document import render
 from nlsql.errors import InputError, InputWarning
-from nlsql.formats.disk import check_writable, real_path, refuse_to_overwrite, write_text
-from nlsql.labelling.config import given_flags, load_config
-from nlsql.labelling.flags import allow_partial_option, judging_options
+from nlsql.files.disk import check_writable, real_path, refuse_to_overwrite, write_text
+from nlsql.labels.config import given_flags, load_config
+from nlsql.labels.flags import allow_partial_option, judging_options
 from nlsql.wording import count
 
 # What can be asked of a saved bundle, on top of its own policy.
@@ -141,7 +141,7 @@ def _decide(
     inputs = [*release.files, *filter(None, [contract, configured.path])]
     _check_outputs(list(filter(None, [todo, junit, markdown])), inputs, bundle)
     if todo:
-        from nlsql.labelling.sheet import refuse_to_lose_work
+        from nlsql.labels.sheet import refuse_to_lose_work
 
         refuse_to_lose_work(todo, policy)
 
@@ -202,7 +202,7 @@ def _rendered(report: Report, output_format: str) -> str:
 
 
 def _write_queue(path: Path, release: Release, policy: Policy) -> None:
-    from nlsql.labelling.sheet import unlabelled_pairs, write_unlabelled
+    from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
 
     # The decision has already given every warning about these files.
     with warnings.catch_warnings(action="ignore", category=InputWarning):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from gate.policy import Policy
 from gate.requirements import Evidence, Requirement, requirements
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths, stem
-from nlsql.labelling.counts import Counts
-from nlsql.labelling.tally import Pair, tally
+from nlsql.files.disk import as_paths, stem
+from nlsql.labels.counts import Counts
+from nlsql.labels.tally import Pair, tally
 
 if TYPE_CHECKING:
     from nlsql.scoring.comparison import Comparison

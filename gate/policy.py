@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nlsql.labelling.judging import Readiness
-from nlsql.labelling.options import flag, number, option, texts, whole
+from nlsql.labels.judging import Readiness
+from nlsql.labels.options import flag, number, option, texts, whole
 
 _RATIO = number(1, "a ratio from 0 to 1, such as 0.9")
 

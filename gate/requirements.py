@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from gate.policy import Policy
-from nlsql.labelling.config import given_flags
-from nlsql.labelling.counts import Counts, ratio
-from nlsql.labelling.tally import Tally
+from nlsql.labels.config import given_flags
+from nlsql.labels.counts import Counts, ratio
+from nlsql.labels.tally import Tally
 from nlsql.wording import count, percent, points, some
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gate.decision import Report
 from nlsql.console.document import Block, Heading, Lines, Table
 from nlsql.console.escape import one_line
-from nlsql.labelling.tally import REASONS, VERDICTS, Pair
+from nlsql.labels.tally import REASONS, VERDICTS, Pair
 from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8

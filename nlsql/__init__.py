@@ -7,47 +7,47 @@ pays only for what it needs.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nlsql._compare import VERSION as __version__  # noqa: N811
+from nlsql._core import VERSION as __version__  # noqa: N811
 from nlsql.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from nlsql.analysis.audit import Audit, audit
-    from nlsql.analysis.audit_moves import Moves, moved_verdicts
+    from nlsql.analysis.audit.archive import Audit, audit
+    from nlsql.analysis.audit.moves import Moves, moved_verdicts
     from nlsql.analysis.ceiling.gains import Ceiling
     from nlsql.analysis.ceiling.measure import ceiling
     from nlsql.analysis.diagnosis import Diagnosis, diagnose
     from nlsql.analysis.gold.examine import check_gold
     from nlsql.analysis.gold.findings import GoldCheck
-    from nlsql.analysis.metrics import Metrics, metrics
-    from nlsql.analysis.probing.findings import Probe
-    from nlsql.analysis.probing.probe import probe
-    from nlsql.analysis.structure import SqlDiff, diff_sql
+    from nlsql.analysis.metrics.summary import Metrics, metrics
+    from nlsql.analysis.probe.findings import Probe
+    from nlsql.analysis.probe.probe import probe
     from nlsql.datasets.download import download_data
     from nlsql.datasets.sample import sample_gold
     from nlsql.datasets.stackexchange import load_stackexchange
     from nlsql.datasets.verify import verify_data
-    from nlsql.engines.copy import copy_database
+    from nlsql.engines.copy.database import copy_database
     from nlsql.engines.execution import Limits
     from nlsql.freezing.freeze import freeze
     from nlsql.freezing.merge import Merged, merge
     from nlsql.freezing.shards_merge import merge_shards
-    from nlsql.generation.ablate import ablate
-    from nlsql.generation.ask import Asked, ask
-    from nlsql.generation.generate import generate
-    from nlsql.generation.ladder import Ablation, ladder
-    from nlsql.labelling.sheet import merge_labels
+    from nlsql.labels.sheet import merge_labels
     from nlsql.pipeline.models.calls import Calling
     from nlsql.pipeline.models.model import Model, read_models
-    from nlsql.reporting.write import write_report
+    from nlsql.pipeline.runs.ablate import ablate
+    from nlsql.pipeline.runs.ask import Asked, ask
+    from nlsql.pipeline.runs.generate import generate
+    from nlsql.pipeline.runs.ladder import Ablation, ladder
+    from nlsql.report.write import write_report
     from nlsql.scoring.comparison import Comparison, compare
     from nlsql.scoring.results import ResultComparison, compare_results
     from nlsql.scoring.score import Score, score
     from nlsql.scoring.scorer import Reward, Scorer
+    from nlsql.sql.diff import SqlDiff, diff_sql
 
 _HOMES = {
-    "Ablation": "generation.ladder",
-    "Asked": "generation.ask",
-    "Audit": "analysis.audit",
+    "Ablation": "pipeline.runs.ladder",
+    "Asked": "pipeline.runs.ask",
+    "Audit": "analysis.audit.archive",
     "Calling": "pipeline.models.calls",
     "Ceiling": "analysis.ceiling.gains",
     "Comparison": "scoring.comparison",
@@ -55,41 +55,41 @@ _HOMES = {
     "GoldCheck": "analysis.gold.findings",
     "Limits": "engines.execution",
     "Merged": "freezing.merge",
-    "Metrics": "analysis.metrics",
+    "Metrics": "analysis.metrics.summary",
     "Model": "pipeline.models.model",
-    "Moves": "analysis.audit_moves",
-    "Probe": "analysis.probing.findings",
+    "Moves": "analysis.audit.moves",
+    "Probe": "analysis.probe.findings",
     "ResultComparison": "scoring.results",
     "Reward": "scoring.scorer",
     "Score": "scoring.score",
     "Scorer": "scoring.scorer",
-    "SqlDiff": "analysis.structure",
-    "ablate": "generation.ablate",
-    "ask": "generation.ask",
-    "audit": "analysis.audit",
+    "SqlDiff": "sql.diff",
+    "ablate": "pipeline.runs.ablate",
+    "ask": "pipeline.runs.ask",
+    "audit": "analysis.audit.archive",
     "ceiling": "analysis.ceiling.measure",
     "check_gold": "analysis.gold.examine",
     "compare": "scoring.comparison",
     "compare_results": "scoring.results",
-    "copy_database": "engines.copy",
+    "copy_database": "engines.copy.database",
     "diagnose": "analysis.diagnosis",
-    "diff_sql": "analysis.structure",
+    "diff_sql": "sql.diff",
     "download_data": "datasets.download",
     "freeze": "freezing.freeze",
-    "generate": "generation.generate",
-    "ladder": "generation.ladder",
+    "generate": "pipeline.runs.generate",
+    "ladder": "pipeline.runs.ladder",
     "load_stackexchange": "datasets.stackexchange",
     "merge": "freezing.merge",
-    "merge_labels": "labelling.sheet",
+    "merge_labels": "labels.sheet",
     "merge_shards": "freezing.shards_merge",
-    "metrics": "analysis.metrics",
-    "moved_verdicts": "analysis.audit_moves",
-    "probe": "analysis.probing.probe",
+    "metrics": "analysis.metrics.summary",
+    "moved_verdicts": "analysis.audit.moves",
+    "probe": "analysis.probe.probe",
     "read_models": "pipeline.models.model",
     "sample_gold": "datasets.sample",
     "score": "scoring.score",
     "verify_data": "datasets.verify",
-    "write_report": "reporting.write",
+    "write_report": "report.write",
 }
 
 __all__ = [

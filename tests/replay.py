@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
-from nlsql.formats.gold import read_gold
-from nlsql.formats.predictions import read_predictions
+from nlsql.importers.gold import read_gold
+from nlsql.importers.predictions import read_predictions
 
 DIMENSIONS = 64
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import pytest
 
-from nlsql.engines.copy import copy_database
+from nlsql.engines.copy.database import copy_database
 
 from support import BIRD, ROOT, make_database, require
 

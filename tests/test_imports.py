@@ -12,13 +12,13 @@ LAYERS = [
     ("nlsql._compare",),
     ("nlsql.errors", "nlsql.wording"),
     ("nlsql.console", "nlsql.formats"),
-    ("nlsql.demo", "nlsql.engines", "nlsql.labelling"),
+    ("nlsql.demo", "nlsql.engines", "nlsql.labels"),
     ("nlsql.scoring",),
     ("nlsql.freezing",),
     ("nlsql.analysis", "nlsql.datasets"),
     ("nlsql.pipeline",),
-    ("nlsql.generation",),
-    ("nlsql.reporting",),
+    ("nlsql.pipeline.runs",),
+    ("nlsql.report",),
     ("nlsql",),
     ("nlsql.cli", "gate"),
 ]
@@ -26,10 +26,15 @@ DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 # What reads or holds a gold. The pipeline may reach none of it but the modules in `BLIND`.
 WITH_GOLD = {
-    *("nlsql.formats.gold", "nlsql.formats.predictions", "nlsql.formats.spider2", "nlsql.demo"),
-    *("nlsql.analysis", "nlsql.datasets", "nlsql.freezing", "nlsql.labelling", "nlsql.scoring"),
+    *(
+        "nlsql.importers.gold",
+        "nlsql.importers.predictions",
+        "nlsql.importers.spider2",
+        "nlsql.demo",
+    ),
+    *("nlsql.analysis", "nlsql.datasets", "nlsql.freezing", "nlsql.labels", "nlsql.scoring"),
 }
-BLIND = {"nlsql.analysis.guard", "nlsql.analysis.parsing", "nlsql.scoring.voting"}
+BLIND = {"nlsql.sql.guard", "nlsql.sql.parse", "nlsql.scoring.voting"}
 
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")
@@ -108,11 +113,11 @@ def test_the_pipeline_cannot_reach_the_gold():
     ("module", "statement", "name"),
     [
         ("nlsql.cli.demo", "import gate", "gate"),
-        ("nlsql.reporting.write", "from gate.policy import Policy", "gate.policy"),
+        ("nlsql.report.write", "from gate.policy import Policy", "gate.policy"),
         ("gate.view", "from nlsql.cli import score", "nlsql.cli.score"),
         ("nlsql.__init__", "from . import cli", "nlsql.cli"),
-        ("nlsql.formats.gold", "from ..engines.url import x", "nlsql.engines.url"),
-        ("nlsql.formats.gold", "from nlsql import console", "nlsql.console"),
+        ("nlsql.importers.gold", "from ..engines.url import x", "nlsql.engines.url"),
+        ("nlsql.importers.gold", "from nlsql import console", "nlsql.console"),
         ("nlsql.scoring.score", "from nlsql import freeze", "nlsql"),
     ],
 )
@@ -121,7 +126,7 @@ def test_an_import_against_the_layers_is_found(module, statement, name):
     assert (module.removesuffix(".__init__"), name) in found
 
 
-@pytest.mark.parametrize("module", ["nlsql.pipeline.solver", "nlsql.analysis.guard"])
+@pytest.mark.parametrize("module", ["nlsql.pipeline.steps.solver", "nlsql.sql.guard"])
 def test_a_way_to_the_gold_is_found_even_through_another_module(module):
-    imports = with_lazy_import(module, "from nlsql.formats.gold import read_gold")
-    assert "nlsql.formats.gold" in gold_within_the_pipelines_reach(imports)
+    imports = with_lazy_import(module, "from nlsql.importers.gold import read_gold")
+    assert "nlsql.importers.gold" in gold_within_the_pipelines_reach(imports)

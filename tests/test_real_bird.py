@@ -5,8 +5,8 @@ import warnings
 import pytest
 
 import nlsql
-from nlsql.formats.gold import read_gold
-from nlsql.formats.predictions import read_predictions
+from nlsql.importers.gold import read_gold
+from nlsql.importers.predictions import read_predictions
 
 from support import BIRD, DATA, MINI_DEV, make_database, read_csv, read_jsonl, write_jsonl
 

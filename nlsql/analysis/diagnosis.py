@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nlsql.analysis.explain import Explained, Explanation, explain, glossary
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths
+from nlsql.files.disk import as_paths
+from nlsql.scoring.explain import Explained, Explanation, explain, glossary
 from nlsql.scoring.score import run_names
 from nlsql.wording import as_unicode
 

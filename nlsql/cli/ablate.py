@@ -41,8 +41,8 @@ def _print(
     snapshots: Sequence[Path], min_lift: float | None, output_format: str, rule: str | None = None
 ) -> None:
     """Print the ladder and the bake-off of earlier runs."""
-    from nlsql.generation.ladder import ladder
-    from nlsql.generation.ladder_view import ablation_blocks
+    from nlsql.cli.views.ladder import ablation_blocks
+    from nlsql.pipeline.runs.ladder import ladder
 
     ablation = ladder(snapshots, rule=rule, min_lift=min_lift)
     emit_report(output_format, ablation.to_dict, ablation_blocks(ablation))
@@ -114,8 +114,8 @@ def command(
 
     Repeat --model for a bake-off.
     """
-    from nlsql.generation.ablate import choose_configurations, run_ablation
-    from nlsql.generation.ladder import check_min_lift
+    from nlsql.pipeline.runs.ablate import choose_configurations, run_ablation
+    from nlsql.pipeline.runs.ladder import check_min_lift
 
     def show(estimate: "Estimate") -> None:
         if settings["estimate_only"]:

@@ -41,9 +41,9 @@ def command(
     **settings: Any,
 ) -> int:
     """Answer one question: print the SQL and its rows. Exit 1 if there is no result."""
-    from nlsql.generation.ask import ask
-    from nlsql.generation.ask_view import asked_blocks
+    from nlsql.cli.views.ask import asked_blocks
     from nlsql.pipeline.configuration import choose
+    from nlsql.pipeline.runs.ask import ask
 
     asked = ask(
         question,

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from nlsql.analysis.audit import audit
-from nlsql.analysis.audit_view import audit_blocks
+from nlsql.analysis.audit.archive import audit
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import reading_options
+from nlsql.cli.views.audit import audit_blocks
 from nlsql.console.command import PATH, REQUIREMENT_FAILED, emit_report, format_option, rule_option
 from nlsql.console.progress import progress_bar
 

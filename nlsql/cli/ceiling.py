@@ -5,8 +5,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from nlsql.analysis.ceiling.view import ceiling_blocks
 from nlsql.cli.execution import execution_options
+from nlsql.cli.views.ceiling import ceiling_blocks
 from nlsql.console.command import (
     PATH,
     emit_report,

@@ -45,7 +45,7 @@ def command(gold: Path, top: int, output_format: str, **rest: Any) -> None:
     """
     # These load sqlglot, which --help need not.
     from nlsql.analysis.gold.examine import check_gold
-    from nlsql.analysis.gold.view import gold_blocks
+    from nlsql.cli.views.gold import gold_blocks
 
     with progress_bar("Running queries") as progress:
         check = check_gold(gold, progress=progress, **rest)

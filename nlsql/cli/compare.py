@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from nlsql.analysis.diagnosis import moved_buckets
-from nlsql.analysis.diagnosis_view import moved_blocks
+from nlsql.cli.views.comparison import comparison_blocks
+from nlsql.cli.views.diagnosis import moved_blocks
 from nlsql.console.command import PATH, emit_report, format_option, rule_option
 from nlsql.scoring.comparison import compare
-from nlsql.scoring.comparison_view import comparison_blocks
 
 
 @click.command("compare")

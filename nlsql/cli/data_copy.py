@@ -18,7 +18,7 @@ def command(source: Path, target: str, keep_case: bool, output_format: str) -> N
 
     No table is ever overwritten.
     """
-    from nlsql.engines.copy import copy_database
+    from nlsql.engines.copy.database import copy_database
 
     with progress_bar("Copying rows") as progress:
         tables = copy_database(source, target, keep_case=keep_case, progress=progress)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from nlsql.analysis.diagnosis import diagnose, diagnose_question
-from nlsql.analysis.diagnosis_view import diagnosis_blocks, question_blocks, question_json
+from nlsql.cli.views.diagnosis import diagnosis_blocks, question_blocks, question_json
 from nlsql.console.command import PATH, emit_report, format_option, rule_option
 
 

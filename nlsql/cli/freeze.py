@@ -18,7 +18,7 @@ from nlsql.scoring.score import Score, score_all
 from nlsql.wording import count
 
 if TYPE_CHECKING:
-    from nlsql.analysis.audit_moves import Moves
+    from nlsql.analysis.audit.moves import Moves
 
 
 def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[int, int] | None:
@@ -91,7 +91,7 @@ def command(
     print_scores(scores, output_format)
     if output_format in ("text", "markdown"):
         for name, moves in _moves(pred, snapshots, scores):
-            from nlsql.analysis.audit_view import moves_blocks
+            from nlsql.cli.views.audit import moves_blocks
 
             emit("\n" + render(moves_blocks(name, moves), output_format))
 
@@ -118,6 +118,6 @@ def _moves(
     """What moved in each run whose predictions were themselves a frozen snapshot."""
     for old, new, run in zip(sources, snapshots, scores, strict=True):
         if run.header and run.header["parents"]:
-            from nlsql.analysis.audit_moves import moved_verdicts
+            from nlsql.analysis.audit.moves import moved_verdicts
 
             yield run.name, moved_verdicts(old, new)

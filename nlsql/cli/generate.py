@@ -41,8 +41,8 @@ def command(
     **settings: Any,
 ) -> None:
     """Answer a gold file's questions with a model, and freeze the run."""
-    from nlsql.generation.generate import Plan, generate_all
     from nlsql.pipeline.configuration import choose
+    from nlsql.pipeline.runs.generate import Plan, generate_all
 
     estimates: list[Estimate] = []
     show = estimates.append if estimate_only else lambda estimate: tell(estimate.summary())

@@ -8,12 +8,12 @@ import click
 
 from nlsql.console.command import PATH, emit, tell
 from nlsql.errors import InputError
-from nlsql.formats.disk import refuse_to_overwrite
-from nlsql.labelling.config import load_config
-from nlsql.labelling.flags import judging_options
-from nlsql.labelling.judging import Judging
-from nlsql.labelling.review import review
-from nlsql.labelling.sheet import merge_labels, unlabelled_pairs
+from nlsql.files.disk import refuse_to_overwrite
+from nlsql.labels.config import load_config
+from nlsql.labels.flags import judging_options
+from nlsql.labels.judging import Judging
+from nlsql.labels.review import review
+from nlsql.labels.sheet import merge_labels, unlabelled_pairs
 from nlsql.wording import count
 
 

@@ -6,12 +6,12 @@ import click
 
 from nlsql.cli.freeze import tell_written
 from nlsql.cli.score import print_scores
+from nlsql.cli.views.score import accuracy_figures, score_blocks
 from nlsql.console.command import PATH, emit_report, format_option, tell
 from nlsql.console.document import Block, Cell, Lines, Table
 from nlsql.freezing.merge import Merged, merge
 from nlsql.freezing.shards_merge import merge_shards
 from nlsql.scoring.score import score_all
-from nlsql.scoring.view import accuracy_figures, score_blocks
 from nlsql.wording import percent
 
 

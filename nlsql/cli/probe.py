@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from nlsql.analysis.probing.probe import DEFAULT_VARIANTS, probe
-from nlsql.analysis.probing.view import probe_blocks
+from nlsql.analysis.probe.probe import DEFAULT_VARIANTS, probe
 from nlsql.cli.execution import PATH_OR_URL, jobs_option
+from nlsql.cli.views.probe import probe_blocks
 from nlsql.console.command import PATH, Decorator, emit_report, examples_option, format_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.wording import count

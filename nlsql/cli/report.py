@@ -6,10 +6,10 @@ import click
 
 from nlsql.console.command import PATH, emit_report, format_option
 from nlsql.console.document import Lines
-from nlsql.formats.disk import refuse_to_overwrite
-from nlsql.labelling.config import load_config
-from nlsql.labelling.flags import allow_partial_option, verdict_options
-from nlsql.labelling.judging import Readiness
+from nlsql.files.disk import refuse_to_overwrite
+from nlsql.labels.config import load_config
+from nlsql.labels.flags import allow_partial_option, verdict_options
+from nlsql.labels.judging import Readiness
 from nlsql.wording import count
 
 
@@ -33,7 +33,7 @@ def command(
 
     Pairs get the gate's verdicts, under the settings in [tool.nlsql-gate].
     """
-    from nlsql.reporting.write import write_report
+    from nlsql.report.write import write_report
 
     configured = load_config(config)
     refuse_to_overwrite(out, filter(None, [configured.path]))

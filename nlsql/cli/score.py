@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from nlsql.cli.views.score import score_blocks, score_sheet, slice_table
 from nlsql.console.command import PATH, emit, emit_json, format_option, rule_option
 from nlsql.console.document import render, to_csv
 from nlsql.scoring.score import SLICES, Score, score_all
-from nlsql.scoring.view import score_blocks, score_sheet, slice_table
 
 if TYPE_CHECKING:
-    from nlsql.analysis.metrics import Metrics
+    from nlsql.analysis.metrics.summary import Metrics
 
 score_format_option = format_option("jsonl", "markdown", "csv")
 
@@ -58,7 +58,9 @@ def command(
         scores = score_all(snapshots, rule=rule, per_question=output_format == "jsonl")
         print_scores(scores, output_format, by)
         return
-    from nlsql.analysis.metrics import metrics  # polars and sqlglot take half a second to load.
+    from nlsql.analysis.metrics.summary import (
+        metrics,  # polars and sqlglot take half a second to load.
+    )
 
     measured = metrics(snapshots, rule=rule, recall_at=recall_at)
     if parquet:
@@ -109,7 +111,7 @@ def _print_side_by_side(
 
 
 def _print_metrics(measured: "Metrics", output_format: str, by: Sequence[str]) -> None:
-    from nlsql.analysis.metrics_view import metrics_blocks, metrics_sheet
+    from nlsql.cli.views.metrics import metrics_blocks, metrics_sheet
 
     if output_format == "json":
         emit_json(measured.to_dict())

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.console.document import Block, render
 from nlsql.console.escape import printable
 from nlsql.errors import InputError, InputWarning
@@ -55,7 +55,7 @@ def rule_option(*, default: str | None = None, multiple: bool = False) -> Callab
         "--rule",
         "rules" if multiple else "rule",
         multiple=multiple,
-        type=click.Choice(_compare.rule_names()),
+        type=click.Choice(_core.rule_names()),
         default=default,
         help=f"The match rule.{' Repeatable.' * multiple}  [default: {fallback}]",
     )

@@ -17,8 +17,8 @@ from nlsql.datasets.transfer import Transfer, public_url
 from nlsql.datasets.unpack import Unpacker
 from nlsql.datasets.verify import data_digests, verify_data
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.checksums import SUMS, write_sums
-from nlsql.formats.disk import new_folder, sha256, write_text
+from nlsql.files.checksums import SUMS, write_sums
+from nlsql.files.disk import new_folder, sha256, write_text
 from nlsql.wording import some
 
 _SOURCE = "SOURCE.json"

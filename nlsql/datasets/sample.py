@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from nlsql.console.document import Block, Lines, Table
 from nlsql.datasets.strata import DEFAULT_STRATA, check_strata, fields_of, sample, stratify
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths, refuse_to_overwrite, stem, write_text
-from nlsql.formats.gold import Gold, read_gold
-from nlsql.formats.names import Names
-from nlsql.formats.predictions import Predictions, read_predictions
-from nlsql.formats.snapshot import holds_frozen
-from nlsql.formats.source import Record
-from nlsql.freezing.join import join
+from nlsql.files.disk import as_paths, refuse_to_overwrite, stem, write_text
+from nlsql.importers.gold import Gold, read_gold
+from nlsql.importers.join import join
+from nlsql.importers.predictions import Predictions, read_predictions
+from nlsql.importers.source import Record
+from nlsql.names import Names
+from nlsql.snapshot.writer import holds_frozen
 from nlsql.wording import count
 
 _OTHER_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zst"}

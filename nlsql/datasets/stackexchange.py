@@ -13,7 +13,7 @@ from nlsql.console.document import Block, Heading, Table
 from nlsql.datasets.dump import Row, read_rows
 from nlsql.demo.forum import SCHEMA
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import temporary_beside
+from nlsql.files.disk import temporary_beside
 
 _FILES = {"users": "Users.xml", "posts": "Posts.xml", "tags": "Tags.xml", "votes": "Votes.xml"}
 

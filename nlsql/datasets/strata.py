@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nlsql.errors import InputError
-from nlsql.formats.gold import Question
+from nlsql.importers.gold import Question
 from nlsql.wording import count, some
 
 DEFAULT_STRATA = ("difficulty", "db_id")

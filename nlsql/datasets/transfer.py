@@ -18,7 +18,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from nlsql import __version__
 from nlsql.errors import InputError
-from nlsql.formats.disk import write_text
+from nlsql.files.disk import write_text
 
 _CHUNK = 1 << 20
 _SILENCE_SECONDS = 60

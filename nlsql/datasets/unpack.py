@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from nlsql.errors import InputError
-from nlsql.formats.checksums import FILE_BROWSERS_OWN
+from nlsql.files.checksums import FILE_BROWSERS_OWN
 
 _CHUNK = 1 << 20
 _MAX_ENTRIES = 100_000

@@ -8,7 +8,7 @@ from typing import Any
 from nlsql.console.document import Block, Heading, Lines
 from nlsql.datasets.catalogue import DATASETS
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.checksums import SUMS, damage, digests_in
+from nlsql.files.checksums import SUMS, damage, digests_in
 from nlsql.wording import count
 
 

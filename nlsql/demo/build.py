@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nlsql.demo.forum import build_forum
 from nlsql.errors import InputError
-from nlsql.formats.disk import replacing, temporary_beside
+from nlsql.files.disk import replacing, temporary_beside
 
 
 @dataclass(frozen=True)

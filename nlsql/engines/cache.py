@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import warn
 
 _SAVE_SECONDS = 0.25
@@ -30,14 +30,12 @@ def cache_directory() -> Path:
 
 def cache_key(parts: Sequence[str]) -> bytes:
     """The tool's version is a part of every key, since it decides how a result is recorded."""
-    return _compare.digest(
-        [part.encode(errors="surrogatepass") for part in (_compare.VERSION, *parts)]
-    )
+    return _core.digest([part.encode(errors="surrogatepass") for part in (_core.VERSION, *parts)])
 
 
 def key_within(base: bytes, text: str) -> bytes:
     """As `cache_key`, and quicker where many keys have all but their last part in common."""
-    return _compare.digest([base, text.encode(errors="surrogatepass")])
+    return _core.digest([base, text.encode(errors="surrogatepass")])
 
 
 class Cache:
@@ -68,13 +66,13 @@ class Cache:
                 for key, stored in self._connect().execute(query, batch) if self._path else ():
                     if isinstance(stored, bytes) and isinstance(key, bytes):
                         value = stored[_CHECK_BYTES:]
-                        if stored[:_CHECK_BYTES] == _compare.digest([key, value]):
+                        if stored[:_CHECK_BYTES] == _core.digest([key, value]):
                             yield key, value
 
     def put(self, key: bytes, value: bytes) -> None:
         with self._lock:
             if self._path:
-                self._pending.append((key, _compare.digest([key, value]) + value))
+                self._pending.append((key, _core.digest([key, value]) + value))
 
     def save(self) -> None:
         with self._lock, self._tolerating_faults():

@@ -10,7 +10,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
-from nlsql.engines.session import Row
+from nlsql.engines.connection import Row
 
 _KNOWN = {type(None), bool, int, float, str, bytes, date, datetime, time, timedelta, UUID}
 _KNOWN |= {bytearray, memoryview}

@@ -8,7 +8,7 @@ from pathlib import Path
 from nlsql.engines.cache import Cache
 from nlsql.engines.url import PLACEHOLDER
 from nlsql.errors import InputError
-from nlsql.formats.disk import sha256
+from nlsql.files.disk import sha256
 
 # A file system's clock may be this coarse, so a newer file could change and keep its times.
 _SETTLED_NANOSECONDS = 3 * 10**9

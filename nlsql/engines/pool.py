@@ -12,10 +12,10 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.cells import comparable
+from nlsql.engines.connection import WRITE_REFUSED, InterruptionError, QueryError, Row, Session
 from nlsql.engines.execution import Execution, Limits, Query
-from nlsql.engines.session import WRITE_REFUSED, InterruptionError, QueryError, Row, Session
 from nlsql.errors import InputError
 from nlsql.wording import as_unicode
 
@@ -223,7 +223,7 @@ class _Worker:
         if re.search("[\0\ud800-\udfff]", sql):
             raise QueryError("sql", "the SQL holds a NUL character or half a surrogate pair")
         limits = self._pool.limits
-        recorder = _compare.RowRecorder(limits.to_json())
+        recorder = _core.RowRecorder(limits.to_json())
         with closing(session.rows(sql)) as rows:
             # A batch is an iterator, so only one row is held at a time, however wide.
             cells: Iterator[Row] = map(comparable, rows)
@@ -278,7 +278,7 @@ def _explain(error: QueryError, sql: str, limits: Limits) -> tuple[str, str]:
 
 
 def _attempts_write(sql: str) -> bool:
-    return _compare.attempts_write(as_unicode(sql))
+    return _core.attempts_write(as_unicode(sql))
 
 
 def _timed_out(limits: Limits, seconds: float) -> Execution:

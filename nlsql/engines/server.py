@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from nlsql.engines.catalog import Table, Volatility
+from nlsql.engines.connection import InterruptionError, Session
 from nlsql.engines.execution import Database, Limits, Query
 from nlsql.engines.pool import Batch, Pool
-from nlsql.engines.session import InterruptionError, Session
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, warn
 

@@ -7,7 +7,7 @@ why the tokeniser that serves every dialect is not used here.
 
 import re
 
-from nlsql.engines.session import ONLY_QUERIES, WRITE_REFUSED, QueryError
+from nlsql.engines.connection import ONLY_QUERIES, WRITE_REFUSED, QueryError
 
 _QUERY_WORDS = {"select", "with", "values", "table", "show", "explain", "describe", "desc"}
 _QUERY_WORDS |= {"from", "summarize", "pivot", "unpivot"}  # DuckDB's, and syntax errors elsewhere.

@@ -6,7 +6,7 @@ from typing import IO, Self
 
 import orjson
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.cache import Cache, cache_key, key_within
 from nlsql.engines.execution import Database, Engine, Execution, Limits, Query
 from nlsql.errors import InputError
@@ -107,7 +107,7 @@ class Executions:
 
 def slow_first(query: Query) -> tuple[int, str]:
     """Among the equally slow, queries on one database stand together, to share its pages."""
-    return -_compare.slowness(query.sql), query.db_id
+    return -_core.slowness(query.sql), query.db_id
 
 
 def _pack(execution: Execution) -> bytes:

@@ -7,18 +7,18 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.connect import connect, on_cluster
+from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Engine, Limits, NoEngine, Query
-from nlsql.engines.sqlite import SqliteEngine
+from nlsql.engines.registry import connect, on_cluster
 from nlsql.engines.sweep import Executions, Progress
 from nlsql.engines.url import engine_of, shown
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import check_writable
-from nlsql.formats.snapshot import TOOL, write_snapshot
-from nlsql.formats.source import Record
+from nlsql.files.disk import check_writable
 from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
+from nlsql.importers.source import Record
+from nlsql.snapshot.writer import TOOL, write_snapshot
 from nlsql.wording import count, some
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def execute(
     """
     setting = {
         "tool": TOOL,
-        "rule": {"name": setup.rule, "version": _compare.rule_version(setup.rule)},
+        "rule": {"name": setup.rule, "version": _core.rule_version(setup.rule)},
         "limits": asdict(setup.limits),
         "extract": setup.extract,
         "system_version": setup.system_version,
@@ -116,7 +116,7 @@ def _spread(local: Engine, setup: Setup) -> Engine:
 
 def _suites(engine: Engine, db_ids: Collection[str], rule: str) -> dict[str, list[str]]:
     """For each database, the others on which its queries must also run."""
-    if isinstance(engine, SqliteEngine) and _compare.is_spider(rule):
+    if isinstance(engine, SqliteEngine) and _core.is_spider(rule):
         return {db_id: engine.test_suite(db_id) for db_id in db_ids}
     return {db_id: [] for db_id in db_ids}
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths, refuse_to_overwrite
-from nlsql.formats.gold import read_gold
-from nlsql.formats.names import Names, pairs
+from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.execute import Setup, execute
-from nlsql.freezing.join import Skipped
 from nlsql.freezing.run import Run, read_run
+from nlsql.importers.gold import read_gold
+from nlsql.importers.join import Skipped
+from nlsql.names import Names, pairs
 
 if TYPE_CHECKING:
     from nlsql.freezing.shards import Shard

@@ -9,10 +9,10 @@ from typing import Any
 from nlsql.engines.execution import Database, Engine
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import sha256
-from nlsql.formats.snapshot import HEADER_MARK, TOOL, write_snapshot
-from nlsql.formats.source import Record, snapshot_records
+from nlsql.files.disk import sha256
+from nlsql.importers.source import Record, snapshot_records
 from nlsql.scoring.score import QuestionOutcome, Score, score
+from nlsql.snapshot.writer import HEADER_MARK, TOOL, write_snapshot
 from nlsql.wording import count, some
 
 _INHERITED = ("engine", "rule", "system_version", "inputs", "databases", "missing")

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nlsql.errors import InputError, StrPath, warn
-from nlsql.formats.disk import as_paths, refuse_to_overwrite
-from nlsql.formats.fields import GOLD_INFORMED, is_archived
-from nlsql.formats.recorded import recorded
-from nlsql.formats.source import Record
+from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.frozen import Frozen, derived_header, read_frozen, write_derived
 from nlsql.freezing.shards_merge import checked_header
+from nlsql.importers.fields import GOLD_INFORMED, is_archived
+from nlsql.importers.recorded import recorded
+from nlsql.importers.source import Record
 from nlsql.scoring.comparison import paired
 from nlsql.scoring.score import SLICES, QuestionOutcome, Score, run_names, score
 from nlsql.scoring.voting import Ballot, result_key, vote

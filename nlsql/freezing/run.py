@@ -7,17 +7,17 @@ from pathlib import Path
 
 from orjson import Fragment
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.execution import MAX_SQL_LENGTH, Execution, Limits, Query
 from nlsql.errors import InputError, warn
-from nlsql.formats.disk import stem
-from nlsql.formats.fields import is_archived
-from nlsql.formats.gold import Gold, Question, gold_in, has_gold
-from nlsql.formats.names import Names
-from nlsql.formats.predictions import Prediction, Predictions, read_predictions
-from nlsql.formats.snapshot import ANSWER_FIELDS, has_answer, is_frozen
-from nlsql.formats.source import Record, Shape
-from nlsql.freezing.join import Skipped, join
+from nlsql.files.disk import stem
+from nlsql.importers.fields import is_archived
+from nlsql.importers.gold import Gold, Question, gold_in, has_gold
+from nlsql.importers.join import Skipped, join
+from nlsql.importers.predictions import Prediction, Predictions, read_predictions
+from nlsql.importers.source import Record, Shape
+from nlsql.names import Names
+from nlsql.snapshot.writer import ANSWER_FIELDS, has_answer, is_frozen
 from nlsql.wording import as_unicode, count, some
 
 _GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
@@ -91,7 +91,7 @@ def sql_to_run(answer: Record, prefix: str) -> str | None:
     """The SQL of an answer that has no result yet and is no abstention."""
     sql: str | None = answer.get(prefix + "sql")
     is_settled = answer.get(prefix + "given") or answer.get(prefix + "error")
-    if sql is None or is_settled or _compare.is_blank(sql):
+    if sql is None or is_settled or _core.is_blank(sql):
         return None
     executed: str = answer.get(prefix + "executed_sql", sql)
     return executed
@@ -183,15 +183,15 @@ def settle(run: Run, *, extract: bool, limits: Limits) -> None:
 
 def prepare(run: Run, rule: str) -> None:
     """Records the SQL that is to run, where the rule changes it."""
-    is_changed, damaged = _compare.is_spider(rule), {}
+    is_changed, damaged = _core.is_spider(rule), {}
     for item in run.items:
         for answer, prefix in item.answers():
             answer.pop(prefix + "executed_sql", None)
             if is_changed and (sql := sql_to_run(answer, prefix)) is not None:
                 is_gold = not any(answer is prediction for prediction in item.predictions())
-                if (prepared := _compare.prepare_sql(rule, sql, is_gold)) != sql:
+                if (prepared := _core.prepare_sql(rule, sql, is_gold)) != sql:
                     answer[prefix + "executed_sql"] = prepared
-                if not is_gold and "value" in sql and _compare.spider_damages_names(sql):
+                if not is_gold and "value" in sql and _core.spider_damages_names(sql):
                     damaged[item.id] = sql
     if damaged:
         warn(
@@ -204,7 +204,7 @@ def prepare(run: Run, rule: str) -> None:
 
 def warn_of_fences(run: Run) -> None:
     texts = (candidate.get("sql") for item in run.items for candidate in item.candidates)
-    if fenced := sum(1 for sql in texts if sql and "```" in sql and _compare.is_fenced(sql)):
+    if fenced := sum(1 for sql in texts if sql and "```" in sql and _core.is_fenced(sql)):
         warn(
             f"{run.path}: Markdown fences in {count(fenced, 'prediction')}, which will fail; "
             "pass --extract to take the SQL out"
@@ -221,7 +221,7 @@ def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
         return
     answer.pop(prefix + "error", None)  # Harnesses write 0, "" or [] for no error.
     if rows is not None:
-        recorded = _compare.record_rows(json.dumps(rows).encode(), limits.to_json())
+        recorded = _core.record_rows(json.dumps(rows).encode(), limits.to_json())
         answer.update(answer_fields(Execution(*recorded), prefix), **{prefix + "given": True})
     elif is_frozen(frozen):
         if not limits.keep_rows:
@@ -246,11 +246,11 @@ def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
         answer[prefix + "sql"] = mended
         _fail(answer, prefix, "the SQL is not valid Unicode")
         answer[prefix + "given"] = True
-    elif prefix and not is_given and _compare.is_blank(sql):
+    elif prefix and not is_given and _core.is_blank(sql):
         _fail(answer, prefix, "the gold holds no SQL")
-    elif extract and not is_given and (extracted := _compare.extract_sql(sql)) != sql:
+    elif extract and not is_given and (extracted := _core.extract_sql(sql)) != sql:
         answer.update(sql=extracted, raw=sql)
-        if _compare.is_blank(extracted):
+        if _core.is_blank(extracted):
             _fail(answer, prefix, "the reply's code fence holds no SQL")
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nlsql.errors import InputError
-from nlsql.formats.gold import Gold, Question
-from nlsql.formats.source import Record
 from nlsql.freezing.run import Item, Run
+from nlsql.importers.gold import Gold, Question
+from nlsql.importers.source import Record
 
 MAX_SHARDS = 1000
 

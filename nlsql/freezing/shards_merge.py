@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, cast
 
 from orjson import Fragment
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.files import is_file_name
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths, refuse_to_overwrite
-from nlsql.formats.snapshot import HEADER_MARK, write_snapshot
-from nlsql.formats.source import Record
+from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.shards import Shard
+from nlsql.importers.source import Record
 from nlsql.scoring.score import score
+from nlsql.snapshot.writer import HEADER_MARK, write_snapshot
 from nlsql.wording import count, some
 
 _MARKS = (HEADER_MARK, "checksum", "shard")
@@ -113,7 +113,7 @@ def _lines(path: Path) -> Generator[bytes]:
     try:
         with path.open("rb") as file:
             is_plain = file.peek(1).startswith(b"{")
-            lines = file if is_plain else io.BytesIO(_compare.read_text(path)[0].encode())
+            lines = file if is_plain else io.BytesIO(_core.read_text(path)[0].encode())
             yield from filter(None, map(bytes.strip, lines))
     except OSError as error:
         raise InputError.unreadable(path, error) from error

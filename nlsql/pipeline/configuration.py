@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import InputError, warn_guessed_encoding
-from nlsql.formats.toml import parse_toml
+from nlsql.files.toml import parse_toml
 
 _BUILT_IN = Path(__file__).with_name("configurations.toml")
 _TABLE = "configurations"
@@ -179,7 +179,7 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def _read(path: Path, known: Mapping[str, Configuration]) -> dict[str, Configuration]:
-    text, guessed_encoding = _compare.read_text(path)
+    text, guessed_encoding = _core.read_text(path)
     warn_guessed_encoding(path, guessed_encoding)
     tables = parse_toml(text, path).get(_TABLE)
     if not (isinstance(tables, dict) and tables) or not all(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from nlsql.errors import InputError, StrPath, warn
-from nlsql.formats.names import Names
+from nlsql.names import Names
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
 from nlsql.scoring.statistics import mcnemar_p, paired_interval
 from nlsql.wording import count, p_value, points, some

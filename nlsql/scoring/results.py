@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def compare_results(
     without it, it does not.
     """
     gold, pred = _readable(gold), _readable(pred)
-    match, score, gold_rows, pred_rows = _compare.compare_results(gold, pred, rule, gold_sql)
+    match, score, gold_rows, pred_rows = _core.compare_results(gold, pred, rule, gold_sql)
     return ResultComparison(bool(match), rule, gold_rows, pred_rows, score, match is None)
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import StrPath, warn
-from nlsql.formats.disk import stem
-from nlsql.formats.names import Names, pairs
+from nlsql.files.disk import stem
+from nlsql.names import Names, pairs
 from nlsql.scoring.statistics import wilson_interval
 from nlsql.wording import count
 
@@ -131,7 +131,7 @@ def score(
     """
     path = Path(snapshot)
     options = {"rule": rule, "per_question": per_question, "fields": pairs(fields or {})}
-    raw = json.loads(_compare.score(path, json.dumps(options)))
+    raw = json.loads(_core.score(path, json.dumps(options)))
     outcomes = {outcome: raw["outcomes"].get(outcome, 0) for outcome in OUTCOMES}
     return Score(
         questions=sum(outcomes.values()),

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.connect import connect_sqlite
 from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
+from nlsql.engines.registry import connect_sqlite
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks
@@ -71,8 +71,8 @@ class Scorer:
             raise InputError("unsupported_engine", cause, file=shown(db))
         self._again = partial(Scorer, db, rule=rule, limits=limits, extract=extract, jobs=jobs)
         self._db, self._engine, self._extract = db, engine, extract
-        self._core = _compare.BatchScorer(rule, (limits or Limits()).to_json(), jobs)
-        self._has_suites = _compare.is_spider(rule)
+        self._core = _core.BatchScorer(rule, (limits or Limits()).to_json(), jobs)
+        self._has_suites = _core.is_spider(rule)
         self._files: dict[str | None, list[str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,8 +112,8 @@ class Scorer:
     def _sql_in(self, candidate: object) -> tuple[str, str | None]:
         if fault := _fault_in(candidate):
             return "", fault
-        sql = _compare.extract_sql(str(candidate)) if self._extract else str(candidate)
-        is_hollow = sql != candidate and _compare.is_blank(sql)
+        sql = _core.extract_sql(str(candidate)) if self._extract else str(candidate)
+        is_hollow = sql != candidate and _core.is_blank(sql)
         return sql, "the reply's code fence holds no SQL" if is_hollow else None
 
     def _find(self, db_id: str | None) -> list[str]:

@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 import nlsql
-from nlsql.analysis.explain import explain, glossary
+from nlsql.scoring.explain import explain, glossary
 
 from support import BIRD, ENDLESS, ROOT, make_database, nlsql_cli, read_jsonl, write_jsonl
 

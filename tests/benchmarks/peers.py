@@ -48,7 +48,7 @@ def reward_loop(pool, pairs):
 
 def each_query_once(listing):
     """The floor: only each distinct query, once, on the bundled SQLite, in the listed order."""
-    from nlsql import _compare
+    from nlsql import _core
 
     queries = list(map(tuple, json.loads(Path(listing).read_bytes())))
     limits = {
@@ -58,7 +58,7 @@ def each_query_once(listing):
         "keep_rows": 0,
         "keep_bytes": 0,
     }
-    pool, ended = _compare.SqlitePool(queries, json.dumps(limits), None), 0
+    pool, ended = _core.SqlitePool(queries, json.dumps(limits), None), 0
     while (batch := pool.poll(0.02)) is not None:
         ended += len(batch)
     return ended

@@ -5,7 +5,7 @@ import pytest
 import sqlglot
 
 import nlsql
-from nlsql import _compare
+from nlsql import _core
 
 from support import MINI_DEV
 
@@ -31,7 +31,7 @@ def test_structure_diff(race, side, scale, pairs):
         return nlsql.diff_sql(gold, pred).f1 is not None
 
     def only_tokens(gold, pred):
-        return _compare.fingerprint(gold) + _compare.fingerprint(pred) > 0
+        return _core.fingerprint(gold) + _core.fingerprint(pred) > 0
 
     diff = {"peer": sqlglot_parses_and_diffs, "floor": only_tokens}.get(side, ours)
     rounds = 3 if side == "peer" else 15

@@ -34,7 +34,7 @@ from waiting import PATIENCE_SECONDS, until
 try:
     import distributed
 
-    from nlsql.engines import cluster_dispatch
+    from nlsql.engines.cluster import dispatch
 except ImportError:
     distributed = None
 
@@ -132,7 +132,7 @@ def refusal(cluster, **options):
 def test_tasks_keep_to_one_database_and_to_the_order_asked_for():
     require(distributed, "the cluster extra")
     queries = [Query(db_id, "") for db_id in "babbabbbaaaabbbb"]
-    tasks = cluster_dispatch.tasks_of(queries, threads=1)
+    tasks = dispatch.tasks_of(queries, threads=1)
     assert tasks == [[0, 2, 3, 5], [1, 4, 8, 9], [6, 7, 12, 13], [10, 11], [14, 15]]
 
 
@@ -190,7 +190,9 @@ def test_a_worker_uses_its_own_copy_and_is_refused_if_that_differs(cluster):
 
 
 def test_a_worker_without_the_database_is_named(cluster, monkeypatch):
-    monkeypatch.setattr("nlsql.engines.cluster._places", lambda db: (db,))  # No disk is shared.
+    monkeypatch.setattr(
+        "nlsql.engines.cluster.engine._places", lambda db: (db,)
+    )  # No disk is shared.
     make_database("apart/shop.sqlite")
     make_database(cluster.folder / "one/apart/shop.sqlite")
     error = refusal(cluster, db="apart")
@@ -223,7 +225,7 @@ def changed(cluster, module, name, value):
     ],
 )
 def test_a_worker_with_other_versions_is_named(cluster, shop, name, value, reason):
-    with changed(cluster, "nlsql._compare", name, value):
+    with changed(cluster, "nlsql._core", name, value):
         error = refusal(cluster)
     assert (error.reason, error.details["worker"][:3]) == (reason, "two")
     assert "0.0.1" in str(error)
@@ -231,10 +233,10 @@ def test_a_worker_with_other_versions_is_named(cluster, shop, name, value, reaso
 
 def test_a_worker_that_lacks_the_tool_is_named_and_logs_no_password(cluster, postgresql):
     def uninstall():
-        sys.modules["nlsql.engines.cluster_worker"] = None
+        sys.modules["nlsql.engines.cluster.worker"] = None
 
     def install():
-        del sys.modules["nlsql.engines.cluster_worker"]
+        del sys.modules["nlsql.engines.cluster.worker"]
 
     cluster.on("two", uninstall)
     try:
@@ -277,7 +279,7 @@ def hold_up(cluster, name):
     mark = Path(f"{name} is held up").absolute()
 
     def patch():
-        from nlsql.engines.sqlite import SqliteEngine
+        from nlsql.engines.drivers.sqlite import SqliteEngine
 
         run = SqliteEngine.run
 
@@ -318,7 +320,7 @@ def test_outages_are_errors_and_a_late_worker_is_checked(shop, tmp_path, monkeyp
         return progress
 
     with running(tmp_path) as own:
-        monkeypatch.setattr(cluster_dispatch, "_FIRST_WORKER_SECONDS", 0)
+        monkeypatch.setattr(dispatch, "_FIRST_WORKER_SECONDS", 0)
         assert refusal(own).reason == "no_workers"
 
         own.add("early")
@@ -328,7 +330,7 @@ def test_outages_are_errors_and_a_late_worker_is_checked(shop, tmp_path, monkeyp
 
         (tmp_path / "late/db/shop.sqlite").unlink()
         with monkeypatch.context() as patch:
-            patch.setattr(cluster_dispatch, "_OUTAGE_SECONDS", 0)
+            patch.setattr(dispatch, "_OUTAGE_SECONDS", 0)
             error = refusal(own, progress=once(hold_up(own, "late"), lambda: own.kill("late")))
         assert (error.reason, "nothing was scored" in str(error)) == ("no_workers", True)
 
@@ -349,8 +351,8 @@ def test_outages_are_errors_and_a_late_worker_is_checked(shop, tmp_path, monkeyp
 @pytest.mark.parametrize("listens", [False, True], ids=["closed", "silent"])
 def test_a_port_with_no_scheduler_is_an_error(shop, monkeypatch, listens):
     require(distributed, "the cluster extra")
-    monkeypatch.setattr(cluster_dispatch, "_CONNECT_SECONDS", 0.2)
-    monkeypatch.setattr(cluster_dispatch, "_GREETING_SECONDS", 0.4)
+    monkeypatch.setattr(dispatch, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(dispatch, "_GREETING_SECONDS", 0.4)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:
@@ -369,6 +371,6 @@ def test_a_malformed_address_is_refused_and_not_repeated(shop, address):
 
 def test_a_missing_extra_says_how_to_install_it(shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster")]:
+    for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster.engine")]:
         monkeypatch.delitem(sys.modules, name)
     assert "pip install '.[cluster]'" in str(refusal(None, scheduler="127.0.0.1:0"))

@@ -122,7 +122,7 @@ def test_a_duckdb_file_may_have_any_name(duckdb, execute, name):
 
 def test_a_missing_driver_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    monkeypatch.delitem(sys.modules, "nlsql.engines.duckdb", raising=False)
+    monkeypatch.delitem(sys.modules, "nlsql.engines.drivers.duckdb", raising=False)
     with pytest.raises(nlsql.InputError, match=r"pip install '\.\[duckdb\]'$"):
         queries_run("shop.duckdb", COUNT)
 
@@ -232,7 +232,7 @@ def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(server):
 
 @pytest.mark.usefixtures("_short_pauses")
 def test_a_server_that_cannot_be_reached_is_not_taken_for_a_slow_query(mysql, execute, monkeypatch):
-    from nlsql.engines.mysql import MysqlSession
+    from nlsql.engines.drivers.mysql import MysqlSession
 
     socket, moved, cancel = mysql.folder / "socket", mysql.folder / "moved", MysqlSession.cancel
 

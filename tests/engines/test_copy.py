@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import nlsql
 from nlsql.cli.data_copy import command
-from nlsql.engines.copy import copy_database
+from nlsql.engines.copy.database import copy_database
 
 from support import make_database
 

@@ -14,8 +14,8 @@ import zstandard
 
 import gate
 import nlsql
-from nlsql.formats.checksums import digests_in, write_sums
-from nlsql.formats.snapshot import write_snapshot
+from nlsql.files.checksums import digests_in, write_sums
+from nlsql.snapshot.writer import write_snapshot
 
 from faults.mutation import draws, refusal_allowed, with_bytes_damaged, with_values_damaged
 from support import ROOT, read_jsonl, write_jsonl

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from nlsql.analysis.guard import Violation, violation
+from nlsql.sql.guard import Violation, violation
 
 from faults.mutation import draws, with_words_damaged
 from support import make_database, write_jsonl

@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 import nlsql
-from nlsql import _compare
+from nlsql import _core
 
 from gating import HEADER, RIGHT, check, question, verdicts, write_run
 from support import command, read_jsonl, write_jsonl
@@ -185,7 +185,7 @@ def test_a_result_that_is_too_wide_or_has_too_large_a_cell_fails_alone(shop):
 
 
 def test_a_line_that_could_not_be_read_is_not_written(monkeypatch):
-    monkeypatch.setattr(_compare, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr(_core, "MAX_LINE_BYTES", 100)
     with pytest.raises(nlsql.InputError, match="question q would take a line"):
         nlsql.freeze("run.jsonl", out="out")
     assert not list(Path("out").iterdir())

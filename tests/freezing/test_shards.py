@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import gate
 import nlsql
-from nlsql.formats.gold import Question
-from nlsql.formats.snapshot import write_snapshot
 from nlsql.freezing.shards import share
 from nlsql.freezing.shards_merge import merge_shards
+from nlsql.importers.gold import Question
+from nlsql.snapshot.writer import write_snapshot
 
 from support import (
     BIRD,
@@ -100,7 +100,7 @@ def test_merged_shards_are_the_unsharded_snapshot_byte_for_byte(count):
     assert merged == Path("merged/run.jsonl")
     assert merged.read_bytes() == whole.read_bytes()
     assert nlsql.score(merged).missing == 4
-    schema = json.loads((ROOT / "nlsql/formats/snapshot.schema.json").read_text())
+    schema = json.loads((ROOT / "nlsql/snapshot/snapshot.schema.json").read_text())
     jsonschema.validate(read_jsonl(parts[-1])[0], schema)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Executions
-from nlsql.pipeline.databases import Databases
+from nlsql.pipeline.steps.databases import Databases
 
 from support import ENDLESS, make_database
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import nlsql
-from nlsql.generation.generate import generate
 from nlsql.pipeline.models.model import Model
+from nlsql.pipeline.runs.generate import generate
 
 from replay import TOO_LONG, ReplayServer, completion
 from support import ENDLESS, SHOP, make_database, read_jsonl, write_jsonl

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import nlsql
-from nlsql.formats.predictions import read_predictions
+from nlsql.importers.predictions import read_predictions
 
 from browsing import chromium, visit
 from support import BIRD, nlsql_cli, read_jsonl, write_jsonl

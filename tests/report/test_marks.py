@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nlsql
-from nlsql.analysis.explain import exhibits
+from nlsql.scoring.explain import exhibits
 
 from gating import freeze_run, question, write_run
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import nlsql
-from nlsql.formats.snapshot import write_snapshot
+from nlsql.snapshot.writer import write_snapshot
 
 from browsing import unpacked
 from gating import FAILED, RIGHT, WRONG, freeze_run, question, write_labels, write_run

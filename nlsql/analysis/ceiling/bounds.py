@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from typing import Any, NamedTuple
 
-from nlsql.analysis.ceiling.statement import UnfitError, parse
 from nlsql.scoring.results import compare_results
+from nlsql.sql.edit import UnfitError, parse
 
 # Columns with equal values multiply the ways to choose among them.
 _MOST_CHOICES = 1000

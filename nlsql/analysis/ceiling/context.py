@@ -1,88 +1,24 @@
 """All that a rewrite may know. The gold is not here, so no rewrite can see it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import orjson
 from sqlglot import exp
 
-from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Database, Engine, Limits, Query
 from nlsql.engines.sweep import Executions
-
-
-class StoredColumn(NamedTuple):
-    table: str
-    name: str
-
-    @property
-    def reference(self) -> exp.Column:
-        # Unqualified, SQLite would take a quoted name that it cannot find for a string.
-        return exp.column(self.name, self.table, quoted=True)
-
-    def values(self) -> exp.Select:
-        """The query for its distinct values."""
-        return exp.select(self.reference).distinct().from_(exp.table_(self.table, quoted=True))
+from nlsql.sql.parse import sqlglot_dialect
+from nlsql.sql.resolve import Resolver, StoredColumn
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schema:
-    """Tells what the names in a query mean."""
-
-    dialect: str
-    """Under sqlglot's name for it."""
-    tables: Sequence[Mapping[str, Any]]
-    """As a snapshot's header has them."""
-
-    def stored(self, column: exp.Column) -> StoredColumn | None:
-        """The stored column that a name means, if that is certain."""
-        derived = {cte.alias.casefold() for cte in column.root().find_all(exp.CTE)}
-        select = column.find_ancestor(exp.Select)
-        while select is not None:
-            sources = [
-                source
-                for source in _sources(select)
-                if column.table.casefold() in ("", source.alias_or_name.casefold())
-            ]
-            tables = [s.name.casefold() for s in sources if isinstance(s, exp.Table)]
-            if found := self._columns(set(tables) - derived, column.name):
-                return found[0] if len(found) == 1 else None
-            if len(tables) < len(sources) or derived.intersection(tables):
-                return None  # It may be a subquery's column.
-            select = select.find_ancestor(exp.Select)
-        return None
-
-    def declared_type(self, column: StoredColumn) -> str:
-        columns = next(table["columns"] for table in self.tables if table["name"] == column.table)
-        return next(own["type"] or "" for own in columns if own["name"] == column.name)
-
-    def has_column(self, name: str) -> bool:
-        return bool(self._columns({table["name"].casefold() for table in self.tables}, name))
-
-    def _columns(self, tables: set[str], name: str) -> list[StoredColumn]:
-        return [
-            StoredColumn(table["name"], column["name"])
-            for table in self.tables
-            if table["name"].casefold() in tables
-            for column in table["columns"]
-            if column["name"].casefold() == name.casefold()
-        ]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Context(Schema):
+class Context(Resolver):
     spellings: Callable[[StoredColumn, str], Sequence[str]]
     """The values of a column that equal a text but for their letter case."""
     question_id: str = ""
     question: str | None = None
-
-
-def _sources(select: exp.Select) -> Iterator[exp.Expr]:
-    for clause in (select.args.get("from_"), *(select.args.get("joins") or ())):
-        if clause is not None:
-            yield clause.this
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.analysis.ceiling.context import Context
 from nlsql.analysis.ceiling.rewrites import Rewrite
 from nlsql.errors import InputError
-from nlsql.formats.disk import stem
-from nlsql.formats.fields import numbered
-from nlsql.formats.predictions import read_predictions
+from nlsql.files.disk import stem
+from nlsql.importers.fields import numbered
+from nlsql.importers.predictions import read_predictions
 
 UserFunction = Callable[..., str | None]
 
@@ -35,7 +35,7 @@ def from_function(function: UserFunction, name: str | None = None) -> Rewrite:
                 "rewrite_failed", cause, rewrite=label, question_id=context.question_id
             )
 
-        if _compare.is_blank(sql):
+        if _core.is_blank(sql):
             return sql
         try:
             new = function(sql, **{key: getattr(context, key) for key in wanted})

@@ -15,15 +15,15 @@ from nlsql.analysis.ceiling.context import Context, StoredValues
 from nlsql.analysis.ceiling.gains import Ceiling, Effect, Gain, Trial
 from nlsql.analysis.ceiling.parent import Edit, Parent, read_parent
 from nlsql.analysis.ceiling.rewrites import REWRITES, Rewrite
-from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Executions, Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
-from nlsql.formats.disk import as_paths, refuse_to_overwrite
+from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.execute import Setup, execute
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
+from nlsql.sql.parse import sqlglot_dialect
 from nlsql.wording import count, some
 
 _Choice = str | custom.UserFunction

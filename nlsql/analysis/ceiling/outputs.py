@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from nlsql.analysis.ceiling.context import Context, Schema
-from nlsql.analysis.ceiling.statement import Splice, Statement, Swap, UnfitError
+from nlsql.analysis.ceiling.context import Context
+from nlsql.sql.clauses import is_aggregate, is_whole_key, references
+from nlsql.sql.edit import Splice, Statement, Swap, UnfitError
 
 
 def split_concat(statement: Statement, context: Context) -> Statement:
@@ -59,31 +60,12 @@ def _splits(statement: Statement, select: exp.Select, context: Context) -> Itera
     for reference, at in references(select, context):
         if len(parts[at]) > 1:
             whole = columns[at].unalias()
-            yield reference, (statement.text if _is_key(reference) else statement.operand)(whole)
+            yield (
+                reference,
+                (statement.text if is_whole_key(reference) else statement.operand)(whole),
+            )
         elif reference.is_int:
             yield reference, str(sum(map(len, parts[:at])) + 1)
-
-
-def references(select: exp.Select, context: Schema) -> Iterator[tuple[exp.Expr, int]]:
-    """Each use of an output column by its alias or its number, with the column's position."""
-    columns = select.selects
-    aliases = [column.alias.casefold() for column in columns]
-    for clause in filter(None, map(select.args.get, ("where", "group", "having", "order"))):
-        for node in clause.walk(prune=lambda node: isinstance(node, exp.Query)):
-            if isinstance(node, exp.Literal) and node.is_int and _is_key(node):
-                number = int(node.name)
-                if not 0 < number <= len(columns) or any(c.is_star for c in columns[:number]):
-                    raise UnfitError
-                yield node, number - 1
-            elif isinstance(node, exp.Column) and not node.table:
-                # A table's column hides an alias, except as a whole sort key.
-                is_alias = isinstance(node.parent, exp.Ordered) or not context.stored(node)
-                if is_alias and node.name.casefold() in aliases:
-                    yield node, aliases.index(node.name.casefold())
-
-
-def _is_key(node: exp.Expr) -> bool:
-    return isinstance(node.parent, exp.Ordered | exp.Group)
 
 
 def add_distinct(statement: Statement, _: Context) -> Statement:
@@ -103,14 +85,3 @@ def drop_distinct(statement: Statement, _: Context) -> Statement:
     at = statement.outer_keyword(TokenType.DISTINCT)
     splice = Splice(statement.tokens[at].start, statement.tokens[at + 1].start, "")
     return statement.with_clause(select, "distinct", None, splice)
-
-
-def is_aggregate(expression: exp.Expr) -> bool:
-    """Whether it aggregates the rows of its own query."""
-    own = expression.walk(prune=lambda node: isinstance(node, exp.Query | exp.Window))
-    return any(
-        # With several arguments, SQLite's MIN and MAX are plain functions.
-        (isinstance(node, exp.AggFunc) and not (node.key in ("min", "max") and node.expressions))
-        or (isinstance(node, exp.Anonymous) and node.name.casefold() == "total")
-        for node in own
-    )

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nlsql.analysis.ceiling.bounds import Result
-from nlsql.formats.snapshot import ANSWER_FIELDS, is_frozen
-from nlsql.formats.source import Layout, Record, read_source
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.run import Item, Run, read_run
+from nlsql.importers.source import Layout, Record, read_source
+from nlsql.snapshot.writer import ANSWER_FIELDS, is_frozen
 
 # With its id, new SQL would inherit the labels of the old.
 _NOT_INHERITED = {"id", "given", *ANSWER_FIELDS}

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.analysis.ceiling import filters, outputs, values
 from nlsql.analysis.ceiling.context import Context
-from nlsql.analysis.ceiling.statement import Statement, UnfitError, parse
+from nlsql.sql.edit import Statement, UnfitError, parse
 
 Function = Callable[[str, Context], str]
 """Gives the new SQL, or the same SQL where it does not fit."""
@@ -30,8 +30,8 @@ def _parsed(edit: Callable[[Statement, Context], Statement]) -> Function:
 
 
 def _strip_fences(sql: str, _: Context) -> str:
-    inside = _compare.extract_sql(sql) if _compare.is_fenced(sql) else sql
-    return sql if _compare.is_blank(inside) else inside
+    inside = _core.extract_sql(sql) if _core.is_fenced(sql) else sql
+    return sql if _core.is_blank(inside) else inside
 
 
 _TABLE = (

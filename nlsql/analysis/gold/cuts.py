@@ -4,9 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from nlsql.analysis.ceiling.filters import without_nulls
-from nlsql.analysis.ceiling.outputs import is_aggregate
-from nlsql.analysis.ceiling.statement import Statement, UnfitError
 from nlsql.analysis.gold.findings import Row
 from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import contrast
@@ -19,6 +16,8 @@ from nlsql.analysis.gold.sorting import (
     width_of,
     with_ties_broken,
 )
+from nlsql.sql.clauses import is_aggregate, without_nulls
+from nlsql.sql.edit import Statement, UnfitError
 
 
 def tie_at_limit(subject: Subject) -> Iterator[Inquiry]:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from nlsql.analysis.ceiling.context import Schema, StoredColumn
-from nlsql.analysis.ceiling.outputs import references
-from nlsql.analysis.ceiling.statement import Statement
 from nlsql.analysis.gold.inquiry import Asking, Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import contrast
 from nlsql.analysis.gold.sorting import position_of, width_of, with_ties_broken
+from nlsql.sql.clauses import references
+from nlsql.sql.edit import Statement
+from nlsql.sql.resolve import Resolver, StoredColumn
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*", re.ASCII)
 _TEXT_TYPE = re.compile(r"char|text|clob|^$", re.IGNORECASE)
@@ -63,7 +63,7 @@ def _sorted_query(use: exp.Expr) -> exp.Select | None:
     return order.parent if order and isinstance(order.parent, exp.Select) else None
 
 
-def _text_column(use: exp.Expr, schema: Schema) -> tuple[exp.Column, StoredColumn] | None:
+def _text_column(use: exp.Expr, schema: Resolver) -> tuple[exp.Column, StoredColumn] | None:
     if select := _sorted_query(use):
         meant = (select.selects[at] for node, at in references(select, schema) if node is use)
         use = next(meant, use).unalias()

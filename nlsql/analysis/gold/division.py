@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from nlsql.analysis.ceiling.statement import Statement, Swap
-from nlsql.analysis.ceiling.values import keep_fraction, may_truncate
 from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import contrast
+from nlsql.sql.clauses import keep_fraction, may_truncate
+from nlsql.sql.edit import Statement, Swap
 
 
 def integer_division(subject: Subject) -> Iterator[Inquiry]:

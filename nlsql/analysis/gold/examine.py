@@ -5,24 +5,24 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nlsql.analysis.ceiling.context import Schema
-from nlsql.analysis.ceiling.statement import Statement, UnfitError, parse
 from nlsql.analysis.gold.checks import CHECKS, CLOCK_OR_RANDOM, Check
 from nlsql.analysis.gold.findings import LIKELIHOODS, Finding, GoldCheck
 from nlsql.analysis.gold.inquiry import Answer, Evidence, Subject, Sweep, conclude
 from nlsql.analysis.gold.results import Result
 from nlsql.analysis.gold.systems import answers_to, read_systems, wording
-from nlsql.analysis.parsing import sqlglot_dialect
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits, Query
+from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Executions, Progress
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.disk import as_paths, stem
-from nlsql.formats.gold import Gold, has_gold, read_gold
-from nlsql.formats.names import Names
+from nlsql.files.disk import as_paths, stem
 from nlsql.freezing.execute import find_databases
 from nlsql.freezing.run import Item, Run, settle, sql_to_run
+from nlsql.importers.gold import Gold, has_gold, read_gold
+from nlsql.names import Names
+from nlsql.sql.edit import Statement, UnfitError, parse
+from nlsql.sql.parse import sqlglot_dialect
+from nlsql.sql.resolve import Resolver
 
 
 def check_gold(
@@ -72,7 +72,9 @@ def check_gold(
             return lambda query: Result(query.sql, executions[query])
 
         dialect = sqlglot_dialect(engine.name)
-        schemas = {name: Schema(dialect=dialect, tables=d.tables) for name, d in databases.items()}
+        schemas = {
+            name: Resolver(dialect=dialect, tables=d.tables) for name, d in databases.items()
+        }
         subjects = list(_subjects(run.items, sweep(queries), schemas, answers, slow))
         findings, inconclusive = _examine(subjects, checks, sweep)
 
@@ -112,13 +114,13 @@ def _run_of(gold: Gold) -> Run:
 def _subjects(
     items: Sequence[Item],
     result_of: Callable[[Query], Result],
-    schemas: Mapping[str, Schema],
+    schemas: Mapping[str, Resolver],
     answers: Mapping[str, Sequence[Answer]],
     slow: float,
 ) -> Iterator[Subject]:
     firsts: dict[object, Subject] = {}
     for item in items:
-        schema = schemas.get(item.db_id or "", Schema(dialect="", tables=()))
+        schema = schemas.get(item.db_id or "", Resolver(dialect="", tables=()))
         ran = [sql_to_run(answer, prefix) for answer, prefix in item.answers()]
         golds = [
             result_of(Query(item.db_id or "", sql)) if sql else Result.recorded(*answer)
@@ -144,7 +146,7 @@ def _subjects(
             yield subject
 
 
-def _parsed(sql: str, schema: Schema) -> Statement | None:
+def _parsed(sql: str, schema: Resolver) -> Statement | None:
     with suppress(UnfitError):
         return parse(sql, schema.dialect)
     return None

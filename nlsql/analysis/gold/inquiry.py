@@ -8,11 +8,11 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from nlsql.analysis.ceiling.context import Schema
-from nlsql.analysis.ceiling.statement import Statement, UnfitError
 from nlsql.analysis.gold.findings import Exhibit, Likelihood
 from nlsql.analysis.gold.results import NoResultError, Result
 from nlsql.engines.execution import Query
+from nlsql.sql.edit import Statement, UnfitError
+from nlsql.sql.resolve import Resolver
 
 _T = TypeVar("_T")
 
@@ -52,7 +52,7 @@ class Subject:
     has_run: bool
     """False if its result came with the gold file."""
     statement: Statement | None
-    schema: Schema
+    schema: Resolver
     original: "Subject | None"
     """The earlier question that this one repeats. Only a first gold has it, and `answers`."""
     answers: Sequence[Answer]

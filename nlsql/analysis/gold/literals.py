@@ -5,12 +5,12 @@ from difflib import get_close_matches
 
 from sqlglot import exp
 
-from nlsql.analysis.ceiling.context import StoredColumn
-from nlsql.analysis.ceiling.filters import compared_column, is_text
-from nlsql.analysis.ceiling.statement import Statement
 from nlsql.analysis.gold.findings import Row
 from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import Result, contrast
+from nlsql.sql.clauses import compared_column, is_text
+from nlsql.sql.edit import Statement
+from nlsql.sql.resolve import StoredColumn
 
 _NEAREST = 3
 _MOST_COMPARED = 5000

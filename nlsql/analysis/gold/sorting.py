@@ -7,12 +7,12 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from nlsql.analysis.ceiling.context import Schema
-from nlsql.analysis.ceiling.outputs import references
-from nlsql.analysis.ceiling.statement import NESTING, Splice, Statement, UnfitError, parse
 from nlsql.analysis.gold.findings import Exhibit, Row
 from nlsql.analysis.gold.inquiry import Asking, Subject
 from nlsql.analysis.gold.results import Result
+from nlsql.sql.clauses import references
+from nlsql.sql.edit import NESTING, Splice, Statement, UnfitError, parse
+from nlsql.sql.resolve import Resolver
 
 _CUTS = {TokenType.LIMIT, TokenType.OFFSET, TokenType.FETCH}
 _ROWS_PAST_CUT = 1000
@@ -152,7 +152,7 @@ def _alone(statement: Statement, query: exp.Query) -> Statement:
     raise UnfitError
 
 
-def _with_keys(alone: Statement, schema: Schema, width: int) -> tuple[Statement, list[int]]:
+def _with_keys(alone: Statement, schema: Resolver, width: int) -> tuple[Statement, list[int]]:
     """The statement with its sort keys among its columns, and the column of each."""
     select = alone.tree
     if not isinstance(select, exp.Select):

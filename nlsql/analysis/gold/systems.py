@@ -6,11 +6,11 @@ from pathlib import Path
 from nlsql.analysis.gold.inquiry import Answer
 from nlsql.analysis.gold.results import Result
 from nlsql.errors import InputError, warn
-from nlsql.formats.snapshot import is_frozen
-from nlsql.formats.source import Record
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.run import Item
+from nlsql.importers.source import Record
 from nlsql.scoring.score import run_names
+from nlsql.snapshot.writer import is_frozen
 from nlsql.wording import count, some
 
 

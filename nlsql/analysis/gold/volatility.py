@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nlsql.analysis.ceiling.statement import NESTING, Statement
 from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
 from nlsql.analysis.gold.results import contrast
+from nlsql.sql.edit import NESTING, Statement
 
 _OTHER_DAY = "2000-01-01"
 _CLOCK_KEYWORDS = {"current_date", "current_time", "current_timestamp", "localtimestamp"}

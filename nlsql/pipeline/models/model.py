@@ -10,9 +10,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import InputError, StrPath
-from nlsql.formats.toml import parse_toml
+from nlsql.files.toml import parse_toml
 from nlsql.pipeline.models.credentials import Address, secrets_in_environment
 
 
@@ -166,7 +166,7 @@ def resolve(model: str | Model, known: Mapping[str, Model] | None = None, **sett
 
 def read_models(path: StrPath) -> dict[str, Model]:
     """The `[models.NAME]` tables of a TOML file, by name."""
-    content, _ = _compare.read_text(Path(path))
+    content, _ = _core.read_text(Path(path))
     tables = parse_toml(content, Path(path)).get("models")
     if not tables or not isinstance(tables, dict):
         raise InputError("no_models", "has no [models.NAME] table", file=path)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import needing_extra, warn
 
 _T = TypeVar("_T")
@@ -39,10 +39,10 @@ class Store:
         if not isinstance(stored, bytes):
             return None
         value = stored[_CHECK_BYTES:]
-        return value if stored[:_CHECK_BYTES] == _compare.digest([key.encode(), value]) else None
+        return value if stored[:_CHECK_BYTES] == _core.digest([key.encode(), value]) else None
 
     def put(self, key: str, value: bytes) -> None:
-        self._use(lambda cache: cache.set(key, _compare.digest([key.encode(), value]) + value))
+        self._use(lambda cache: cache.set(key, _core.digest([key.encode(), value]) + value))
 
     def add(self, key: str, amount: int) -> int:
         """Adds to a count in one step, and gives the sum."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.engines.files import is_file_name
 from nlsql.engines.url import PLACEHOLDER, engine_of, path_of
 from nlsql.errors import InputError, StrPath, warn
@@ -15,7 +15,7 @@ _FOLDER = "database_description"
 _NAME = "originalcolumnname"
 _NOTES = ("columnname", "columndescription", "valuedescription")
 
-_key = _compare.column_key
+_key = _core.column_key
 
 
 def descriptions_for(db: StrPath, db_id: str) -> Path | None:
@@ -72,7 +72,7 @@ def _entries(path: Path) -> Iterator[tuple[str, list[str]]]:
 def _read_table(path: Path) -> str:
     known = [_NAME, *_NOTES]
     try:
-        return _compare.read_table(path, known)
+        return _core.read_table(path, known)
     except InputError as error:
         if error.reason != "invalid_encoding":
             raise
@@ -81,7 +81,7 @@ def _read_table(path: Path) -> str:
         mended = Path(folder, path.name)
         mended.write_bytes(path.read_bytes().decode(errors="replace").encode())
         try:
-            return _compare.read_table(mended, known)
+            return _core.read_table(mended, known)
         except InputError as error:
             error.details["file"] = str(path)
             raise

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 from nlsql.engines.cache import Cache, cache_key
 from nlsql.engines.pool import cores
 from nlsql.errors import InputError, needing_extra
-from nlsql.formats.disk import sha256
+from nlsql.files.disk import sha256
 from nlsql.wording import as_unicode
 
 with needing_extra("pipeline", "retrieval"):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nlsql import _compare
+from nlsql import _core
 from nlsql.errors import InputError, StrPath, needing_extra, warn
-from nlsql.formats import fields
-from nlsql.formats.source import Layout, Record, Shape, Source, read_source
+from nlsql.importers import fields
+from nlsql.importers.source import Layout, Record, Shape, Source, read_source
 from nlsql.pipeline.retrieval.cards import Card
 from nlsql.pipeline.retrieval.words import words
 from nlsql.wording import some
@@ -104,9 +104,7 @@ def read_glossary(path: StrPath) -> Glossary:
             line = source.line_of(earlier)
             cause = f"the term is already defined{f' on line {line}' if line else ''}; keep one"
             raise source.error(position, "duplicate_term", cause)
-    if source.is_table and (
-        unread := [c for c in records[0] if _compare.column_key(c) not in _KEYS]
-    ):
+    if source.is_table and (unread := [c for c in records[0] if _core.column_key(c) not in _KEYS]):
         warn(f"{path}: these columns are not read: {some(unread)}; known are {', '.join(_FIELDS)}")
     return Glossary(entries, source.sha256)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import cache_key
 from nlsql.errors import needing_extra, warn
-from nlsql.formats.disk import sha256, temporary_beside
+from nlsql.files.disk import sha256, temporary_beside
 
 if TYPE_CHECKING:
     from lancedb import DBConnection

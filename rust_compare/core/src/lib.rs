@@ -16,6 +16,7 @@ pub mod judge;
 pub mod probe;
 pub mod result_diff;
 pub mod rule;
+pub mod rules_version;
 pub mod score;
 pub mod scorer;
 pub mod signature;

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.connect import connect
 from nlsql.engines.execution import Limits, Query
+from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Executions
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.cards import read_cards

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from nlsql import InputError, InputWarning
-from nlsql.formats.gold import read_gold
-from nlsql.generation.pool import read_pool
-from nlsql.pipeline.fewshot import Example, Pool
-from nlsql.pipeline.task import Task
+from nlsql.importers.gold import read_gold
+from nlsql.pipeline.runs.pool import read_pool
+from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.task import Task
 
 from support import BIRD, MINI_DEV, write_csv, write_jsonl
 

@@ -7,7 +7,7 @@ import pytest
 
 from nlsql import InputError, InputWarning
 from nlsql.demo.build import build_demo
-from nlsql.formats.disk import sha256
+from nlsql.files.disk import sha256
 from nlsql.pipeline.retrieval.cards import Card, render
 from nlsql.pipeline.retrieval.glossary import read_glossary
 

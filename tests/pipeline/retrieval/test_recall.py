@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 import nlsql
-from nlsql.formats.gold import read_gold
+from nlsql.importers.gold import read_gold
 from nlsql.pipeline.retrieval.index import MODES, Index
 
 from support import BIRD, DATA, ROOT, write_jsonl

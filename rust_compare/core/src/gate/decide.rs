@@ -8,12 +8,15 @@ use super::vocabulary::{Severity, Verdict};
 use crate::error::Result;
 use crate::execution::ErrorKind;
 use crate::judge::{Judge, Outcome, Weakness, is_constant};
+use crate::rules_version::RulesVersion;
 use crate::snapshot::{Candidate, Header, Question};
 use crate::sql;
 
 /// The choices that change which verdict a pair gets.
 #[derive(Debug, Default, Deserialize)]
 pub struct Policy {
+    #[serde(default)]
+    pub rules_version: RulesVersion,
     pub labels_only: bool,
     pub accept_weak: bool,
     pub reject_mismatch: bool,

@@ -1,0 +1,1 @@
+"""Checks stored verdicts against today's."""

@@ -1,0 +1,1 @@
+"""A run's metrics beyond its accuracy."""

@@ -1,0 +1,181 @@
+"""A diagnosis as tables, and one question in full."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from nlsql.analysis.diagnosis import Bucket, Diagnosis
+from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
+from nlsql.scoring.explain import Explanation, Line, glossary
+from nlsql.wording import count, percent, some, upper_bounds
+
+_SECTIONS = {
+    "pattern": "Patterns in the SQL: a suspect one is in losses, but not in wins or the gold",
+    "result": "How the results differ",
+    "structure": "How the SQL differs from the gold",
+}
+_CAUSES_BY_RUN = 4
+_MOVED = 12
+
+
+def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
+    """`top` rows of each table."""
+    runs, causes = diagnosis.runs, diagnosis.causes
+    answers, losses = sum(len(run.questions) for run in runs), sum(causes.values())
+    subject = runs[0].name if len(runs) == 1 else count(len(runs), "run")
+    yield Heading(f"{subject}: {losses:,} lost of {count(answers, 'answer')}")
+    yield Lines(upper_bounds(run.name for run in runs if run.gold_informed))
+    if not losses:
+        return
+    failures = diagnosis.failures
+    rows: list[list[Cell]] = [
+        [
+            cause,
+            lost,
+            percent(lost / losses),
+            glossary()[cause].meaning,
+            _ids([name for name, by_run in failures.items() if cause in by_run.values()]),
+        ]
+        for cause, lost in list(causes.items())[:top]
+    ]
+    if rest := sum(list(causes.values())[top:]):
+        rows.append([f"({len(causes) - top} more)", rest, percent(rest / losses), "", ""])
+    yield Table(["main cause", "losses", "share", "meaning", "examples"], rows, "<>>")
+    for kind, title in _SECTIONS.items():
+        if found := [b for b in diagnosis.buckets if b.kind == kind and b.losses][:top]:
+            yield Heading(title)
+            columns = ["tag", "losses", "wins", "gold", "gain", "examples"]
+            yield Table(columns, [_bucket_row(bucket) for bucket in found], "<>>>>")
+    if len(runs) > 1:
+        yield from _by_run(diagnosis, top)
+    yield Lines(
+        [
+            "gain: the matches won if answers with the tag were right as often as the others.",
+            "nlsql diagnose --question ID shows one question; nlsql ceiling measures a fix.",
+        ]
+    )
+
+
+def _ids(examples: Sequence[str]) -> str:
+    return ", ".join(examples[:3])
+
+
+def _bucket_row(bucket: Bucket) -> list[Cell]:
+    gold = None if bucket.kind == "result" else bucket.gold
+    return [
+        bucket.tag,
+        bucket.losses,
+        bucket.wins,
+        gold,
+        f"{bucket.gain:.1f}",
+        _ids(bucket.examples),
+    ]
+
+
+def _by_run(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
+    failures = diagnosis.failures
+    rows: list[list[Cell]] = []
+    for number, run in enumerate(diagnosis.runs, 1):
+        causes = Counter(question.cause for question in run.questions if question.cause)
+        main = ", ".join(f"{cause} {n}" for cause, n in causes.most_common(_CAUSES_BY_RUN))
+        alone = sum(set(lost) == {run.name} for lost in failures.values())
+        rows.append([number, run.name, causes.total(), alone, main])
+    yield Heading("Which run failed how")
+    yield Table(["", "run", "losses", "alone", "main causes"], rows, "><>>")
+
+    hardest = sorted(failures, key=lambda name: -len(failures[name]))[:top]
+    has = [{question.question_id for question in run.questions} for run in diagnosis.runs]
+    rows = []
+    for name in hardest:
+        marks = [
+            "x" if run.name in failures[name] else "." if name in own else ""
+            for run, own in zip(diagnosis.runs, has, strict=True)
+        ]
+        rows.append([name, *marks, Counter(failures[name].values()).most_common(1)[0][0]])
+    yield Heading(
+        f"Which run failed where (x), for {len(hardest)} of {count(len(failures), 'question')}"
+    )
+    numbers = map(str, range(1, len(diagnosis.runs) + 1))
+    yield Table(["question", *numbers, "commonest cause"], rows)
+
+
+def question_blocks(diagnosis: Diagnosis) -> Iterator[Block]:
+    first = diagnosis.runs[0].questions[0]
+    yield Heading(f"Question {first.question_id}")
+    if asked := list(
+        filter(None, [first.question, first.evidence and f"Evidence: {first.evidence}"])
+    ):
+        yield Lines(asked)
+    for run in diagnosis.runs:
+        yield from _answer(run.name, run.questions[0])
+
+
+def _answer(name: str, answer: Explanation) -> Iterator[Block]:
+    detail = answer.cause or (answer.weakness and f"weak: {answer.weakness}")
+    yield Heading(
+        f"{name}: {answer.outcome}" + f" ({detail})" * (detail not in (None, answer.outcome))
+    )
+    notes = [answer.summary, answer.error and f"Error: {answer.error}"]
+    if answer.differences:
+        f1 = "" if answer.component_f1 is None else f" Component F1: {answer.component_f1:.2f}."
+        notes.append(f"Differences, marked >: {some(answer.differences, 20)}.{f1}")
+    yield Lines(list(filter(None, notes)))
+    sides = [
+        ("Gold", answer.gold_lines, answer.gold_row_count),
+        ("Prediction", answer.pred_lines, answer.pred_row_count),
+    ]
+    for title, lines, rows in sides:
+        if lines:
+            yield Heading(title if rows is None else f"{title}: {count(rows, 'row')}")
+            yield Code("\n".join(map(_marked, lines)))
+    for finding in answer.findings:
+        yield Heading(f"{finding.tag}: {glossary()[finding.tag].meaning}")
+        shown = [f"gold  {row}" for row in finding.gold_rows]
+        if shown := shown + [f"pred  {row}" for row in finding.pred_rows]:
+            yield Code("\n".join(shown))
+
+
+def _marked(line: Line) -> str:
+    return f"{'>' if line.marked else ' '} {'  ' * line.indent}{line.text}"
+
+
+def question_json(diagnosis: Diagnosis) -> dict[str, Any]:
+    def described(name: str, answer: Explanation) -> dict[str, Any]:
+        return {
+            "run": name,
+            **{
+                key: getattr(answer, key) for key in ("question_id", "question", "outcome", "cause")
+            },
+            "error": answer.error,
+            "tags": sorted(answer.tags),
+            "component_f1": answer.component_f1,
+            "findings": [finding._asdict() for finding in answer.findings],
+            "gold_lines": [line._asdict() for line in answer.gold_lines],
+            "pred_lines": [line._asdict() for line in answer.pred_lines],
+        }
+
+    answers = [described(run.name, run.questions[0]) for run in diagnosis.runs]
+    return {**diagnosis.to_dict(), "answers": answers}
+
+
+def moved_blocks(moved: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
+    """The buckets whose losses moved most, from the greatest fall to the greatest rise."""
+
+    def change(bucket: Mapping[str, Any]) -> int:
+        return int(bucket["new_losses"] - bucket["old_losses"])
+
+    largest = sorted(filter(change, moved), key=lambda bucket: -abs(change(bucket)))
+    patterns = [bucket for bucket in moved if glossary()[bucket["tag"]].kind == "pattern"]
+    # A prompt directive aims at a pattern, so those are shown however little they moved.
+    shown = [bucket for bucket in moved if bucket in largest[:_MOVED] or bucket in patterns]
+    rows: list[list[Cell]] = [
+        [
+            b["tag"],
+            f"{b['old_losses']} to {b['new_losses']}",
+            f"{change(b):+}",
+            f"{b['old_wins']} to {b['new_wins']}",
+        ]
+        for b in shown
+    ]
+    if rows:
+        yield Table(["bucket", "losses", "change", "wins"], rows, "<>>>")

@@ -1,0 +1,57 @@
+"""A probe's findings as text."""
+
+import shlex
+from collections.abc import Iterator
+
+from nlsql.analysis.probe.findings import UNTESTED, Probe, Suspect
+from nlsql.console.document import Block, Code, Heading, Lines, Table
+from nlsql.wording import count, percent, some, upper_bounds
+
+_FACTS_SHOWN = 8
+
+
+def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
+    run, suspects = probe.score, probe.suspects
+    yield Heading(f"{run.name}: {len(suspects):,} of {count(probe.pairs, 'match')} may be luck")
+    rows: list[tuple[str, int, str]] = [
+        ("suspect", len(suspects), "differ from the gold on a variant of the database"),
+        ("agreed", probe.agreed, "agree on every variant that was tried"),
+        ("same SQL", probe.same_sql, "are the gold's own text"),
+    ]
+    for reason, why in UNTESTED.items():
+        if ids := [pair["question_id"] for pair in probe.untested if pair["reason"] == reason]:
+            rows.append(("untested", len(ids), f"{why} ({some(ids)})"))
+    yield Table(["", "matches", ""], rows, "<><")
+    without = percent(run.without_suspects.accuracy)
+    accuracy = f"Accuracy is {percent(run.accuracy)} with the suspects, and {without} without them."
+    yield Lines([accuracy, *upper_bounds([run.name] * run.gold_informed)])
+    if not suspects:
+        return
+    yield Table(
+        ["question", "rows", "cause"],
+        [
+            (
+                suspect.question_id + f" (rank {suspect.rank})" * (suspect.rank > 1),
+                _size(suspect),
+                "; ".join(cause["text"] for cause in suspect.causes),
+            )
+            for suspect in suspects
+        ],
+        "<><",
+    )
+    for suspect in sorted(suspects, key=lambda own: len(own.replay))[:examples]:
+        yield Heading(f"Question {suspect.question_id}")
+        yield Code(suspect.replay.rstrip())
+    if facts := probe.facts_to_consider()[:_FACTS_SHOWN]:
+        yield Heading("Today's data obeys these facts. Declare those that will always hold:")
+        yield Table(["fact", "suspects"], [(_flag(fact), many) for fact, many in facts], "<>")
+    yield Lines(["A suspect differs from its gold. That does not show which of them is right."])
+
+
+def _flag(fact: str) -> str:
+    kind, _, place = fact.partition(" ")
+    return f"--{kind} {shlex.quote(place)}"
+
+
+def _size(suspect: Suspect) -> int:
+    return sum(len(table["rows"]) for table in suspect.tables)

@@ -1,0 +1,75 @@
+"""An existing Dask cluster as an engine. Its workers run the same engine as this machine would."""
+
+import os
+import re
+from collections.abc import Generator, Sequence
+
+from nlsql import _core
+from nlsql.engines.cluster.dispatch import Dispatch
+from nlsql.engines.cluster.worker import Target, encode_order
+from nlsql.engines.execution import Database, Engine, Limits, Query
+from nlsql.engines.pool import Batch
+from nlsql.engines.url import SERVERS, engine_of, path_of
+from nlsql.errors import InputError, StrPath
+
+_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})")
+
+
+class ClusterEngine:
+    """`local` finds and describes the databases. Each worker must find the same ones."""
+
+    def __init__(
+        self, address: str, local: Engine, db: StrPath, data_version: str | None, *, cache: bool
+    ) -> None:
+        if not ((parts := _ADDRESS.fullmatch(address)) and 0 < int(parts[1]) < 2**16):
+            cause = "a scheduler's address is tcp://HOST:PORT or tls://HOST:PORT"
+            raise InputError("invalid_option", cause, option="scheduler")
+        self.name, self.version = local.name, local.version
+        self._address = address
+        self._local = local
+        self._places = _places(db)
+        self._data_version = data_version
+        self._cache = cache
+        self._digests: dict[str, str] = {}
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        found = self._local.find(db_ids)
+        self.version = self._local.version  # A server tells its own only when it is reached.
+        return found
+
+    def describe(self, db_id: str) -> Database:
+        database = self._local.describe(db_id)
+        self._digests[db_id] = database.sha256
+        return database
+
+    def origin(self, db_id: str) -> str:
+        return self._local.origin(db_id)
+
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+        """`jobs` counts the queries that run at once in the whole cluster."""
+        run_id = os.urandom(8).hex()
+
+        def order(positions: Sequence[int]) -> bytes:
+            db_id = queries[positions[0]].db_id
+            target = Target(
+                run_id=run_id,
+                tool=_core.VERSION,
+                engine=f"{self.name} {self.version}",
+                places=self._places,
+                data_version=self._data_version,
+                cache=self._cache,
+                db_id=db_id,
+                sha256=self._digests[db_id],
+                origin=self.origin(db_id),
+            )
+            return encode_order(target, limits, {at: queries[at].sql for at in positions})
+
+        return Dispatch(self._address, queries, order, jobs).batches()
+
+
+def _places(db: StrPath) -> tuple[str, ...]:
+    """A relative path is tried in a worker's own folder, and then in ours, on a shared disk."""
+    scheme = engine_of(db)
+    if scheme in SERVERS or path_of(db).is_absolute():
+        return (os.fspath(db),)
+    return os.fspath(db), (f"{scheme}:///" if scheme else "") + str(path_of(db).absolute())

@@ -1,0 +1,149 @@
+"""What a Dask worker does with a task: it checks its database, and runs the queries.
+
+Orders and replies hold only built-in types, so that a worker of another release can say so.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from io import BytesIO
+from typing import Any
+
+from distributed import Status, Worker, get_worker
+
+from nlsql import _core
+from nlsql.engines.cache import Cache, cache_directory
+from nlsql.engines.drivers.sqlite import SqliteEngine
+from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.registry import connect
+from nlsql.engines.url import shown
+from nlsql.errors import InputError
+
+# Past either, a task hands back what it has, and its other queries become new tasks. So slow
+# queries spread over the cluster, and little is lost with a worker.
+_TASK_SECONDS = 1.0
+_TASK_BYTES = 16 << 20
+
+Reply = dict[str, Any]
+"""Either `ended`, each position with its execution's fields, or the `fault` of a `worker`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A database as the client has it, and where a worker may find it."""
+
+    run_id: str
+    tool: str
+    engine: str
+    places: tuple[str, ...] = field(repr=False)  # A URL may hold a password.
+    data_version: str | None
+    cache: bool
+    db_id: str
+    sha256: str
+    origin: str
+
+
+def encode_order(target: Target, limits: Limits, sql: Mapping[int, str]) -> bytes:
+    order = {"target": asdict(target), "limits": asdict(limits), "sql": list(sql.items())}
+    return json.dumps(order).encode()
+
+
+def work(sealed: BytesIO) -> Reply:
+    """The task. A fault is returned, since an `InputError` would not survive pickling."""
+    worker, order = get_worker(), json.loads(sealed.getvalue())
+    try:
+        _require_same(
+            "tool", f"nlsql-gate {_core.VERSION}", f"nlsql-gate {order['target']['tool']}"
+        )
+        target = Target(**order["target"] | {"places": tuple(order["target"]["places"])})
+        queries = {position: Query(target.db_id, sql) for position, sql in order["sql"]}
+        return {"ended": _run(_opener(target).engine(), queries, Limits(**order["limits"]), worker)}
+    except InputError as error:
+        name = worker.address
+        if worker.name != name:
+            name = f"{worker.name} ({name})"
+        return {"worker": name, "fault": (error.reason, str(error))}
+
+
+def _run(
+    engine: Engine, queries: Mapping[int, Query], limits: Limits, worker: Worker
+) -> dict[int, tuple[object, ...]]:
+    positions, started, size = list(queries), time.monotonic(), 0
+    ended: dict[int, tuple[object, ...]] = {}
+    # Dask gives a task one thread. More would take the others' cores, and cause false timeouts.
+    with closing(engine.run(list(queries.values()), limits, 1)) as batches:
+        for batch in batches:
+            for at, execution in batch:
+                ended[positions[at]] = tuple(execution)
+                size += len(execution.rows or b"") + len(execution.frozen or b"")
+            # Only just after a query has ended, when the next has done little to throw away.
+            is_due = batch and (time.monotonic() - started > _TASK_SECONDS or size > _TASK_BYTES)
+            if is_due or _is_unwanted(worker):
+                break
+    return ended
+
+
+def _is_unwanted(worker: Worker) -> bool:
+    """Dask cannot stop a task's thread. It only marks the task, when its client leaves or dies."""
+    task = worker.state.tasks.get(worker.get_current_task())
+    return task is None or task.state == "cancelled" or worker.status == Status.closing
+
+
+class _Opener:
+    """Checks a database once for all of a worker's threads. Its engine notices a later change."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._lock = threading.Lock()
+        self._engine: Engine | None = None
+
+    def engine(self) -> Engine:
+        with self._lock:
+            self._engine = self._engine or _checked(self._target)
+            return self._engine
+
+
+_opener = lru_cache(maxsize=1024)(_Opener)
+
+
+def _checked(target: Target) -> Engine:
+    # The cache spares the next run the file's digest. Results are cached only by the client.
+    with Cache(cache_directory() if target.cache else None) as cache:
+        for place in target.places:
+            if engine := _holding(target, place, cache):
+                _require_same("engine", f"{engine.name} {engine.version}", target.engine)
+                if engine.describe(target.db_id).sha256 != target.sha256:
+                    cause = "has other content than the client's; give every worker the same data"
+                elif engine.origin(target.db_id) != target.origin:
+                    cause = "has another server, role or settings than the client's"
+                else:
+                    return engine
+                raise InputError("different_databases", cause, file=shown(place))
+    places = " or ".join(map(shown, target.places))
+    raise InputError("missing_database", f"not found in {places}")
+
+
+def _holding(target: Target, place: str, cache: Cache) -> Engine | None:
+    """The engine for `place`, if the database is there."""
+    try:
+        engine = connect(place, cache, target.data_version)
+        if engine.find([target.db_id]):
+            return engine
+    except InputError as error:
+        if error.reason == "missing_database":
+            return None
+        raise
+    main = target.db_id.partition("/")[0]
+    if isinstance(engine, SqliteEngine) and engine.find([main]):
+        return engine if target.db_id in engine.test_suite(main) else None
+    return None
+
+
+def _require_same(what: str, ours: str, clients: str) -> None:
+    if ours != clients:
+        cause = f"it has {ours}, and the client has {clients}; install the same on both"
+        raise InputError(f"different_{what}", cause)

@@ -1,0 +1,1 @@
+"""The engines, one in each file. `nlsql.engines.registry` lists them."""

@@ -1,0 +1,100 @@
+"""SQLite files, run by the Rust core."""
+
+import json
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from nlsql import _core
+from nlsql.engines.cache import Cache
+from nlsql.engines.execution import Database, Execution, Limits, Query
+from nlsql.engines.files import Contents, file_for, is_file_name
+from nlsql.errors import InputError
+
+_SUFFIXES = (".sqlite", ".sqlite3", ".db")
+_POLL_SECONDS = 0.02
+
+
+class SqliteEngine:
+    """One database file, or a folder of `<db_id>/<db_id>.sqlite` or `<db_id>.sqlite`.
+
+    With `is_pattern`, the location is a file that serves every question, or holds `{db_id}`.
+    """
+
+    name = "sqlite"
+
+    def __init__(self, location: Path, cache: Cache, *, is_pattern: bool = False) -> None:
+        if not (is_pattern or location.exists()):
+            raise InputError("missing_database", "no such database file or folder", file=location)
+        self.version = _core.sqlite_version()
+        self._location = location
+        self._cache = cache
+        self._paths: dict[str, Path] = {}
+        self._in_folder: dict[str, Path | None] = {}
+        self._is_pattern = is_pattern
+        self._contents = Contents(cache, _core.sqlite_pending_log)
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        found = {}
+        for db_id in db_ids:
+            if path := self._path(db_id, is_alone=len(set(db_ids) - {None}) <= 1):
+                found[db_id] = db_id or path.stem
+                self._paths[found[db_id]] = path
+        return found
+
+    def _path(self, db_id: str | None, *, is_alone: bool) -> Path | None:
+        if self._is_pattern:
+            return file_for(self._location, db_id)
+        if not self._location.is_dir():
+            # Running every database's questions on one file would only give a low score.
+            return self._location if is_alone or db_id in (None, self._location.stem) else None
+        if db_id is None or not is_file_name(db_id):
+            return None
+        if db_id not in self._in_folder:
+            self._in_folder[db_id] = self._search(db_id)
+        return self._in_folder[db_id]
+
+    def _search(self, db_id: str) -> Path | None:
+        folders = (self._location / db_id, self._location)
+        paths = (folder / (db_id + suffix) for suffix in _SUFFIXES for folder in folders)
+        return next((path for path in paths if path.is_file()), None)
+
+    def path(self, db_id: str) -> Path:
+        """The file of a database that `find` has found."""
+        return self._paths[db_id]
+
+    def test_suite(self, db_id: str) -> list[str]:
+        """The names to query the other `.sqlite` files in the database's own folder by."""
+        path = self._paths[db_id]
+        files = (
+            sorted(path.parent.glob("*.sqlite")) if path.parent == self._location / db_id else []
+        )
+        others = {
+            f"{db_id}/{file.name}": file for file in files if file != path and file.name[0] != "."
+        }
+        self._paths |= others
+        return list(others)
+
+    def describe(self, db_id: str) -> Database:
+        path = self._paths[db_id]
+        digest = self._contents.digest(path)
+        key = ["schema", self.version, digest]
+        return Database(
+            digest, json.loads(self._cache.remember(key, lambda: _core.sqlite_inspect(path)))
+        )
+
+    def origin(self, db_id: str) -> str:
+        return ""
+
+    def run(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[list[tuple[int, Execution]]]:
+        paths = {db_id: str(path) for db_id, path in self._paths.items()}
+        work = [(paths[query.db_id], query.sql) for query in queries]
+        pool = _core.SqlitePool(work, limits.to_json(), jobs)
+        try:
+            while (ended := pool.poll(_POLL_SECONDS)) is not None:
+                for db_id in {queries[position].db_id for position, _ in ended}:
+                    self._contents.refuse_if_changed(self._paths[db_id])
+                yield [(position, Execution(*fields)) for position, fields in ended]
+        finally:
+            pool.close()

@@ -1,0 +1,1 @@
+"""Files on disk: writes that are whole or absent, checksums, and TOML."""

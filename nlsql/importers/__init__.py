@@ -1,0 +1,1 @@
+"""Reads other people's gold and prediction files, into questions and answers."""

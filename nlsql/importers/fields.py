@@ -1,0 +1,186 @@
+"""The names under which benchmarks and harnesses keep a question's fields."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from nlsql import _core
+from nlsql.errors import InputError
+from nlsql.importers.mapping import ABSENT, follow, key_for
+from nlsql.importers.source import Layout, Record, Shape, Source, read_source
+from nlsql.names import Names, pairs
+from nlsql.snapshot.writer import thawed
+from nlsql.wording import some
+
+# Each table gives, for each of our fields, the column keys that mean it, the surest first.
+_QUESTION = {
+    "question_id": ("questionid", "instanceid", "qid", "id"),
+    "db_id": ("dbid", "database", "db", "dbname"),
+    "question": ("question", "nlq"),
+    "evidence": ("evidence",),
+    "difficulty": ("difficulty",),
+    "gold_rows": ("goldrows",),
+    "candidates": ("candidates",),
+}
+_GOLD_SQL = ("goldsql", "goldquery", "gold", "query", "sql")
+_PREDICTED_SQL = ("predictedsql", "predsql", "generatedsql", "prediction", "pred", "sql", "query")
+
+GOLD: Names = {**_QUESTION, "gold_sql": _GOLD_SQL}
+PREDICTION: Names = {**_QUESTION, "prediction": _PREDICTED_SQL, "gold_sql": _GOLD_SQL}
+
+GOLD_INFORMED = "gold_informed"
+"""It stands on every line, so that whatever is made from any of them has it too."""
+
+ARCHIVED: Mapping[str, Sequence[str]] = {
+    "stored_verdict": (
+        *("storedverdict", "match", "matched", "ismatch", "correct", "iscorrect", "passed"),
+        *("ex", "execmatch", "executionmatch", "outcome", "verdict"),
+    ),
+    "error": ("error", "errormessage", "errormsg", "exception", "errorkind", "errortype"),
+    "latency_ms": ("latencyms", "durationms", "elapsedms"),
+    "latency": ("latency", "latencys", "latencyseconds"),
+    "input_tokens": ("inputtokens", "prompttokens"),
+    "output_tokens": ("outputtokens", "completiontokens"),
+    "tokens": ("tokens", "totaltokens", "usage"),
+    "cost": ("cost", "costusd"),
+    "retrieved_tables": ("retrievedtables",),
+    "first_pass": ("firstpass",),
+    "first_pass_match": ("firstpassmatch",),
+    "repair_attempted": ("repairattempted",),
+    "attempts": ("attempts",),
+    "steps": ("steps",),
+    "vote": ("vote",),
+    "merged_from": ("mergedfrom",),
+    GOLD_INFORMED: ("goldinformed",),
+}
+"""Fields that describe one system's answer, and not the question. They keep their own names."""
+
+_ARCHIVED_KEYS = {key for keys in ARCHIVED.values() for key in keys}
+_ANSWER_KEYS = {"candidates", *_PREDICTED_SQL} - set(_GOLD_SQL)
+_UNSPELLED = {"dialect": ("dialect",), "tags": ("tags",), "records": ("records",)}
+
+# The same few column names come with every record.
+_key = lru_cache(maxsize=1024)(_core.column_key)
+
+
+def read_fields(path: Path, known: Names, fields: Names | None) -> tuple[Source, list[Record]]:
+    """The file, and its records under our names: none, if it is not a file of records.
+
+    `fields` says where the file keeps a field, and wins over the `known` names.
+    """
+    paths = _paths(fields or {}, known)
+    records_at = paths.pop("records", [])
+
+    def keys(*ours: str) -> set[str]:
+        mapped = (path for name in ours for path in paths.get(name, ()))
+        starts = (start for path in mapped for start in (path, path.partition(".")[0]))
+        return {*map(_key, starts), *(key for name, key in pairs(known) if name in ours)}
+
+    answers = keys("prediction", "candidates", "gold_sql", "gold_rows")
+    source = read_source(path, Layout(keys(*known, *paths), answers, records_at))
+    if source.shape is Shape.RECORDS:
+        records = list(thawed(source.entries, source.header))
+        return source, _renamed(_mapped(source, records, paths), known, settled=paths)
+    if paths or records_at:
+        cause = "has no records whose fields could be mapped; if they are nested, map records too"
+        raise InputError("unknown_format", cause, file=path)
+    return source, []
+
+
+def values_of(record: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """The record's fields that have one of these column keys, the surest first."""
+    columns = [column for column in record if _key(column) in keys]
+    return {column: record[column] for column in sorted(columns, key=lambda c: keys.index(_key(c)))}
+
+
+def is_archived(column: str) -> bool:
+    return _key(column) in _ARCHIVED_KEYS
+
+
+def without_answer(record: Record) -> Record:
+    """Another run's record as gold: that run's latency and verdict are not the next one's."""
+    if _ANSWER_KEYS.isdisjoint(map(_key, record)):
+        return record
+    return {k: v for k, v in record.items() if not is_archived(k) and _key(k) not in _ANSWER_KEYS}
+
+
+def _paths(fields: Names, known: Names) -> dict[str, list[str]]:
+    """The user's mapping, in which a field of ours may go by any of its names."""
+    everything: Names = {**known, **ARCHIVED, **_UNSPELLED}
+    meanings = {key: ours for ours, key in reversed(pairs(everything))}
+    paths: dict[str, list[str]] = {}
+    for name, theirs in pairs(fields):
+        if _key(name) not in meanings:
+            cause = f"{name} is not a field that can be mapped; these are: {', '.join(everything)}"
+            raise InputError("invalid_option", cause, option="field")
+        paths.setdefault(meanings[_key(name)], []).append(theirs)
+    return paths
+
+
+def _mapped(source: Source, records: list[Record], paths: dict[str, list[str]]) -> list[Record]:
+    if not paths or not records:
+        return records
+    # What has our name, or would be preferred, is not what the user has pointed at.
+    rivals = {"prediction": "candidates", "latency": "latency_ms"}
+    displaced = {*paths, *(rivals[ours] for ours in paths if ours in rivals)}
+    result, found = [], set()
+    for record in records:
+        moved = {key_for(record, path) for theirs in paths.values() for path in theirs}
+        mapped = {k: v for k, v in record.items() if k not in moved and k not in displaced}
+        for ours, theirs in paths.items():
+            values = [value for path in theirs if (value := follow(record, path)) is not ABSENT]
+            if values:
+                mapped[ours] = next((value for value in values if value is not None), None)
+                found.add(ours)
+        result.append(mapped)
+    if unfound := next((ours for ours in paths if ours not in found), None):
+        cause = f"no record has {some(paths[unfound])}; the first has {some(list(records[0]), 30)}"
+        raise InputError("missing_field", cause, file=source.path, field=unfound)
+    return result
+
+
+def _renamed(records: list[Record], known: Names, settled: Iterable[str]) -> list[Record]:
+    """The records with our names for the fields that we know, and the other fields as they are."""
+    columns = dict.fromkeys(chain.from_iterable(records))
+    done = set(settled)
+    free = {_key(column): column for column in columns if column not in done}
+    if "candidates" in done or ("candidates" in free and "prediction" not in done):
+        done.add("prediction")
+    elif "prediction" in done:
+        done.add("candidates")
+    renames = {}
+    for ours, key in pairs(known):
+        if ours not in done and key in free:
+            theirs = free.pop(key)
+            renames[ours if ours in columns else theirs] = ours
+            done.add(ours)
+    return [{renames.get(key, key): value for key, value in r.items()} for r in records]
+
+
+def name_in(source: Source, position: int, record: Record, field: str) -> str | None:
+    """An id or a database's name as text; `None` if the record has none."""
+    value = record.get(field)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | None):
+        cause = f"{field} must be a string or a whole number"
+        raise source.error(position, "wrong_type", cause, field=field)
+    return None if value is None else str(value).strip() or None
+
+
+def numbered(ids: Iterable[str]) -> list[str]:
+    """The ids, with a repeated `137` as `137#2`."""
+    ids = list(ids)
+    taken, seen = set(ids), Counter[str]()
+    if len(taken) == len(ids):
+        return ids
+    for position, name in enumerate(ids):
+        seen[name] += 1
+        if seen[name] > 1:
+            while (repeat := f"{name}#{seen[name]}") in taken:
+                seen[name] += 1
+            ids[position] = repeat
+    return ids

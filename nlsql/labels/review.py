@@ -1,0 +1,99 @@
+"""Walks the unlabelled pairs with a reviewer, saving after every answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from nlsql.console.document import Block, Code, Heading, Lines, render
+from nlsql.labels.judging import Judging
+from nlsql.labels.sheet import (
+    Row,
+    Sheet,
+    check_updatable,
+    column_name,
+    label_row,
+    open_for_update,
+)
+from nlsql.labels.tally import REASONS, Pair
+
+_VERDICTS = {
+    "a": ("allowed", ""),
+    "r": ("rejected", "noncritical"),
+    "c": ("rejected", "critical"),
+    "n": ("no_data", ""),
+}
+_KEYS = "[a]llowed [r]ejected [c]ritical [n]o data [s]kip [u]ndo [q]uit"
+_WORDS = {"allowed": "a", "rejected": "r", "critical": "c", "no_data": "n"}
+_WORDS |= {"skip": "s", "undo": "u", "quit": "q"}
+_IDENTITY = ("question_id", "candidate_id", "sql", "verdict", "seen")
+
+
+def review(
+    pairs: Sequence[Pair],
+    out: Path,
+    judging: Judging,
+    *,
+    reviewer: str,
+    ask: Callable[[str], str],
+) -> int:
+    """Asks about each pair until the end or `q`, and returns how many labels were added.
+
+    `ask` shows its text and returns a line: a key, and then perhaps a note.
+    """
+    check_updatable(out)
+    answered: list[tuple[int, Row]] = []
+    position, lead = 0, "Type a key, then a note if you like, then Enter.\n"
+    while position < len(pairs):
+        shown = render(_pair_blocks(pairs[position], position + 1, len(pairs)), "text")
+        word, _, note = ask(f"{lead}\n{shown}\n{_KEYS}: ").strip().partition(" ")
+        key, lead = _WORDS.get(word.lower(), word.lower()), ""
+        if key == "q":
+            break
+        if key == "s":
+            position += 1
+        elif key == "u" and answered:
+            position, label = answered.pop()
+            _remove(label, out, judging)
+        elif key in _VERDICTS:
+            label = _label(pairs[position], key, note.strip(), reviewer)
+            label = {column_name(name, judging): cell for name, cell in label.items()}
+            # The file is read afresh each time, so that edits made meanwhile are kept.
+            sheet = open_for_update(out, judging)
+            sheet.extend(Sheet(list(label), [label]))
+            sheet.write(out)
+            answered.append((position, label))
+            position += 1
+        else:
+            lead = "Nothing to undo.\n" if key == "u" else "That is none of the keys.\n"
+    return len(answered)
+
+
+def _label(pair: Pair, key: str, note: str, reviewer: str) -> Row:
+    (verdict, severity), now = _VERDICTS[key], datetime.now(UTC).isoformat(timespec="seconds")
+    return label_row(
+        pair, verdict=verdict, severity=severity, note=note, labelled_by=reviewer, labelled_at=now
+    )
+
+
+def _remove(label: Row, out: Path, judging: Judging) -> None:
+    sheet = open_for_update(out, judging)
+    same = [column_name(name, judging) for name in _IDENTITY]
+    sheet.rows = [row for row in sheet.rows if any(row.get(key, "") != label[key] for key in same)]
+    sheet.write(out)
+
+
+def _pair_blocks(pair: Pair, number: int, total: int) -> Iterator[Block]:
+    where = f" ({pair.db_id})" if pair.db_id else ""
+    yield Heading(f"[{number}/{total}] Question {pair.question_id}{where}: {REASONS[pair.reason]}")
+    hint = pair.evidence and f"Evidence: {pair.evidence}"
+    if lines := list(filter(None, [pair.question, hint])):
+        yield Lines(lines)
+    for title, query, result in [
+        ("Gold", pair.gold_sql, pair.gold_result),
+        (f"Candidate {pair.candidate_id or pair.rank}", pair.sql, pair.result),
+    ]:
+        text = "\n\n".join(part.strip() for part in (query, result) if part)
+        if text or title != "Gold":
+            yield Heading(title)
+        if text:
+            yield Code(text)

@@ -1,0 +1,214 @@
+"""Writes labels files: the pairs still to label, new labels, and merges."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from nlsql import _core
+from nlsql.console.document import Table, to_csv
+from nlsql.errors import InputError, StrPath
+from nlsql.files.disk import as_paths, replacing
+from nlsql.labels.judging import Judging
+from nlsql.labels.tally import REASONS, Pair, tally
+from nlsql.names import pairs
+
+Row = Mapping[str, str]
+PairKey = tuple[str, int | str | None]
+
+LABEL_COLUMNS = (
+    *("question_id", "candidate_id", "sql", "verdict", "severity", "note"),
+    *("labelled_by", "labelled_at", "seen"),
+)
+"""Those of a label that is given through us."""
+
+_QUEUE_COLUMNS = (
+    *("why", "question_id", "db_id", "question", "evidence", "candidate_id", "sql", "result"),
+    *("gold_sql", "gold_result", "verdict", "severity", "note", "labelled_by", "seen"),
+)
+
+
+@dataclass
+class Sheet:
+    """The cells of a labels file, with every column that it has. A row may lack empty ones."""
+
+    columns: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path, judging: Judging) -> Self:
+        cells = json.loads(_core.read_label_cells(path, json.dumps(judging.vocabulary())))
+        filled = [{at: cell for at, cell in enumerate(row) if cell} for row in cells["rows"]]
+        names = _distinct_names(cells["columns"], used={at for row in filled for at in row})
+        rows: list[Row] = [{names[at]: cell for at, cell in row.items()} for row in filled]
+        return cls(list(names.values()), rows)
+
+    def extend(self, other: "Sheet") -> None:
+        """Adds the columns and the rows that this sheet lacks."""
+        spelled = {_core.column_key(name): name for name in self.columns}
+        own, taken = set(self.columns), set(other.columns)
+        names: dict[str, str] = {}
+        for name in other.columns:
+            ours = name if name in own else spelled.get(_core.column_key(name), name)
+            names[name] = name if ours in taken else ours
+            taken.add(ours)
+        self.columns += [name for name in names.values() if name not in own]
+        present = Counter(map(_filled, self.rows))
+        for row in other.rows:
+            renamed = {names[name]: cell for name, cell in row.items()}
+            present[_filled(renamed)] -= 1
+            if present[_filled(renamed)] < 0:
+                self.rows.append(renamed)
+
+    def to_bytes(self) -> bytes:
+        """CSV with a byte-order mark, without which Excel takes UTF-8 for its own code page."""
+        rows = [[row.get(column) for column in self.columns] for row in self.rows]
+        return to_csv(Table(self.columns, rows)).encode("utf-8-sig", errors="replace")
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.to_bytes())
+
+
+def _distinct_names(header: Sequence[str], *, used: set[int]) -> dict[int, str]:
+    """By position. A column with no name, or a repeated one, may still hold someone's work."""
+    names: dict[int, str] = {}
+    written, given = set(header), set[str]()
+    for position, name in enumerate(header):
+        if name and name not in given:
+            names[position] = name
+        elif name or position in used:
+            numbered = (f"{name or 'column'} {number}" for number in count(position + 1))
+            names[position] = next(n for n in numbered if n not in written and n not in given)
+        else:
+            continue
+        given.add(names[position])
+    return names
+
+
+def _filled(row: Row) -> frozenset[tuple[str, str]]:
+    return frozenset((name, cell) for name, cell in row.items() if cell)
+
+
+def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
+    """Each pair that needs a label, once, with the best-ranked first."""
+    return queue_of(tally(responses, labels, judging, listed=None).listed)
+
+
+def queue_of(listed: Iterable[Pair]) -> list[Pair]:
+    """The unlabelled pairs among `listed`, without those that an earlier one's label covers."""
+    distinct: dict[object, Pair] = {}
+    for pair in listed:
+        if pair.verdict == "unlabelled":
+            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), pair)
+    return list(distinct.values())
+
+
+def pair_key(question_id: str, sql: str | None, candidate_id: str | None) -> PairKey:
+    """Equal for the pairs that one label covers."""
+    has_sql = sql and not _core.is_blank(sql)
+    return question_id, _core.fingerprint(sql or "") if has_sql else candidate_id
+
+
+def queue_row(pair: Pair) -> dict[str, str]:
+    """What a reviewer sees of a pair. With a verdict, it is a label."""
+    shown = {**pair._asdict(), "why": REASONS[pair.reason], "verdict": "", "severity": ""}
+    return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
+
+
+def label_row(pair: Pair, **given: str) -> dict[str, str]:
+    """A label for the pair, with the cells that the reviewer has `given`."""
+    cells = queue_row(pair) | given
+    return {column: cells.get(column, "") for column in LABEL_COLUMNS}
+
+
+def column_name(name: str, judging: Judging) -> str:
+    """The header for one of our columns. It gives way where a team's word for another is the same,
+    as `result` may be for the verdict."""
+    key = _core.column_key
+    taken = {key(theirs) for ours, theirs in pairs(judging.columns) if ours != name}
+    return f"gate {name}" if key(name) in taken else name
+
+
+def write_unlabelled(path: Path, queue: Iterable[Pair], judging: Judging) -> None:
+    """Writes the pairs for a reviewer. It replaces only an earlier such file that is untouched."""
+    refuse_to_lose_work(path, judging)
+    columns = [column_name(name, judging) for name in _QUEUE_COLUMNS]
+    rows = (zip(columns, queue_row(pair).values(), strict=True) for pair in queue)
+    Sheet(columns, [dict(row) for row in rows]).write(path)
+
+
+def refuse_to_lose_work(path: Path, judging: Judging) -> None:
+    """Raises `InputError` unless the pairs to label may be written to `path`."""
+    _refuse_workbook(path)
+    if path.is_file() and path.stat().st_size:
+        names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS}
+        try:
+            earlier = Sheet.read(path, judging)
+            filled = [names[name] for name in ("verdict", "severity", "note", "labelled_by")]
+            is_untouched = earlier.columns == list(names.values()) and not any(
+                row.get(column, "").strip() for row in earlier.rows for column in filled
+            )
+        except InputError:
+            is_untouched = False
+        if not is_untouched:
+            cause = (
+                "holds work that would be lost; merge it with nlsql label --merge, and remove it"
+            )
+            raise InputError("output_exists", cause, file=path)
+
+
+def open_for_update(path: Path, judging: Judging) -> Sheet:
+    """The sheet at `path`, or an empty one. A file that saving would reformat is copied first."""
+    check_updatable(path)
+    if not path.exists():
+        return Sheet()
+    sheet = Sheet.read(path, judging)
+    try:
+        original = path.read_bytes()
+    except OSError as error:
+        raise InputError.unreadable(path, error) from error
+    if _unmarked(original) != _unmarked(sheet.to_bytes()):
+        names = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
+        with replacing(next(name for name in names if not name.exists())) as file:
+            file.write(original)
+    return sheet
+
+
+def _unmarked(content: bytes) -> bytes:
+    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip()
+
+
+def check_updatable(path: Path) -> None:
+    """Raises `InputError` unless labels can be added to `path`. Reading a pipe would never end."""
+    _refuse_workbook(path)
+    if path.exists() and not path.is_file():
+        raise InputError("invalid_option", "labels can be added only to a regular file", file=path)
+
+
+def _refuse_workbook(path: Path) -> None:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zst"):
+        raise InputError("invalid_option", "labels are written as CSV; name a .csv file", file=path)
+
+
+def merge_labels(
+    files: StrPath | Sequence[StrPath], out: StrPath, judging: Judging | None = None
+) -> int:
+    """Adds every row and column of `files` to the CSV `out`, and returns how many rows are new.
+
+    A row that `out` already has, cell for cell, is not repeated. Labels that disagree raise
+    `InputError`, and nothing is written.
+    """
+    judging, target, paths = judging or Judging(), Path(out), as_paths(files)
+    check_updatable(target)
+    existing = [target] if target.exists() else []
+    _core.check_labels([*existing, *paths], json.dumps(judging.vocabulary()))
+    sheet = open_for_update(target, judging)
+    before = len(sheet.rows)
+    for path in paths:
+        sheet.extend(Sheet.read(path, judging))
+    sheet.write(target)
+    return len(sheet.rows) - before

@@ -1,0 +1,1 @@
+"""Answers one question. Nothing here can reach a gold."""

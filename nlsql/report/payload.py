@@ -1,0 +1,206 @@
+"""The data that the page's scripts show. `--no-rows` is enforced here, and only here."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nlsql import _core
+from nlsql.console.escape import printable, spreadsheet
+from nlsql.labels.judging import Judging
+from nlsql.labels.sheet import (
+    LABEL_COLUMNS,
+    PairKey,
+    Sheet,
+    column_name,
+    label_row,
+    pair_key,
+    queue_of,
+)
+from nlsql.labels.tally import REASONS, Pair
+from nlsql.report.runs import Answer, Run
+from nlsql.scoring.explain import Shown, glossary
+from nlsql.scoring.score import QuestionOutcome
+
+_Data = dict[str, Any]
+
+
+class Payload:
+    """Runs repeat their questions, gold and rows. Each is stored once, and named by its number."""
+
+    def __init__(self, labels: Sequence[Path], judging: Judging, *, no_rows: bool) -> None:
+        self.no_rows = no_rows
+        self._judging = judging
+        self._numbers: dict[bytes, int] = {}
+        self._runs: dict[str, _Data] = {}
+        # A reviewer's note may well quote a value.
+        self._notes = {} if no_rows else _notes(labels, judging)
+
+    def add(self, run: Run, answers: Sequence[Sequence[Answer]]) -> None:
+        questions = zip(run.score.per_question, answers, strict=True)
+        places = {
+            (answer.explanation.question_id, answer.exhibit.rank): (at, number)
+            for at, own in enumerate(answers)
+            for number, answer in enumerate(own)
+        }
+        pairs = [answer.pair for own in answers for answer in own if answer.pair]
+        queue = queue_of(sorted(pairs, key=lambda pair: pair.rank))
+        self._runs[run.name] = {
+            "questions": [self._question(question, own) for question, own in questions],
+            "queue": [[*places[p.question_id, p.rank], self._share(_label(p))] for p in queue],
+        }
+
+    def to_json(self, runs: Mapping[str, _Data]) -> bytes:
+        """`runs` are by name, in the report's order, each with what else is known of it."""
+        return orjson.dumps(
+            {
+                "runs": [self._runs[name] | more for name, more in runs.items()],
+                "shared": orjson.Fragment(b"[" + b",".join(self._numbers) + b"]"),
+                "meanings": {name: tag.meaning for name, tag in glossary().items()},
+                "columns": {name: column_name(name, self._judging) for name in LABEL_COLUMNS},
+                "noRows": self.no_rows,
+            }
+        )
+
+    def _share(self, value: object) -> int:
+        return self._numbers.setdefault(orjson.dumps(value), len(self._numbers))
+
+    def _question(self, question: QuestionOutcome, answers: Sequence[Answer]) -> list[int]:
+        first = answers[0].explanation
+        asked = {
+            "id": printable(question.question_id),
+            "text": _text(first.question),
+            "evidence": _text(first.evidence),
+            "slices": [[kind, printable(value)] for kind, value in question.slices],
+        }
+        return [self._share(asked), *(self._share(self._answer(answer)) for answer in answers)]
+
+    def _answer(self, answer: Answer) -> _Data:
+        explanation, exhibit, pair = answer.explanation, answer.exhibit, answer.pair
+        return _without_blanks(
+            rank=exhibit.rank,
+            id=_text(exhibit.candidate_id),
+            outcome=explanation.outcome,
+            weakness=explanation.weakness and REASONS[f"weak_{explanation.weakness}"],
+            suspect=explanation.suspect,
+            cause=explanation.cause,
+            summary=self._share(explanation.summary),
+            tags=self._share(sorted(explanation.tags)),
+            verdict=answer.verdict,
+            reason=pair and REASONS[pair.reason],
+            severity=pair and pair.severity,
+            resultChanged=pair and pair.result_changed,
+            notes=self._notes_on(answer),
+            gold=self._side(exhibit.gold, answer.gold_columns),
+            pred=self._side(exhibit.pred, answer.columns),
+            goldNumber=exhibit.gold_number,
+            golds=len(exhibit.golds) > 1 and self._share(list(map(_text, exhibit.golds))),
+            counterexample=None if self.no_rows else _counterexample(answer.counterexample),
+        )
+
+    def _notes_on(self, answer: Answer) -> list[list[str]]:
+        """Those of the labels that gave the pair its verdict, by its SQL or by its id alone."""
+        if not self._notes or (answer.pair and answer.pair.reason != "label"):
+            return []
+        name, candidate_id = answer.explanation.question_id, answer.exhibit.candidate_id
+        keys = (pair_key(name, sql, candidate_id) for sql in (answer.exhibit.pred.sql, None))
+        found = (self._notes.get((key, answer.verdict), []) for key in dict.fromkeys(keys))
+        return [note for notes in found for note in notes]
+
+    def _side(self, shown: Shown, names: object) -> int:
+        lines = [[line.indent, printable(line.text), line.marked] for line in shown.lines]
+        side = _without_blanks(
+            sql=shown.sql and self._share(printable(shown.sql)),
+            lines=lines and self._share(lines),
+            failed=shown.error is not None,
+            # An engine's message may quote the value that it failed on.
+            error=None if self.no_rows else _text(shown.error),
+            result=shown.result and self._share(self._result(shown.result, names)),
+        )
+        return self._share(side)
+
+    def _result(self, excerpt: Mapping[str, Any], names: object) -> _Data:
+        counts = {"count": excerpt["row_count"], "kept": excerpt["kept"]}
+        if self.no_rows:
+            # Even a column's name can be a value, after a pivot.
+            return counts | {"marked": excerpt["marked"], "names": [], "columns": [], "rows": []}
+        rows = [
+            [row["number"], self._share(_texts(row["cells"])), row["mark"], row["changed"]]
+            for row in excerpt["rows"]
+        ]
+        return counts | {
+            "marked": excerpt["marked"],
+            "names": _texts(names) if isinstance(names, list) else [],
+            "columns": excerpt["columns"],
+            "rows": rows,
+        }
+
+
+def _without_blanks(**fields: object) -> _Data:
+    """A number stays, since 0 may name something shared."""
+    return {key: value for key, value in fields.items() if value or type(value) is int}
+
+
+def _text(text: str | None) -> str | None:
+    return text and printable(text)
+
+
+def _texts(values: Iterable[object]) -> list[str]:
+    return [printable(str(value)) for value in values]
+
+
+def _label(pair: Pair) -> _Data:
+    """The cells that a review leaves as they are, and the key under which its work is stored."""
+    identity = json.dumps([pair_key(pair.question_id, pair.sql, pair.candidate_id), pair.seen])
+    return {
+        "key": _core.digest([identity.encode()]).hex(),
+        "cells": {name: spreadsheet(cell) for name, cell in label_row(pair).items() if cell},
+    }
+
+
+def _notes(
+    labels: Sequence[Path], judging: Judging
+) -> dict[tuple[PairKey, str | None], list[list[str]]]:
+    """Who wrote what on each pair, by the verdict that they gave it."""
+    notes: dict[tuple[PairKey, str | None], list[list[str]]] = {}
+    note, author = (_core.column_key(name) for name in ("note", "labelled_by"))
+    for path in labels:
+        sheet = Sheet.read(path, judging)
+        names = {_core.column_key(name): name for name in sheet.columns}
+        for row in sheet.rows if note in names else ():
+            if text := row.get(names[note], "").strip():
+                candidate_id = row.get("candidate_id", "").strip()
+                key = pair_key(row.get("question_id", "").strip(), row.get("sql"), candidate_id)
+                by = row.get(names[author], "") if author in names else ""
+                notes.setdefault((key, row.get("verdict", "")), []).append(_texts([text, by]))
+    return notes
+
+
+def _counterexample(found: Any) -> _Data | None:
+    """None unless it is as a probe writes it: anyone may mark a candidate as suspect."""
+
+    def rows(values: Iterable[Iterable[object]]) -> list[list[str]]:
+        return [_texts(map(_literal, row)) for row in values]
+
+    try:
+        return {
+            "causes": _texts(cause["text"] for cause in found["causes"]),
+            "tables": [
+                [printable(str(table["name"])), _texts(table["columns"]), rows(table["rows"])]
+                for table in found["tables"]
+            ],
+            "gold": rows(found["gold_rows"]),
+            "pred": rows(found["rows"]),
+            "replay": printable(str(found["replay"])),
+        }
+    except (LookupError, TypeError):
+        return None
+
+
+def _literal(cell: object) -> str:
+    """A cell as a snapshot stores it, in the manner of the core's excerpts."""
+    if isinstance(cell, str):
+        return f"'{cell}'"
+    return "NULL" if cell is None else json.dumps(cell, ensure_ascii=False)

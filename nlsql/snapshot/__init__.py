@@ -1,0 +1,1 @@
+"""A frozen run as typed values, with its one reader and its one writer."""

@@ -1,0 +1,194 @@
+"""Edits SQL text in place.
+
+Printing a sqlglot tree can change what it means, so a tree only finds what to change. The edit is
+made in the original text, and stands only if that text then parses to the tree that was meant.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import accumulate, product
+from typing import NamedTuple
+
+from sqlglot import Dialect, exp
+from sqlglot.tokenizer_core import Token, TokenType
+
+from nlsql.sql.parse import MAX_LENGTH, trees_of
+
+Swap = tuple[exp.Expr, str]
+"""An expression, and the SQL to stand in its place. In a select list, that may be several."""
+
+NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+
+# Every edit parses the whole query again, so the work grows with the square of its length.
+_MAX_TOKENS = 2000
+_MAX_TOKENS_PARSED = 30_000
+
+
+class UnfitError(Exception):
+    """The SQL does not parse, or cannot be edited with certainty."""
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """One query. Its tree is shared, and never changed."""
+
+    sql: str
+    dialect: str
+    tokens: Sequence[Token]
+    tree: exp.Expr
+
+    @property
+    def body(self) -> str:
+        """The text without the comments and the semicolon around it."""
+        tokens = [token for token in self.tokens if token.token_type is not TokenType.SEMICOLON]
+        return self._between(tokens[0], tokens[-1])
+
+    def text(self, node: exp.Expr) -> str:
+        """An expression as it was written."""
+        return self._between(*(self.tokens[at] for at in self.span(node)))
+
+    def operand(self, node: exp.Expr) -> str:
+        """As `text`, with the brackets that it needs beside an operator."""
+        is_operation = isinstance(node, exp.Binary | exp.Unary | exp.Predicate)
+        needs_brackets = is_operation and not isinstance(node, exp.Paren)
+        return f"({self.text(node)})" if needs_brackets else self.text(node)
+
+    def span(self, node: exp.Expr) -> tuple[int, int]:
+        """The positions of an expression's first and last token.
+
+        sqlglot places only names and literals. The keywords and brackets around them are taken in
+        until the text parses to the node.
+        """
+        inside = self._placed(node)
+        if not inside:
+            raise UnfitError
+        low, high = min(inside), max(inside)
+        before = max((at for at in self._all_placed if at < low), default=-1)
+        after = min((at for at in self._all_placed if at > high), default=len(self.tokens))
+        parsed = 0
+        for first, last in product(range(low, before, -1), range(high, after)):
+            if self._depths[first] == self._depths[last + 1]:
+                if (parsed := parsed + last - first + 1) > _MAX_TOKENS_PARSED:
+                    break
+                text = self._between(self.tokens[first], self.tokens[last])
+                found = _parse(f"SELECT {text}", self.dialect)
+                if found and found.tree == exp.Select(expressions=[node.copy()]):
+                    return first, last
+        raise UnfitError
+
+    def outer_keyword(self, kind: TokenType) -> int:
+        """The position of the first such token outside all brackets."""
+        for at, token in enumerate(self.tokens):
+            if self._depths[at + 1] == 0 and token.token_type is kind:
+                return at
+        raise UnfitError
+
+    def expressions(self, text: str) -> list[exp.Expr]:
+        """New nodes for a list of expressions."""
+        return list(parse(f"SELECT {text}", self.dialect).tree.copy().expressions)
+
+    def swapped(self, swaps: Iterable[Swap]) -> "Statement":
+        """The statement with each expression replaced. None may lie inside another."""
+        meant = self.tree.copy()
+        splices = []
+        for node, text, twin in [(node, text, _twin(node, meant)) for node, text in swaps]:
+            first, last = self.span(node)
+            splices.append(Splice(self.tokens[first].start, self.tokens[last].end + 1, text))
+            new = self.expressions(text)
+            twin.replace(new[0] if len(new) == 1 else new)
+        return self._verified(splices, meant)
+
+    def with_clause(
+        self, query: exp.Query, key: str, clause: exp.Expr | None, splice: Splice
+    ) -> "Statement":
+        """The statement after `splice`, which must set this clause and do nothing else."""
+        meant = self.tree.copy()
+        _twin(query, meant).set(key, clause)
+        return self._verified([splice], meant)
+
+    def everywhere(self, swap: Callable[["Statement", exp.Expr], Swap | None]) -> "Statement":
+        """Makes each swap that `swap` asks for, one at a time and the innermost first."""
+        statement = self
+        # One pass a token is more than enough, and ends a swap that always asks again.
+        for _ in self.tokens[: _MAX_TOKENS_PARSED // len(self.tokens)]:
+            asked = (swap(statement, node) for node in reversed(list(statement.tree.bfs())))
+            if (first := next(filter(None, asked), None)) is None:
+                return statement
+            statement = statement.swapped([first])
+        raise UnfitError
+
+    def _verified(self, splices: Iterable[Splice], meant: exp.Expr) -> "Statement":
+        sql = self.sql
+        for start, end, text in sorted(splices, reverse=True):
+            sql = _joined(_joined(sql[:start], text), sql[end:])
+        edited = parse(sql, self.dialect)
+        if edited.tree != meant:
+            raise UnfitError
+        return edited
+
+    def _between(self, first: Token, last: Token) -> str:
+        return self.sql[first.start : last.end + 1]
+
+    def _placed(self, node: exp.Expr) -> set[int]:
+        return {
+            bisect_left(self.tokens, part.meta["start"], key=lambda token: token.start)
+            for part in node.walk()
+            if part.meta.get("start") is not None
+        }
+
+    @cached_property
+    def _depths(self) -> list[int]:
+        """How many brackets are open before each token, and after the last."""
+        return list(accumulate((NESTING.get(t.token_type, 0) for t in self.tokens), initial=0))
+
+    @cached_property
+    def _all_placed(self) -> set[int]:
+        return self._placed(self.tree)
+
+
+def parse(sql: str, dialect: str) -> Statement:
+    """Raises `UnfitError` for anything but one query."""
+    if (statement := _parse(sql, dialect)) is None:
+        raise UnfitError
+    return statement
+
+
+@lru_cache(maxsize=256)
+def _parse(sql: str, dialect: str) -> Statement | None:
+    grammar = Dialect.get_or_raise(dialect)
+    try:
+        if len(sql) > MAX_LENGTH or len(tokens := grammar.tokenize(sql)) > _MAX_TOKENS:
+            return None
+        trees = trees_of(sql, tokens, grammar)
+    except Exception:  # On odd SQL, sqlglot raises more than its own errors.
+        return None
+    trees = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+    if len(trees) != 1 or not isinstance(trees[0], exp.Query):
+        return None
+    return Statement(sql, dialect, tokens, trees[0])
+
+
+def _joined(left: str, right: str) -> str:
+    """Keeps two words apart, as when the brackets of `ROUND(x)AS y` go."""
+    would_merge = re.fullmatch(r"\w\w", left[-1:] + right[:1])
+    return f"{left} {right}" if would_merge else left + right
+
+
+def _twin(node: exp.Expr, copy: exp.Expr) -> exp.Expr:
+    """The node that stands in a copy of the tree where `node` stands in the original."""
+    path = []
+    while node.parent is not None:
+        path.append((node.arg_key or "", node.index))
+        node = node.parent
+    for key, index in reversed(path):
+        copy = copy.args[key] if index is None else copy.args[key][index]
+    return copy
