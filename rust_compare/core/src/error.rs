@@ -4,17 +4,16 @@ use std::fmt;
 use std::io;
 use std::path::Path;
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub type Result<T, E = InputError> = std::result::Result<T, E>;
 
 /// What is wrong with an input, and where. It holds places and names, never a cell's content,
 /// so that it is safe in a public log.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct InputError(Box<Fault>);
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 struct Fault {
     reason: &'static str,
     cause: String,
@@ -58,6 +57,10 @@ impl InputError {
 
     pub fn reason(&self) -> &'static str {
         self.0.reason
+    }
+
+    pub fn details(&self) -> &Map<String, Value> {
+        &self.0.details
     }
 
     pub fn detail(&self, key: &str) -> Option<&Value> {

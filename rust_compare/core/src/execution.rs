@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, Digester, Summary};
 use crate::error::Result;
+use crate::snapshot::{Json, Rows};
 use crate::value::json::{parse_rows, write_value};
 use crate::value::{RowSink, Value};
 
@@ -22,7 +23,7 @@ pub struct Limits {
 }
 
 /// Why a query gave no result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     /// The engine refused the SQL, or failed while running it.
@@ -53,17 +54,8 @@ impl ErrorKind {
     }
 }
 
-/// A result as a snapshot stores it.
 #[derive(Debug, Clone)]
-pub struct Recorded {
-    /// JSON: the summary, the column names and, past the cap, the first rows.
-    pub frozen: Vec<u8>,
-    /// JSON: every row, if all were kept.
-    pub rows: Option<Vec<u8>>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Execution<T = Recorded> {
+pub struct Execution<T = Rows<'static>> {
     pub result: Result<T, (ErrorKind, String)>,
     /// Another run on the same data would end the same way, so this one may be cached.
     pub repeatable: bool,
@@ -119,7 +111,7 @@ impl Recorder {
     }
 
     /// Records rows that were executed elsewhere and given as JSON.
-    pub fn given(rows: &[u8], limits: Limits) -> Result<Recorded> {
+    pub fn given(rows: &[u8], limits: Limits) -> Result<Rows<'static>> {
         let mut recorder = Self::new(limits);
         parse_rows(rows, &mut recorder)?;
         Ok(recorder.finish(None))
@@ -162,26 +154,15 @@ impl Recorder {
     }
 
     /// `columns` is `None` for rows that no engine of ours produced.
-    pub fn finish(mut self, columns: Option<&[String]>) -> Recorded {
-        #[derive(Serialize)]
-        struct Frozen<'a> {
-            #[serde(skip_serializing_if = "Option::is_none")]
-            columns: Option<&'a [String]>,
-            #[serde(flatten)]
-            summary: Summary,
-        }
-        let summary = self.digester.finish();
-        let mut frozen = serde_json::to_vec(&Frozen { columns, summary }).expect("plain data");
+    pub fn finish(mut self, columns: Option<&[String]>) -> Rows<'static> {
+        let is_whole = !self.overflowed;
         self.json.truncate(self.kept);
         self.json.push(b']');
-        if !self.overflowed {
-            return Recorded { frozen, rows: Some(self.json) };
+        Rows {
+            summary: self.digester.finish(),
+            columns: columns.map(<[_]>::to_vec),
+            kept: (is_whole || self.kept > 1).then(|| Json(self.json.into())),
+            is_whole,
         }
-        // Part of a result never goes under `rows`, where a reader would take it for the whole.
-        if self.kept > 1 {
-            frozen.pop();
-            frozen.extend([b",\"first_rows\":", self.json.as_slice(), b"}"].concat());
-        }
-        Recorded { frozen, rows: None }
     }
 }

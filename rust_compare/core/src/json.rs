@@ -36,6 +36,18 @@ impl<'a> Cursor<'a> {
         &self.text[self.jiter.current_index()..]
     }
 
+    /// Calls `read`, and also returns the text that it consumed.
+    #[inline]
+    pub fn with_text<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, &'a [u8])> {
+        self.peek()?;
+        let before = self.rest();
+        let value = read(self)?;
+        Ok((value, &before[..before.len() - self.rest().len()]))
+    }
+
     /// Steps over `length` bytes that are known to be one whole value.
     pub fn jump(&mut self, length: usize) {
         *self = Self::new(&self.rest()[length..]);

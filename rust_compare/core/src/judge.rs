@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::execution::ErrorKind;
 use crate::rule::{Comparison, Pair, Rule, Side};
-use crate::snapshot::{Answer, Candidate, Header, Question};
+use crate::snapshot::{Answer, Header, Question};
 use crate::sql;
 use crate::structure::{Catalog, Dialect};
 
@@ -101,7 +101,7 @@ impl<'h> Judge<'h> {
     pub fn judge(
         &self,
         question: &Question<'_>,
-        candidate: Option<&Candidate<'_>>,
+        candidate: Option<&Answer<'_>>,
     ) -> Result<Judgement> {
         let candidate = candidate.filter(|candidate| !candidate.is_abstention());
         let rank = |judgement: &Judgement| {
@@ -123,8 +123,8 @@ impl<'h> Judge<'h> {
         &self,
         question: &Question<'_>,
         number: usize,
-        gold: &Candidate<'_>,
-        candidate: Option<&Candidate<'_>>,
+        gold: &Answer<'_>,
+        candidate: Option<&Answer<'_>>,
     ) -> Result<Judgement> {
         let candidate = match (gold.failure(), candidate.map(|one| (one, one.failure()))) {
             (Some(_), _) => return Ok(Outcome::GoldError.into()),
@@ -136,12 +136,12 @@ impl<'h> Judge<'h> {
         let needs_schema = self.rule == Rule::Strict;
         let (mut same, mut is_blank) = ((true, true), true);
         let mut judgement = Judgement::from(Outcome::Match);
-        if gold.suite.len() != candidate.suite.len() {
+        if gold.on_suite.len() != candidate.on_suite.len() {
             judgement.outcome = Outcome::Undecided;
         }
         // The prediction must match on every database of a test suite.
-        for answers in gold.answers().zip(candidate.answers()) {
-            let (Answer::Rows(expected), Answer::Rows(given)) = answers else {
+        for results in gold.rows_on_each().zip(candidate.rows_on_each()) {
+            let (Some(expected), Some(given)) = results else {
                 return Ok(Outcome::Undecided.into());
             };
             is_blank &= expected.summary.blank;

@@ -1,27 +1,27 @@
 //! Counts the outcomes of a snapshot's first candidates.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use hashbrown::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome, Weakness};
 use crate::signature::{Gold, signature};
-use crate::snapshot::{Fields, Header, Question, Snapshot};
+use crate::snapshot::{Header, Question, Reader, Reading, Source};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub rule: Option<String>,
     /// Also list every question, which takes memory in proportion.
     pub per_question: bool,
-    pub fields: Fields,
+    pub reading: Reading,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Score {
+    #[serde(skip)]
     pub header: Option<Header>,
     pub rule: &'static str,
     pub signature: String,
@@ -66,11 +66,11 @@ struct Block {
     questions: Vec<Scored>,
 }
 
-pub fn score(path: &Path, options: &Options) -> Result<Score> {
-    let snapshot = Snapshot::open(path)?;
+pub fn score(source: Source<'_>, options: &Options) -> Result<Score> {
+    let snapshot = Reader::open(source)?;
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
     let judge = Judge::new(rule, header.as_ref());
-    let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
+    let blocks = snapshot.fold(&options.reading, |block: &mut Block, question| {
         let judgement = judge.judge(question, question.candidates.first())?;
         block.score += judgement.score;
         block.suspect += u64::from(judgement.suspect);
@@ -87,7 +87,7 @@ pub fn score(path: &Path, options: &Options) -> Result<Score> {
             slices: slices(question).map(|(kind, value)| (SLICES[kind], value.into())).collect(),
             gold_digest: question.gold_digest(),
             wording_digest: question.wording_digest(),
-            gold_rows_digest: question.gold.answer.rows().map(|rows| rows.summary.digests.bag),
+            gold_rows_digest: question.gold.rows().map(|rows| rows.summary.digests.bag),
         }));
         Ok(())
     })?;

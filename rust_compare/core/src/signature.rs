@@ -34,6 +34,8 @@ pub fn signature(rule: Rule, header: Option<&Header>, gold: Gold) -> String {
         let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);
         parts.extend(timeout.map(|seconds| format!("timeout:{seconds}")));
         parts.extend(header.extract.then(|| "extract:yes".into()));
+        let extractor = header.extractor.as_ref();
+        parts.extend(extractor.map(|used| format!("extractor:{}.{}", used.name, used.version)));
         let contents: Vec<_> = header.databases.values().map(|db| db.sha256.as_bytes()).collect();
         parts.push(format!("data:{}", short(Digest::of_parts(&contents))));
     } else {

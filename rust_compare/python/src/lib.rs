@@ -1,10 +1,11 @@
 //! The `nlsql._compare` extension: conversions and the release of the GIL, and no logic.
-//!
-//! Options come in, and reports go out, as JSON, which the core's types already describe.
 
+mod convert;
+mod judging;
 mod rows;
 mod runner;
 mod scorer;
+mod snapshot;
 
 use pyo3::prelude::*;
 
@@ -12,15 +13,19 @@ use pyo3::prelude::*;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Raises `nlsql.errors.InputError`.
-struct Error(PyErr);
+pub(crate) struct Error(PyErr);
 
 impl From<nlsql_core::error::InputError> for Error {
     fn from(error: nlsql_core::error::InputError) -> Self {
-        Python::attach(|py| {
-            let class = py.import("nlsql.errors").and_then(|module| module.getattr("InputError"));
-            let built = class.and_then(|class| class.call_method1("from_json", (to_json(&error),)));
-            Self(built.map_or_else(|failure| failure, PyErr::from_value))
-        })
+        let built = Python::attach(|py| {
+            let details = pythonize::pythonize(py, error.details())?;
+            let arguments = (error.reason(), error.to_string());
+            convert::INPUT_ERROR
+                .get(py)?
+                .call(arguments, Some(details.cast()?))
+                .map(PyErr::from_value)
+        });
+        Self(built.unwrap_or_else(|failure| failure))
     }
 }
 
@@ -37,14 +42,6 @@ impl From<Error> for PyErr {
 }
 
 type Result<T> = std::result::Result<T, Error>;
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).expect("the core's reports are plain data")
-}
-
-fn from_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> PyResult<T> {
-    serde_json::from_str(text).map_err(|e| pyo3::exceptions::PyValueError::new_err(e.to_string()))
-}
 
 /// Looks for Ctrl-C, and then runs the given code under the GIL. False if either raised.
 type Check<'a> = &'a mut dyn FnMut(&dyn Fn(Python<'_>) -> PyResult<()>) -> bool;
@@ -72,23 +69,31 @@ mod _compare {
     use nlsql_core::files::table::Table;
     use nlsql_core::rule::Rule;
     use nlsql_core::structure::{self, Catalog, Dialect};
-    use nlsql_core::{files, gate, snapshot, sql, sqlite};
+    use nlsql_core::{files, snapshot, sql, sqlite};
     use pyo3::prelude::*;
+    use pythonize::pythonize;
 
+    use super::Result;
+    use super::convert::{Object, TABLE, Typed};
+    #[pymodule_export]
+    use super::judging::{check_labels, explain, glossary, probe, read_label_cells, score, tally};
     #[pymodule_export]
     use super::rows::compare_results;
     #[pymodule_export]
     use super::runner::{RowRecorder, SqlitePool, record_rows};
     #[pymodule_export]
     use super::scorer::BatchScorer;
-    use super::{Result, from_json, interruptible, to_json};
+    #[pymodule_export]
+    use super::snapshot::{
+        SnapshotWriter, find_key, follow, is_error_key, read_record, read_snapshot, reported_error,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const FORMAT_VERSION: u64 = snapshot::FORMAT_VERSION;
     #[pymodule_export]
-    const MAX_LINE_BYTES: usize = files::MAX_LINE_BYTES;
+    const RULES_VERSION: u32 = nlsql_core::rules_version::RulesVersion::LATEST.0;
 
     #[pyfunction]
     fn rule_names() -> Vec<&'static str> {
@@ -116,65 +121,20 @@ mod _compare {
         nlsql_core::rule::damages_names(text)
     }
 
+    /// Returns the tags, the F1, and that of each component.
     #[pyfunction]
-    fn score(py: Python<'_>, path: PathBuf, options: &str) -> Result<String> {
-        let options = from_json(options)?;
-        Ok(py.detach(|| nlsql_core::score::score(&path, &options).map(|score| to_json(&score)))?)
-    }
-
-    #[pyfunction]
-    fn tally(py: Python<'_>, path: PathBuf, labels: Vec<PathBuf>, options: &str) -> Result<String> {
-        let options = from_json(options)?;
-        Ok(py.detach(|| gate::tally(&path, &labels, &options).map(|tally| to_json(&tally)))?)
-    }
-
-    #[pyfunction]
-    fn explain(py: Python<'_>, path: PathBuf, options: &str) -> Result<String> {
-        let options = from_json(options)?;
-        Ok(py.detach(|| nlsql_core::explain::explain(&path, &options).map(|all| to_json(&all)))?)
-    }
-
-    /// `progress` is called several times a second, and what it raises stops the work.
-    #[pyfunction]
-    fn probe(py: Python<'_>, path: PathBuf, options: &str, progress: Py<PyAny>) -> Result<String> {
-        let options = from_json(options)?;
-        let probed = interruptible(py, |check| {
-            nlsql_core::probe::probe(&path, &options, |done, total| {
-                check(&|py| progress.call1(py, (done, total)).map(drop))
-            })
-        })?;
-        Ok(to_json(&probed))
-    }
-
-    #[pyfunction]
-    fn glossary() -> String {
-        to_json(&nlsql_core::explain::glossary())
-    }
-
-    /// Returns the tags, the F1, and that of each component as JSON.
-    #[pyfunction]
-    fn diff_sql(
-        py: Python<'_>,
+    fn diff_sql<'py>(
+        py: Python<'py>,
         gold: &str,
         pred: &str,
         dialect: &str,
-        tables: &str,
-    ) -> Result<(Vec<&'static str>, Option<f64>, String)> {
-        let (dialect, tables) = (Dialect::named(dialect)?, from_json::<Vec<_>>(tables)?);
-        Ok(py.detach(|| {
-            let diff = structure::diff_sql(gold, pred, dialect, &Catalog::new(&tables), false);
-            (diff.tags, diff.f1, to_json(&diff.components))
-        }))
-    }
-
-    #[pyfunction]
-    fn check_labels(paths: Vec<PathBuf>, vocabulary: &str) -> Result<()> {
-        Ok(gate::Labels::read(&paths, &from_json(vocabulary)?, false).map(drop)?)
-    }
-
-    #[pyfunction]
-    fn read_label_cells(path: PathBuf, vocabulary: &str) -> Result<String> {
-        Ok(to_json(&gate::read_cells(&path, &from_json(vocabulary)?)?))
+        tables: Option<Typed<Vec<sqlite::Table>>>,
+    ) -> Result<Object<'py>> {
+        let (dialect, tables) =
+            (Dialect::named(dialect)?, tables.map_or(vec![], |tables| tables.0));
+        let diff =
+            py.detach(|| structure::diff_sql(gold, pred, dialect, &Catalog::new(&tables), false));
+        Ok(pythonize(py, &(diff.tags, diff.f1, diff.components)).map_err(PyErr::from)?)
     }
 
     #[pyfunction]
@@ -183,28 +143,24 @@ mod _compare {
         Ok((read.text, read.guessed_encoding))
     }
 
+    /// The columns, each row after its line's number, and the encoding if it was guessed.
     #[pyfunction]
-    fn read_table(path: PathBuf, known: Vec<String>) -> Result<String> {
+    fn read_table(py: Python<'_>, path: PathBuf, known: Vec<String>) -> Result<Object<'_>> {
         let table = Table::open(&path, None, |key| known.iter().any(|name| name == key))?;
         let rows = table
             .rows(|line, cells| Ok((line, cells.iter().map(String::from).collect::<Vec<_>>())))?;
-        Ok(to_json(&(&table.columns, rows, table.guessed_encoding)))
+        Ok((&table.columns, rows, table.guessed_encoding).into_pyobject(py)?.into_any())
     }
 
-    /// The most that a compressed file of this size may hold, and the error for more, as JSON.
+    /// The most that a compressed file of this size may hold, and the error for more.
     #[pyfunction]
-    fn expansion_limit(size: u64) -> (u64, String) {
-        (files::max_expanded(size), to_json(&files::expands_too_far()))
+    fn expansion_limit(size: u64) -> (u64, PyErr) {
+        (files::max_expanded(size), super::Error::from(files::expands_too_far()).into())
     }
 
     #[pyfunction]
     fn column_key(name: &str) -> String {
         files::table::column_key(name)
-    }
-
-    #[pyfunction]
-    fn add_to_checksum(so_far: u128, line: &[u8]) -> u128 {
-        snapshot::checksum(Digest(so_far), line).0
     }
 
     #[pyfunction]
@@ -259,7 +215,7 @@ mod _compare {
     }
 
     #[pyfunction]
-    fn sqlite_inspect(py: Python<'_>, path: PathBuf) -> Result<String> {
-        Ok(to_json(&py.detach(|| sqlite::inspect(&path))?))
+    fn sqlite_inspect(py: Python<'_>, path: PathBuf) -> Result<Object<'_>> {
+        Ok(TABLE.list_of(py, &py.detach(|| sqlite::inspect(&path))?)?)
     }
 }

@@ -1,29 +1,44 @@
-//! The SQLite pool, and executions as tuples.
+//! The SQLite pool, and the recording of rows that come from elsewhere.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use nlsql_core::execution::{Execution, Recorder};
+use nlsql_core::execution::{Execution, Limits, Recorder};
+use nlsql_core::snapshot::QueryResult;
 use nlsql_core::sqlite::{Pool, Query};
 use pyo3::prelude::*;
+use serde::Serialize;
 
-use crate::{Result, from_json};
+use crate::Result;
+use crate::convert::{EXECUTION, Object, ROWS, Typed};
 
 /// The fields of `nlsql.engines.execution.Execution`.
-type Fields = (Option<Vec<u8>>, Option<Vec<u8>>, Option<String>, Option<&'static str>, bool, f64);
-
-fn fields(Execution { result, repeatable, seconds }: Execution) -> Fields {
-    match result {
-        Ok(recorded) => (Some(recorded.frozen), recorded.rows, None, None, repeatable, seconds),
-        Err((kind, message)) => (None, None, Some(message), Some(kind.name()), repeatable, seconds),
-    }
+#[derive(Serialize)]
+struct Ended {
+    result: QueryResult<'static>,
+    repeatable: bool,
+    seconds: f64,
 }
 
+fn typed(py: Python<'_>, execution: Execution) -> PyResult<Object<'_>> {
+    let Execution { result, repeatable, seconds } = execution;
+    let failure =
+        |(kind, message): (_, String)| QueryResult::Failure { kind, message: message.into() };
+    EXECUTION.of(
+        py,
+        &Ended { result: result.map_or_else(failure, QueryResult::Rows), repeatable, seconds },
+    )
+}
+
+/// Rows that were given as JSON, with only as many kept as the limits allow.
 #[pyfunction]
-pub fn record_rows(rows: &[u8], limits: &str) -> Result<Fields> {
-    let result = Ok(Recorder::given(rows, from_json(limits)?)?);
-    Ok(fields(Execution { result, repeatable: false, seconds: 0.0 }))
+pub fn record_rows<'py>(
+    py: Python<'py>,
+    rows: &[u8],
+    limits: Typed<Limits>,
+) -> Result<Object<'py>> {
+    Ok(ROWS.of(py, &Recorder::given(rows, limits.0)?)?)
 }
 
 /// Records the rows that a Python driver fetches, a batch at a time.
@@ -33,8 +48,8 @@ pub struct RowRecorder(Option<Recorder>);
 #[pymethods]
 impl RowRecorder {
     #[new]
-    fn new(limits: &str) -> PyResult<Self> {
-        Ok(Self(Some(Recorder::new(from_json(limits)?))))
+    fn new(limits: Typed<Limits>) -> Self {
+        Self(Some(Recorder::new(limits.0)))
     }
 
     /// Returns the number of rows so far.
@@ -44,14 +59,9 @@ impl RowRecorder {
         Ok(recorder.row_count())
     }
 
-    fn finish(
-        &mut self,
-        py: Python<'_>,
-        columns: Vec<String>,
-    ) -> PyResult<(Vec<u8>, Option<Vec<u8>>)> {
+    fn finish<'py>(&mut self, py: Python<'py>, columns: Vec<String>) -> PyResult<Object<'py>> {
         let recorder = self.0.take().ok_or_else(finished)?;
-        let recorded = py.detach(|| recorder.finish(Some(&columns)));
-        Ok((recorded.frozen, recorded.rows))
+        ROWS.of(py, &py.detach(|| recorder.finish(Some(&columns))))
     }
 }
 
@@ -65,19 +75,24 @@ pub struct SqlitePool(Mutex<Option<Pool>>);
 #[pymethods]
 impl SqlitePool {
     #[new]
-    fn new(queries: Vec<(PathBuf, String)>, limits: &str, jobs: Option<usize>) -> PyResult<Self> {
+    fn new(queries: Vec<(PathBuf, String)>, limits: Typed<Limits>, jobs: Option<usize>) -> Self {
         let queries = queries.into_iter().map(|(database, sql)| Query { database, sql }).collect();
-        let pool = Pool::start(queries, from_json(limits)?, jobs.unwrap_or_else(nlsql_core::cores));
-        Ok(Self(Mutex::new(Some(pool))))
+        let pool = Pool::start(queries, limits.0, jobs.unwrap_or_else(nlsql_core::cores));
+        Self(Mutex::new(Some(pool)))
     }
 
-    fn poll(&self, py: Python<'_>, seconds: f64) -> Result<Option<Vec<(usize, Fields)>>> {
+    fn poll<'py>(
+        &self,
+        py: Python<'py>,
+        seconds: f64,
+    ) -> Result<Option<Vec<(usize, Object<'py>)>>> {
         let ended = py.detach(|| {
             let mut pool = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             let running = pool.as_mut().filter(|pool| !pool.is_done());
             running.map(|pool| pool.poll(Duration::from_secs_f64(seconds))).transpose()
         })?;
-        Ok(ended.map(|ended| ended.into_iter().map(|(at, one)| (at, fields(one))).collect()))
+        let each = |(at, one)| Ok((at, typed(py, one)?));
+        ended.map(|ended| ended.into_iter().map(each).collect()).transpose()
     }
 
     fn close(&self, py: Python<'_>) {

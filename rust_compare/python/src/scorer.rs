@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use nlsql_core::execution::Limits;
 use nlsql_core::rule::Rule;
-use nlsql_core::scorer::{Group, Scorer};
+use nlsql_core::scorer::{Group, Scorer, Verdict};
 use pyo3::prelude::*;
 
-use crate::{Result, from_json, interruptible, to_json};
+use crate::convert::{Object, Typed};
+use crate::{Result, interruptible};
 
 #[pyclass(frozen)]
 pub struct BatchScorer(Scorer);
@@ -14,21 +16,26 @@ pub struct BatchScorer(Scorer);
 #[pymethods]
 impl BatchScorer {
     #[new]
-    fn new(rule: &str, limits: &str, jobs: Option<usize>) -> Result<Self> {
+    fn new(rule: &str, limits: Typed<Limits>, jobs: Option<usize>) -> Result<Self> {
         let threads = jobs.unwrap_or_else(nlsql_core::cores);
-        Ok(Self(Scorer::new(Rule::named(rule)?, from_json(limits)?, threads)?))
+        Ok(Self(Scorer::new(Rule::named(rule)?, limits.0, threads)?))
     }
 
-    /// Each group is its databases, its golds and its candidates.
-    fn score(
+    /// Each group is its databases, its golds and its candidates. Each verdict has the fields of
+    /// a `Reward`.
+    fn score<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         groups: Vec<(Vec<PathBuf>, Vec<String>, Vec<String>)>,
-    ) -> Result<String> {
+    ) -> Result<Object<'py>> {
         let group = |(databases, golds, candidates)| Group { databases, golds, candidates };
         let groups: Vec<_> = groups.into_iter().map(group).collect();
         let verdicts =
             interruptible(py, |check| self.0.score(&groups, &mut || check(&|_| Ok(()))))?;
-        Ok(to_json(&verdicts))
+        let reward =
+            |(judged, error): Verdict| (judged.outcome, judged.score, judged.weakness, error);
+        let rewards =
+            verdicts.into_iter().flatten().map(|own| own.into_iter().map(reward).collect());
+        Ok(pythonize::pythonize(py, &rewards.collect::<Vec<Vec<_>>>()).map_err(PyErr::from)?)
     }
 }

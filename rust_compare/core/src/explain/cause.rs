@@ -3,7 +3,7 @@
 use crate::execution::ErrorKind;
 use crate::judge::Outcome;
 use crate::result_diff::{Finding, Tag};
-use crate::snapshot::Candidate;
+use crate::snapshot::Answer;
 use crate::sql;
 
 /// The causes that are no tag of a diff, with their meanings.
@@ -96,7 +96,7 @@ fn suspects(symptom: Option<Tag>) -> &'static [&'static str] {
 /// `None` for a match. What the values prove comes before what the SQL suggests.
 pub fn cause(
     outcome: Outcome,
-    candidate: Option<&Candidate<'_>>,
+    candidate: Option<&Answer<'_>>,
     findings: &[Finding],
     differences: &[&'static str],
 ) -> Option<&'static str> {
@@ -118,7 +118,7 @@ pub fn cause(
     })
 }
 
-fn failure(candidate: &Candidate<'_>) -> &'static str {
+fn failure(candidate: &Answer<'_>) -> &'static str {
     let Some((kind, message)) = candidate.failure() else { return "other_error" };
     let (text, message) = (candidate.sql.as_deref().unwrap_or_default(), message.to_lowercase());
     let says = |words: &&[&str]| words.iter().all(|word| message.contains(word));

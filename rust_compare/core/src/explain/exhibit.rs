@@ -1,15 +1,15 @@
 //! A candidate beside its gold, with what differs marked, for a person to look at.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::error::Result;
 use crate::judge::{Judgement, Outcome, Weakness};
 use crate::result_diff::{Excerpt, diff_results, excerpts};
-use crate::snapshot::{Candidate, Question};
+use crate::snapshot::{Answer, Question};
 use crate::structure::{Catalog, Line, diff_sql};
 
 /// How much is shown.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Extent {
     /// Of each result.
     pub rows: usize,
@@ -42,12 +42,12 @@ impl Exhibit {
     pub fn new(
         question: &Question<'_>,
         rank: usize,
-        candidate: Option<&Candidate<'_>>,
+        candidate: Option<&Answer<'_>>,
         judgement: Judgement,
         catalog: &Catalog,
         rows: usize,
     ) -> Result<Self> {
-        let golds: Vec<_> = [&question.gold].into_iter().chain(&question.alternatives).collect();
+        let golds: Vec<_> = question.golds().collect();
         let gold_number = deciding_gold(&golds, candidate, judgement.outcome)?;
         let sides = [Some(golds[gold_number]), candidate];
         let [gold_sql, pred_sql] =
@@ -56,12 +56,11 @@ impl Exhibit {
         let [gold_lines, pred_lines] = diff.lines.unwrap_or_default();
         let order_counts =
             judgement.outcome == Outcome::Mismatch || judgement.weakness == Some(Weakness::Order);
-        let [gold_rows, pred_rows] =
-            excerpts(sides.map(|side| side?.answer.rows()), order_counts, rows)?;
-        let shown = |side: Option<&Candidate<'_>>, lines, result| Shown {
+        let [gold_rows, pred_rows] = excerpts(sides.map(|side| side?.rows()), order_counts, rows)?;
+        let shown = |side: Option<&Answer<'_>>, lines, result| Shown {
             sql: side.and_then(|side| side.sql.as_deref()).map(Into::into),
             lines,
-            error: side.and_then(Candidate::failure).map(|(_, message)| message.into()),
+            error: side.and_then(Answer::failure).map(|(_, message)| message.into()),
             result,
         };
         Ok(Self {
@@ -77,18 +76,18 @@ impl Exhibit {
 
 /// The gold that failed, or the one nearest to a match. A loss is explained against the first.
 fn deciding_gold(
-    golds: &[&Candidate<'_>],
-    candidate: Option<&Candidate<'_>>,
+    golds: &[&Answer<'_>],
+    candidate: Option<&Answer<'_>>,
     outcome: Outcome,
 ) -> Result<usize> {
-    match (outcome, candidate.and_then(|candidate| candidate.answer.rows())) {
+    match (outcome, candidate.and_then(|candidate| candidate.rows())) {
         (Outcome::GoldError, _) => {
             Ok(golds.iter().position(|gold| gold.failure().is_some()).unwrap_or(0))
         }
         (Outcome::Match, Some(pred)) if golds.len() > 1 => {
             let mut distances = Vec::new();
             for (number, gold) in golds.iter().enumerate() {
-                let Some(gold) = gold.answer.rows() else { continue };
+                let Some(gold) = gold.rows() else { continue };
                 let findings = diff_results(gold, pred)?;
                 let is_far = findings.iter().any(|finding| !finding.tag.explains_all());
                 let has_other_rows = gold.summary.digests.set != pred.summary.digests.set;

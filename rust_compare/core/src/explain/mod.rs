@@ -3,26 +3,24 @@
 mod cause;
 mod exhibit;
 
-use std::path::Path;
+use serde::Serialize;
 
-use serde::{Deserialize, Serialize};
-
-use self::exhibit::{Exhibit, Extent};
+use self::exhibit::Exhibit;
+pub use self::exhibit::Extent;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome};
 use crate::result_diff::{self, Finding, diff_results};
-use crate::snapshot::{Candidate, Fields, Question, Snapshot};
+use crate::snapshot::{Answer, Question, Reader, Reading, Source};
 use crate::structure::tags::{DIFFERENCES, PATTERNS};
-use crate::structure::{Clause, OTHER_TAGS, SqlDiff, diff_sql};
+use crate::structure::{Clause, Line, OTHER_TAGS, diff_sql};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub rule: Option<String>,
     /// Explain only this question, and in full.
     pub question: Option<String>,
-    #[serde(default)]
-    pub fields: Fields,
+    pub reading: Reading,
     /// Explain every candidate, each with its exhibit.
     pub exhibits: Option<Extent>,
 }
@@ -34,8 +32,15 @@ pub struct Explanation {
     pub judgement: Judgement,
     pub cause: Option<&'static str>,
     pub findings: Vec<Finding>,
-    /// `None` when the gold has no SQL.
-    pub structure: Option<SqlDiff>,
+    /// How the SQL differs. This and the next fields are empty when the gold has no SQL.
+    pub differences: Vec<&'static str>,
+    pub patterns: Vec<&'static str>,
+    pub component_f1: Option<f64>,
+    pub gold_patterns: Vec<&'static str>,
+    pub gold_clauses: Vec<Clause>,
+    pub gold_tables: Option<Vec<String>>,
+    pub gold_lines: Vec<Line>,
+    pub pred_lines: Vec<Line>,
     pub gold_digest: Digest,
     pub gold_informed: bool,
     pub gold_row_count: Option<u64>,
@@ -70,12 +75,12 @@ pub fn glossary() -> Vec<TagEntry> {
         .collect()
 }
 
-pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
-    let snapshot = Snapshot::open(path)?;
+pub fn explain(source: Source<'_>, options: &Options) -> Result<Vec<Explanation>> {
+    let snapshot = Reader::open(source)?;
     let rule = snapshot.rule(options.rule.as_deref())?;
     let header = snapshot.header.clone();
     let judge = Judge::new(rule, header.as_ref());
-    let blocks = snapshot.fold(&options.fields, |explained: &mut Vec<_>, question| {
+    let blocks = snapshot.fold(&options.reading, |explained: &mut Vec<_>, question| {
         if options.question.as_ref().is_some_and(|id| *id != question.id) {
             return Ok(());
         }
@@ -94,14 +99,13 @@ pub fn explain(path: &Path, options: &Options) -> Result<Vec<Explanation>> {
 fn explain_one(
     question: &Question<'_>,
     rank: usize,
-    candidate: Option<&Candidate<'_>>,
+    candidate: Option<&Answer<'_>>,
     judge: &Judge<'_>,
     options: &Options,
 ) -> Result<Explanation> {
     let (judgement, catalog) = (judge.judge(question, candidate)?, judge.catalog(question));
     let in_full = options.question.is_some();
-    let (gold, pred) =
-        (question.gold.answer.rows(), candidate.and_then(|candidate| candidate.answer.rows()));
+    let (gold, pred) = (question.gold.rows(), candidate.and_then(|candidate| candidate.rows()));
     let mut findings = match gold.zip(pred) {
         Some((gold, pred)) if in_full || judgement.outcome == Outcome::Mismatch => {
             diff_results(gold, pred)?
@@ -120,8 +124,13 @@ fn explain_one(
         diff.tags.retain(|tag| pred_sql.is_some() || *tag != "unparsed");
         diff
     });
-    let differences = structure.as_ref().map_or(&[][..], |diff| &diff.tags);
-    let mut queries = [&question.gold].into_iter().chain(&question.alternatives).chain(candidate);
+    let structure = structure.unwrap_or_default();
+    let [gold_lines, pred_lines] = structure.lines.unwrap_or_default();
+    let (gold_patterns, gold_clauses, gold_tables) = match structure.gold {
+        Some(gold) => (gold.patterns, gold.clauses, Some(gold.tables)),
+        None => Default::default(),
+    };
+    let mut queries = question.golds().chain(candidate);
     let error = queries.find_map(|query| query.failure()).map(|(_, message)| message);
     let exhibit = (options.exhibits)
         .map(|extent| Exhibit::new(question, rank, candidate, judgement, catalog, extent.rows))
@@ -130,9 +139,16 @@ fn explain_one(
     Ok(Explanation {
         question_id: question.id.to_string(),
         judgement,
-        cause: cause::cause(judgement.outcome, candidate, &findings, differences),
+        cause: cause::cause(judgement.outcome, candidate, &findings, &structure.tags),
         findings,
-        structure,
+        differences: structure.tags,
+        patterns: structure.pred.map(|pred| pred.patterns).unwrap_or_default(),
+        component_f1: structure.f1,
+        gold_patterns,
+        gold_clauses,
+        gold_tables,
+        gold_lines,
+        pred_lines,
         gold_digest: question.gold_digest(),
         gold_informed: question.gold_informed,
         gold_row_count: gold.map(|rows| rows.summary.row_count),

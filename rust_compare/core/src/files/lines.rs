@@ -31,6 +31,8 @@ pub struct Lines {
     number: u64,
     position: u64,
     blocks: usize,
+    /// The most threads that [`Self::fold`] uses.
+    pub threads: usize,
 }
 
 #[derive(Default)]
@@ -45,7 +47,17 @@ struct Block {
 impl Lines {
     pub fn open(path: &Path) -> Result<Self> {
         let (path, stream) = (path.to_owned(), super::open(path)?);
-        Ok(Self { path, stream, pending: vec![], at_end: false, number: 0, position: 0, blocks: 0 })
+        let (pending, threads) = (Vec::new(), crate::cores());
+        Ok(Self {
+            path,
+            stream,
+            pending,
+            at_end: false,
+            number: 0,
+            position: 0,
+            blocks: 0,
+            threads,
+        })
     }
 
     /// Shows `look` the first line, and skips that line if it returns something.
@@ -76,7 +88,7 @@ impl Lines {
         let path = self.path.clone();
         let blocks =
             super::size(&path).map_or(usize::MAX, |size| size as usize / FIRST_BLOCK_BYTES);
-        let threads = if self.at_end { 1 } else { blocks.clamp(1, crate::cores()) };
+        let threads = if self.at_end { 1 } else { blocks.clamp(1, self.threads) };
         let shared = Mutex::new(self);
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |_| {

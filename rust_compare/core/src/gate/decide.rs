@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::execution::ErrorKind;
 use crate::judge::{Judge, Outcome, Weakness, is_constant};
 use crate::rules_version::RulesVersion;
-use crate::snapshot::{Candidate, Header, Question};
+use crate::snapshot::{Answer, Header, Question};
 use crate::sql;
 
 /// The choices that change which verdict a pair gets.
@@ -86,7 +86,7 @@ pub struct Case<'a> {
 impl Case<'_> {
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
     /// match. A carried label takes the place of a missing one, and a stale one blocks the rest.
-    pub fn decide(&self, candidate: &Candidate<'_>) -> Result<Decision> {
+    pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decision> {
         let label = match self.own_label(candidate)? {
             None if self.policy.carry_over => self.carried_label(candidate)?,
             own => own,
@@ -102,11 +102,11 @@ impl Case<'_> {
         })
     }
 
-    pub fn seen(&self, candidate: &Candidate<'_>) -> Seen {
+    pub fn seen(&self, candidate: &Answer<'_>) -> Seen {
         Seen::now(self.header, self.question, candidate)
     }
 
-    fn own_label(&self, candidate: &Candidate<'_>) -> Result<Option<Decision>> {
+    fn own_label(&self, candidate: &Answer<'_>) -> Result<Option<Decision>> {
         if self.labels.is_empty() {
             return Ok(None);
         }
@@ -139,8 +139,8 @@ impl Case<'_> {
     }
 
     /// The verdict that the same rows got under other SQL: in an earlier run, or in this one.
-    fn carried_label(&self, candidate: &Candidate<'_>) -> Result<Option<Decision>> {
-        if self.labels.is_empty() || candidate.answer.rows().is_none_or(|rows| rows.summary.blank) {
+    fn carried_label(&self, candidate: &Answer<'_>) -> Result<Option<Decision>> {
+        if self.labels.is_empty() || candidate.rows().is_none_or(|rows| rows.summary.blank) {
             return Ok(None);
         }
         let now = self.seen(candidate);
@@ -166,12 +166,11 @@ impl Case<'_> {
 
     /// Our engines refuse a write, but one that ran elsewhere may have given the right rows, and
     /// the rule `spider` runs only the statement before it.
-    fn wrote(&self, candidate: &Candidate<'_>) -> bool {
-        candidate.answer.rows().is_some()
-            && candidate.sql.as_deref().is_some_and(sql::attempts_write)
+    fn wrote(&self, candidate: &Answer<'_>) -> bool {
+        candidate.rows().is_some() && candidate.sql.as_deref().is_some_and(sql::attempts_write)
     }
 
-    fn by_execution(&self, candidate: &Candidate<'_>) -> Result<Decision> {
+    fn by_execution(&self, candidate: &Answer<'_>) -> Result<Decision> {
         if self.wrote(candidate) {
             return Ok(Decision::rejected(Reason::Write, Severity::Critical));
         }
@@ -189,15 +188,13 @@ impl Case<'_> {
             }
             (Outcome::Mismatch, _) => open(Reason::Mismatch),
             (Outcome::GoldError, _) => open(Reason::GoldError),
-            _ if candidate.sql.is_none() && candidate.answer.rows().is_none() => {
-                open(Reason::NoLabel)
-            }
+            _ if candidate.sql.is_none() && candidate.rows().is_none() => open(Reason::NoLabel),
             _ => open(Reason::Undecided),
         })
     }
 }
 
-fn failure(kind: ErrorKind, candidate: &Candidate<'_>) -> Decision {
+fn failure(kind: ErrorKind, candidate: &Answer<'_>) -> Decision {
     if kind == ErrorKind::Write || candidate.sql.as_deref().is_some_and(sql::attempts_write) {
         Decision::rejected(Reason::Write, Severity::Critical)
     } else if kind == ErrorKind::Timeout {

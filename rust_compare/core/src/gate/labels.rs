@@ -11,7 +11,7 @@ use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::files::table::trimmed;
-use crate::snapshot::Candidate;
+use crate::snapshot::Answer;
 use crate::sql;
 
 /// A label under one of its keys. One that has both an id and SQL is entered twice.
@@ -47,19 +47,19 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn of(candidate: &Candidate<'_>) -> Self {
+    pub fn of(candidate: &Answer<'_>) -> Self {
         let sql = label_sql(candidate).map(|sql| key(sql::fingerprint(sql)));
         Self { sql, id: label_id(candidate).as_deref().map(id_key) }
     }
 }
 
-fn label_sql<'c>(candidate: &'c Candidate<'_>) -> Option<&'c str> {
+fn label_sql<'c>(candidate: &'c Answer<'_>) -> Option<&'c str> {
     candidate.sql.as_deref().filter(|sql| !sql::is_blank(sql))
 }
 
 /// The id to label a candidate by. One with neither an id nor SQL is named after its answer.
-pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<Cow<'c, str>> {
-    match (&candidate.id, candidate.answer.rows()) {
+pub fn label_id<'c>(candidate: &'c Answer<'_>) -> Option<Cow<'c, str>> {
+    match (&candidate.id, candidate.rows()) {
         (Some(id), _) => Some(Cow::Borrowed(id)),
         _ if label_sql(candidate).is_some() => None,
         (None, Some(rows)) => Some(format!("rows-{}", rows.summary.digests.ordered).into()),
@@ -69,14 +69,14 @@ pub fn label_id<'c>(candidate: &'c Candidate<'_>) -> Option<Cow<'c, str>> {
 
 /// Labels in the order that they were read, with their questions numbered in that order.
 #[derive(Default)]
-struct Pile {
+struct Batch {
     labels: Vec<Label>,
     ids: Vec<String>,
     /// By the id's digest, which unlike a string is found with one read of memory.
     questions: HashMap<Key, u32>,
 }
 
-impl Pile {
+impl Batch {
     fn number(&mut self, id: Cow<'_, str>) -> u32 {
         *self.questions.entry(id_key(&id)).or_insert_with(|| {
             self.ids.push(id.into_owned());
@@ -138,15 +138,15 @@ impl Labels {
         vocabulary: &Vocabulary,
         require_severity: bool,
     ) -> Result<Self> {
-        let (mut piles, mut guessed_encodings) = (Vec::new(), Vec::new());
+        let (mut batches, mut guessed_encodings) = (Vec::new(), Vec::new());
         for (path, file) in files.iter().zip(0..) {
-            let add = |pile: &mut Pile, row: LabelRow<'_>| pile.add(file, &row);
+            let add = |batch: &mut Batch, row: LabelRow<'_>| batch.add(file, &row);
             let (parts, guess) = label_file::fold(path, vocabulary, require_severity, add)?;
-            piles.extend(parts);
+            batches.extend(parts);
             guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
-        let Pile { mut labels, ids, questions } =
-            piles.into_iter().reduce(Pile::plus).unwrap_or_default();
+        let Batch { mut labels, ids, questions } =
+            batches.into_iter().reduce(Batch::plus).unwrap_or_default();
         sort(&mut labels, crate::cores());
         let respelled =
             ids.iter().zip(0..).filter_map(|(id, at)| Some((plain_id(id)?, at))).collect();
@@ -235,7 +235,7 @@ pub fn applying<'l>(labels: &'l [Label], keys: &Keys) -> impl Iterator<Item = &'
 
 /// The label that a candidate has lost because a spreadsheet took its id, such as `007`, for a
 /// number.
-pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Candidate<'_>]) -> Option<&'l Label> {
+pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Answer<'_>]) -> Option<&'l Label> {
     candidates.iter().find_map(|candidate| {
         let plain = candidate.id.as_deref().filter(|id| id.starts_with('0')).and_then(plain_id)?;
         let keys = Keys::of(candidate);

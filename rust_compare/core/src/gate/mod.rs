@@ -9,9 +9,9 @@ mod strays;
 mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use decide::{Decision, Policy, Reason};
 pub use label_file::read_cells;
@@ -24,9 +24,9 @@ use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
 use crate::signature::{Gold, signature};
-use crate::snapshot::{Fields, Header, Snapshot};
+use crate::snapshot::{Fields, Header, Reader, Reading, Source};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub rule: Option<String>,
     pub policy: Policy,
@@ -41,6 +41,7 @@ pub struct Options {
 
 #[derive(Debug, Serialize)]
 pub struct Tally {
+    #[serde(skip)]
     pub header: Option<Header>,
     pub signature: String,
     pub gold_informed: bool,
@@ -50,7 +51,7 @@ pub struct Tally {
     pub widest: usize,
     pub decisions: Vec<(Decision, u64)>,
     /// Those that block a release, and those whose result changed; the most urgent first.
-    pub pairs: Vec<Pair>,
+    pub listed: Vec<Pair>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     pub strays: StrayLabels,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
@@ -130,13 +131,15 @@ impl Block {
     }
 }
 
-pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Result<Tally> {
-    let snapshot = Snapshot::open(responses)?;
+pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) -> Result<Tally> {
+    let snapshot = Reader::open(responses)?;
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
     let all_labels = &Labels::read(label_files, &options.vocabulary, options.require_severity)?;
     let judge = &Judge::new(rule, header.as_ref());
     let strays = Strays::new(all_labels);
-    let blocks = snapshot.fold(&options.fields, |block: &mut Block, question| {
+    let (fields, rules) = (options.fields.clone(), options.policy.rules_version);
+    let reading = Reading { fields, rules, keeps_notes: false };
+    let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
         let labels = strays.claim(question)?;
         let (policy, header) = (&options.policy, header.as_ref());
         block.add(&Case { policy, judge, header, all_labels, labels, question }, options)
@@ -152,7 +155,7 @@ pub fn tally(responses: &Path, label_files: &[PathBuf], options: &Options) -> Re
         abstained: total.abstained,
         widest: total.widest,
         decisions: total.decisions.into_iter().collect(),
-        pairs: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
+        listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
         watched: total.watched,
         guessed_encodings: all_labels.guessed_encodings.clone(),
     })

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::decide::{Case, Decision};
 use super::labels::label_id;
 use crate::error::Result;
-use crate::snapshot::{Answer, Candidate};
+use crate::snapshot::{Answer, QueryResult};
 use crate::value::show_row;
 
 const PREVIEW_ROWS: usize = 5;
@@ -32,7 +32,7 @@ impl Pair {
     pub fn new(
         case: &Case<'_>,
         rank: usize,
-        candidate: &Candidate<'_>,
+        candidate: &Answer<'_>,
         decision: Decision,
     ) -> Result<Self> {
         let question = case.question;
@@ -46,8 +46,8 @@ impl Pair {
             question: question.text.as_deref().map(Into::into),
             evidence: question.evidence.as_deref().map(Into::into),
             gold_sql: question.gold.sql.as_deref().map(Into::into),
-            result: preview(&candidate.answer)?,
-            gold_result: preview(&question.gold.answer)?,
+            result: preview(candidate)?,
+            gold_result: preview(&question.gold)?,
             seen: case.seen(candidate).to_string(),
         })
     }
@@ -55,10 +55,10 @@ impl Pair {
 
 /// The number of rows, and the first few, a line each.
 fn preview(answer: &Answer<'_>) -> Result<String> {
-    let rows = match answer {
-        Answer::NotRun => return Ok(String::new()),
-        Answer::Failed(_, message) => return Ok(format!("failed: {message}")),
-        Answer::Rows(rows) => rows,
+    let rows = match &answer.result {
+        None => return Ok(String::new()),
+        Some(QueryResult::Failure { message, .. }) => return Ok(format!("failed: {message}")),
+        Some(QueryResult::Rows(rows)) => rows,
     };
     let (count, values) = (rows.summary.row_count, rows.values()?);
     let shown = &values[..values.len().min(PREVIEW_ROWS)];

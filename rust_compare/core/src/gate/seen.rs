@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::str::FromStr;
 
 use crate::digest::Digest;
-use crate::snapshot::{Candidate, Header, Question};
+use crate::snapshot::{Answer, Header, Question};
 use crate::sql;
 
 /// Three short digests, written `q…-d…-r…`. The letters keep a spreadsheet from taking the cell
@@ -25,14 +25,10 @@ fn short(digest: Digest) -> NonZeroU64 {
 }
 
 impl Seen {
-    pub fn now(
-        header: Option<&Header>,
-        question: &Question<'_>,
-        candidate: &Candidate<'_>,
-    ) -> Self {
+    pub fn now(header: Option<&Header>, question: &Question<'_>, candidate: &Answer<'_>) -> Self {
         let db_id = question.db_id.as_deref().unwrap_or_default();
         let content = header.and_then(|header| header.databases.get(db_id));
-        let result = candidate.answer.rows().map(|rows| {
+        let result = candidate.rows().map(|rows| {
             let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
             if is_ordered { rows.summary.digests.ordered } else { rows.summary.digests.bag }
         });

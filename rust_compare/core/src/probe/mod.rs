@@ -22,33 +22,34 @@ mod tree;
 mod variant;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use self::blueprint::{Blueprint, Fact};
+use self::blueprint::Blueprint;
+pub use self::blueprint::Fact;
 use self::script::Finding;
 use crate::error::Result;
 use crate::judge::{Judge, Outcome};
-use crate::snapshot::{Fields, Question, Snapshot};
+use crate::snapshot::{Question, Reader, Reading, Source};
 use crate::sql::fingerprint;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug)]
 pub struct Options {
-    pub databases: BTreeMap<String, Source>,
+    pub databases: BTreeMap<String, Database>,
     /// The most that are tried for one pair.
     pub variants: u64,
     pub seed: u64,
     pub jobs: Option<usize>,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Source {
-    path: PathBuf,
-    facts: Vec<Fact>,
+#[derive(Debug)]
+pub struct Database {
+    pub path: PathBuf,
+    pub facts: Vec<Fact>,
 }
 
 /// A candidate that matches its gold.
@@ -95,15 +96,15 @@ enum Skip {
 /// Probes every candidate that matches. `progress` is called several times a second with the
 /// pairs that are done and their number; if it returns false, the work stops and gives `None`.
 pub fn probe(
-    path: &Path,
+    source: Source<'_>,
     options: &Options,
     mut progress: impl FnMut(usize, usize) -> bool,
 ) -> Result<Option<Vec<Probed>>> {
-    let snapshot = Snapshot::open(path)?;
+    let snapshot = Reader::open(source)?;
     let (rule, header) = (snapshot.rule(None)?, snapshot.header.clone());
     let judge = Judge::new(rule, header.as_ref());
     let blocks =
-        snapshot.fold(&Fields::default(), |cases, question| add_cases(cases, &judge, question))?;
+        snapshot.fold(&Reading::default(), |cases, question| add_cases(cases, &judge, question))?;
     let cases: Vec<Case> = blocks.into_iter().flatten().collect();
     let mut blueprints = BTreeMap::new();
     for (header, (db_id, source)) in
@@ -162,7 +163,7 @@ fn add_cases(cases: &mut Vec<Case>, judge: &Judge<'_>, question: &Question<'_>) 
         if judge.judge(question, Some(candidate))?.outcome != Outcome::Match {
             continue;
         }
-        let golds = [&question.gold].into_iter().chain(&question.alternatives).enumerate();
+        let golds = question.golds().enumerate();
         let golds = golds.filter(|(_, gold)| gold.failure().is_none()).map(|(number, gold)| {
             Some((gold.sql.as_deref()?.to_owned(), question.condition_cols(number).to_vec()))
         });

@@ -99,17 +99,17 @@ pub fn bag(rows: &[Row]) -> Option<Digest> {
 struct Contest<'s> {
     gold: Contestant<'s>,
     pred: Contestant<'s>,
-    judge: Lens<'s>,
+    judge: Comparer<'s>,
 }
 
 /// The snapshot's rule, blind to the order of rows and to float noise.
 #[derive(Clone, Copy)]
-struct Lens<'s> {
+struct Comparer<'s> {
     rule: Rule,
     condition_cols: &'s [usize],
 }
 
-impl Lens<'_> {
+impl Comparer<'_> {
     fn differ(self, gold: &[Row], pred: &[Row]) -> bool {
         self.mismatch(gold, pred) && {
             let [gold, pred] = rule::without_noise([gold, pred]);
@@ -175,9 +175,11 @@ impl<'s> Oracle<'s> {
                     .and_then(|gold| Ok((gold, Contestant::new(stage, pred)?)))
                 {
                     Ok(_) if at >= plain && contests.len() == before => {}
-                    Ok((gold, pred)) => {
-                        contests.push(Contest { gold, pred, judge: Lens { rule, condition_cols } })
-                    }
+                    Ok((gold, pred)) => contests.push(Contest {
+                        gold,
+                        pred,
+                        judge: Comparer { rule, condition_cols },
+                    }),
                     Err(fault) => first_fault = first_fault.or(Some(fault)),
                 }
             }

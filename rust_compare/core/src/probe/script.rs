@@ -1,7 +1,6 @@
 //! A finding as a SQL script, which is replayed before anyone is shown it.
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::Case;
 use super::cause::Cause;
@@ -20,8 +19,8 @@ const SHOWN_ROWS: usize = 20;
 pub struct Finding {
     causes: Vec<Cause>,
     tables: Vec<Filled>,
-    gold_rows: Box<RawValue>,
-    rows: Box<RawValue>,
+    gold_rows: serde_json::Value,
+    rows: serde_json::Value,
     replay: String,
 }
 
@@ -30,7 +29,7 @@ pub struct Finding {
 struct Filled {
     name: String,
     columns: Vec<String>,
-    rows: Box<RawValue>,
+    rows: serde_json::Value,
 }
 
 /// `None` if the script, on a new database, does not give these results.
@@ -124,9 +123,9 @@ fn listing(side: &str, rows: &[Row]) -> String {
     [heading].into_iter().chain(shown).chain(more).map(|line| comment(&line)).collect()
 }
 
-fn json(rows: &[Row]) -> Option<Box<RawValue>> {
+fn json(rows: &[Row]) -> Option<serde_json::Value> {
     let mut text = Vec::new();
     let lists = rows.iter().map(|row| crate::value::Value::List(row.clone()));
     write_value(&mut text, &crate::value::Value::List(lists.collect()));
-    RawValue::from_string(String::from_utf8(text).ok()?).ok()
+    serde_json::from_slice(&text).ok()
 }

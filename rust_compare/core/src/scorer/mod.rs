@@ -19,7 +19,7 @@ use crate::error::{InputError, Result};
 use crate::execution::{Execution, Limits};
 use crate::judge::{Judge, Judgement, Outcome};
 use crate::rule::Rule;
-use crate::snapshot::{Answer, Candidate, Question};
+use crate::snapshot::{Answer, QueryResult, Question};
 use crate::sql;
 use crate::sqlite::{Pool, Sessions, pending_log};
 
@@ -245,9 +245,9 @@ impl Scorer {
         let mut executed = |sql, key: &dyn Fn(Digest) -> Digest| {
             let found = stamps.iter().map(|stamp| reads.get(&key(*stamp)));
             is_repeatable &= found.clone().flatten().all(|read| read.repeatable);
-            let mut answers = found.map(|read| read.map_or(Answer::NotRun, answer));
-            let (sql, answer) = (Some(Cow::Borrowed(sql)), answers.next().unwrap_or_default());
-            Candidate { sql, answer, suite: answers.collect(), ..Candidate::default() }
+            let mut results = found.map(|read| read.map(result));
+            let (sql, result) = (Some(Cow::Borrowed(sql)), results.next().flatten());
+            Answer { sql, result, on_suite: results.collect(), ..Answer::default() }
         };
         let candidate = executed(open.sql, &|stamp| open.read_key(stamp));
         let mut golds = (group.golds.iter().zip(golds))
@@ -259,7 +259,7 @@ impl Scorer {
             Outcome::GoldError => question
                 .gold
                 .failure()
-                .or_else(|| question.alternatives.iter().find_map(Candidate::failure)),
+                .or_else(|| question.alternatives.iter().find_map(Answer::failure)),
             _ => candidate.failure(),
         };
         let message = failure.map(|(_, message)| message.to_owned());
@@ -271,10 +271,10 @@ impl Scorer {
     }
 }
 
-fn answer(read: &Read) -> Answer<'_> {
+fn result(read: &Read) -> QueryResult<'_> {
     match &read.result {
-        Ok(taken) => Answer::Rows(taken.rows()),
-        Err((kind, message)) => Answer::Failed(*kind, message.into()),
+        Ok(taken) => QueryResult::Rows(taken.rows()),
+        Err((kind, message)) => QueryResult::Failure { kind: *kind, message: message.into() },
     }
 }
 

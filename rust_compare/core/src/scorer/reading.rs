@@ -27,7 +27,8 @@ pub struct Taken {
 
 impl Taken {
     pub fn rows(&self) -> Rows<'_> {
-        Rows { summary: self.summary, kept: self.json.as_deref(), is_whole: self.json.is_some() }
+        let kept = self.json.as_deref().map(Into::into);
+        Rows { summary: self.summary, columns: None, is_whole: kept.is_some(), kept }
     }
 
     pub fn bytes(&self) -> usize {

@@ -5,14 +5,17 @@ use std::borrow::Cow;
 use jiter::{NumberAny, NumberInt, Peek};
 use serde::Deserialize;
 
+use super::question::Text;
 use crate::error::{InputError, Result};
+use crate::files::table::trimmed;
 use crate::json::Cursor;
+use crate::rules_version::RulesVersion;
 
 pub fn wrong_type(key: &str, expected: &str) -> InputError {
     InputError::new("wrong_type", format!("{key:?} must be {expected}")).with("field", key)
 }
 
-pub fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
+pub fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Text<'a>> {
     match cursor.peek()? {
         Peek::String => cursor.string().map(Some),
         Peek::Null => cursor.raw().map(|_| None),
@@ -20,18 +23,37 @@ pub fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str
     }
 }
 
-/// An id or a name: a string, or a whole number taken as its digits.
-pub fn name<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Option<Cow<'a, str>>> {
+/// An id or a name: a string without the spacing around it, or a whole number as its digits.
+pub fn name<'a>(cursor: &mut Cursor<'a>, key: &str, rules: RulesVersion) -> Result<Text<'a>> {
     let wrong = || wrong_type(key, "a string or a whole number");
     let peek = cursor.peek()?;
     if !peek.is_num() {
-        return text(cursor, key).map_err(|e| if e.reason() == "wrong_type" { wrong() } else { e });
+        let name = text(cursor, key);
+        let name = name.map_err(|e| if e.reason() == "wrong_type" { wrong() } else { e })?;
+        return Ok(if rules == RulesVersion::FIRST { name } else { name.and_then(tidied) });
     }
     match cursor.jiter.known_number(peek)? {
         NumberAny::Int(NumberInt::Int(int)) => Ok(Some(int.to_string().into())),
         NumberAny::Int(NumberInt::BigInt(int)) => Ok(Some(int.to_string().into())),
+        // A data frame with a gap in its id column writes 7 as 7.0.
+        NumberAny::Float(float) if float.fract() == 0.0 => {
+            Ok(Some(format!("{:.0}", float + 0.0).into()))
+        }
         NumberAny::Float(_) => Err(wrong()),
     }
+}
+
+fn tidied(name: Cow<'_, str>) -> Text<'_> {
+    match trimmed(&name) {
+        "" => None,
+        inner if inner.len() == name.len() => Some(name),
+        inner => Some(inner.to_owned().into()),
+    }
+}
+
+/// A mark against a run holds unless it is plainly denied.
+pub fn is_marked(cursor: &mut Cursor<'_>) -> Result<bool> {
+    Ok(![&b"false"[..], b"null", b"0", b"\"\""].contains(&cursor.raw()?))
 }
 
 /// A field that is only ever shown: a string, nothing for null, or any other value's JSON.

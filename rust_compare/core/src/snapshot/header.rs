@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
@@ -15,27 +14,30 @@ pub const FORMAT_VERSION: u64 = 1;
 /// The key that marks a header, and holds its format version.
 pub const MARK: &str = "nlsql_snapshot";
 
+/// The header's fields, and those that a verdict depends on by name.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Header {
+    #[serde(default)]
     pub questions: u64,
-    checksum: Digest,
-    /// The header's own share of the checksum.
-    #[serde(skip)]
-    share: Digest,
     pub rule: Named<u32>,
     pub engine: Named<String>,
     pub limits: BTreeMap<String, serde_json::Number>,
     pub extract: bool,
+    /// Which block of a reply was taken, by which version. The first version was not recorded.
+    pub extractor: Option<Named<u32>>,
     pub databases: BTreeMap<String, Database>,
     pub missing: Vec<Missing>,
-    /// The whole line, with what no verdict depends on: the tool, the inputs, the system.
+    /// The stored checksum, less the header's own part of it.
     #[serde(skip)]
-    line: Option<Box<RawValue>>,
+    sum_of_lines: Digest,
+    /// Every field, also the tool, the inputs and the system, in their order.
+    #[serde(skip)]
+    pub fields: Map<String, Value>,
 }
 
 impl Serialize for Header {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.line.serialize(serializer)
+        self.fields.serialize(serializer)
     }
 }
 
@@ -62,28 +64,33 @@ pub fn checksum(so_far: Digest, line: &[u8]) -> Digest {
     so_far.plus(Digest::of(line.trim_ascii()))
 }
 
+fn damaged(cause: impl std::fmt::Display) -> InputError {
+    InputError::new("invalid_header", format!("the header is damaged: {cause}"))
+}
+
 impl Header {
+    pub fn new(fields: Map<String, Value>) -> Result<Self> {
+        let named = Self::deserialize(&fields).map_err(damaged)?;
+        Ok(Self { fields, ..named })
+    }
+
     /// `None` when the line is no header.
     pub(super) fn parse(line: &[u8]) -> Result<Option<Self>> {
         if memchr::memmem::find(line, MARK.as_bytes()).is_none() {
             return Ok(None);
         }
-        #[derive(Deserialize)]
-        struct Marked {
-            nlsql_snapshot: Option<Value>,
-        }
         // A line that is not JSON is reported when it is read as a question.
-        let Ok(Marked { nlsql_snapshot }) = serde_json::from_slice(line) else { return Ok(None) };
-        match nlsql_snapshot.as_ref().map(Value::as_u64) {
+        let Ok(fields) = serde_json::from_slice::<Map<_, _>>(line) else { return Ok(None) };
+        match fields.get(MARK).filter(|version| !version.is_null()).map(Value::as_u64) {
             None => Ok(None),
             Some(Some(FORMAT_VERSION)) => {
-                let header: Self = serde_json::from_slice(line).map_err(|error| {
-                    InputError::new("invalid_header", format!("the header is damaged: {error}"))
-                })?;
-                let (stored, zeros) = (header.checksum.to_string(), Digest::default().to_string());
-                let unsummed = String::from_utf8_lossy(line).replacen(&stored, &zeros, 1);
-                let share = checksum(Digest::default(), unsummed.as_bytes());
-                Ok(Some(Self { share, line: serde_json::from_slice(line).ok(), ..header }))
+                let stored = fields.get("checksum").unwrap_or(&Value::Null);
+                let stored = Digest::deserialize(stored).map_err(damaged)?;
+                let zeros = Digest::default().to_string();
+                let own = String::from_utf8_lossy(line).replacen(&stored.to_string(), &zeros, 1);
+                let own = checksum(Digest::default(), own.as_bytes());
+                let sum_of_lines = Digest(stored.0.wrapping_sub(own.0));
+                Ok(Some(Self { sum_of_lines, ..Self::new(fields)? }))
             }
             Some(Some(newer)) if newer > FORMAT_VERSION => {
                 let cause = format!(
@@ -105,7 +112,7 @@ impl Header {
             );
             let error = InputError::new("truncated", cause);
             Err(error.with("expected", self.questions).with("found", questions))
-        } else if questions != self.questions || checksum.plus(self.share) != self.checksum {
+        } else if questions != self.questions || checksum != self.sum_of_lines {
             let cause = "the snapshot was changed after it was frozen; freeze the run again";
             Err(InputError::new("modified", cause))
         } else {

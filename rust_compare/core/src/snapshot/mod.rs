@@ -1,28 +1,68 @@
-//! Reads snapshots, frozen or plain, as a stream and on all cores.
+//! The one reader and the one writer of snapshots, frozen or plain.
 
+mod accident;
 mod field;
 mod header;
+pub mod mapping;
 mod question;
 mod record;
+mod result;
 mod trec;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
-pub use header::{FORMAT_VERSION, Header, Missing, checksum};
-pub use question::{Answer, Candidate, Question, Rows};
-pub use record::Fields;
+pub use accident::{is_error_key, reported_error};
+pub use header::{FORMAT_VERSION, Header, Missing};
+pub use mapping::Fields;
+pub use question::{Answer, Json, Notes, QueryResult, Question, Rows};
+pub use record::read_record;
+pub use writer::Writer;
 
+use self::header::checksum;
 use crate::digest::{Digest, Digester};
 use crate::error::{InputError, Result};
 use crate::files::Lines;
 use crate::rule::Rule;
+use crate::rules_version::RulesVersion;
 
+/// A whole snapshot in memory.
+#[derive(Debug)]
 pub struct Snapshot {
-    path: PathBuf,
+    /// What messages call it.
+    pub path: PathBuf,
+    pub header: Option<Header>,
+    pub questions: Vec<Question<'static>>,
+}
+
+/// What can be judged. A file is read as a stream, on all cores.
+#[derive(Debug, Clone, Copy)]
+pub enum Source<'s> {
+    File(&'s Path),
+    Memory(&'s Snapshot),
+}
+
+/// How lines are read.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Where a plain snapshot keeps our fields.
+    pub fields: Fields,
+    pub rules: RulesVersion,
+    /// Also read what no verdict depends on. The lines are then read in order, on this thread.
+    pub keeps_notes: bool,
+}
+
+pub struct Reader<'s> {
+    path: &'s Path,
     /// What `freeze` recorded. A plain snapshot has none.
     pub header: Option<Header>,
-    lines: Lines,
-    is_trec: bool,
+    body: Body<'s>,
+}
+
+enum Body<'s> {
+    JsonLines(Lines),
+    Trec(Lines),
+    Memory(&'s [Question<'static>]),
 }
 
 /// What is checked across the whole file, once every block is read.
@@ -33,80 +73,106 @@ struct Integrity {
     ids: Vec<([u64; 2], u64)>,
 }
 
-impl Snapshot {
-    pub fn open(path: &Path) -> Result<Self> {
+impl<'s> Reader<'s> {
+    pub fn open(source: Source<'s>) -> Result<Self> {
+        let path = match source {
+            Source::File(path) => path,
+            Source::Memory(Snapshot { path, header, questions }) => {
+                return Ok(Self { path, header: header.clone(), body: Body::Memory(questions) });
+            }
+        };
         let mut lines = Lines::open(path)?;
         let mut is_trec = false;
         let header = lines.take_first(|line| {
             is_trec = trec::is_run_line(line.text);
             Header::parse(line.text)
         })?;
-        Ok(Self { path: path.to_owned(), header, lines, is_trec })
+        let body = if is_trec { Body::Trec(lines) } else { Body::JsonLines(lines) };
+        Ok(Self { path, header, body })
     }
 
     /// The rule that was asked for, else the one that the run was frozen with.
     pub fn rule(&self, asked: Option<&str>) -> Result<Rule> {
         let Some(header) = &self.header else { return asked.map_or(Ok(Rule::Bird), Rule::named) };
-        let frozen = Rule::named(&header.rule.name).map_err(|error| error.in_file(&self.path))?;
+        let frozen = Rule::named(&header.rule.name).map_err(|error| error.in_file(self.path))?;
         let rule = asked.map_or(Ok(frozen), Rule::named)?;
-        rule.check_frozen_with(frozen).map_err(|error| error.in_file(&self.path))?;
+        rule.check_frozen_with(frozen).map_err(|error| error.in_file(self.path))?;
         Ok(rule)
     }
 
-    /// Folds the questions into one `T` for each block of the file, in the file's order. It
-    /// returns nothing unless the file is whole, unchanged and holds each question once.
+    /// Folds the questions into one `T` for each block of them, in their order. It returns
+    /// nothing unless a file is whole, unchanged and holds each question once.
     pub fn fold<T: Default + Send>(
         self,
-        fields: &Fields,
+        reading: &Reading,
         step: impl Fn(&mut T, &Question<'_>) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
-        let Self { path, header, lines, is_trec } = self;
-        if is_trec {
-            let mut total = T::default();
-            trec::read(lines, |question| step(&mut total, question))
-                .map_err(|e| e.in_file(&path))?;
-            return Ok(vec![total]);
-        }
-        let is_frozen = header.is_some();
-        let blocks = lines.fold(|digester: &mut Digester, block: &mut (Integrity, T), line| {
-            let question = record::parse(&line, fields, is_frozen, digester)?;
-            let (integrity, total) = block;
-            let id = Digest::of(question.id.as_bytes()).0;
-            integrity.ids.push(([id as u64, (id >> 64) as u64], line.number));
-            if is_frozen {
-                integrity.checksum = checksum(integrity.checksum, line.text);
+        let totals = match self.body {
+            Body::JsonLines(lines) => fold_lines(lines, self.header.as_ref(), reading, step),
+            Body::Trec(lines) => {
+                let mut total = T::default();
+                trec::read(lines, |question| step(&mut total, question)).map(|()| vec![total])
             }
-            step(total, &question)
-        })?;
-        let (parts, totals): (Vec<Integrity>, Vec<T>) = blocks.into_iter().unzip();
-        let checksum = parts.iter().fold(Digest::default(), |sum, part| sum.plus(part.checksum));
-        let ids = parts.into_iter().flat_map(|part| part.ids).collect();
-        Integrity { checksum, ids }.check(header.as_ref()).map_err(|error| error.in_file(&path))?;
-        Ok(totals)
+            Body::Memory([]) => Err(no_questions()),
+            Body::Memory(questions) => {
+                let blocks = questions.chunks(questions.len().div_ceil(crate::cores()));
+                let totals = crate::side_by_side(blocks, |block| {
+                    let mut total = T::default();
+                    block.iter().try_for_each(|question| step(&mut total, question)).map(|()| total)
+                });
+                totals.into_iter().collect()
+            }
+        };
+        totals.map_err(|error| error.in_file(self.path))
     }
 }
 
-impl Integrity {
-    fn check(mut self, header: Option<&Header>) -> Result<()> {
-        if let Some(header) = header {
-            header.check(self.ids.len() as u64, self.checksum)?;
-        }
-        if self.ids.is_empty() {
-            return Err(InputError::new("no_questions", "the snapshot has no questions"));
-        }
-        self.ids.sort_unstable();
-        let repeats = self.ids.windows(2).filter(|pair| pair[0].0 == pair[1].0);
-        match repeats.map(|pair| (pair[1].1, pair[0].1)).min() {
-            None => Ok(()),
-            Some((line, first)) => {
-                let cause = format!(
-                    "the question's id is already used on line {first}; give each question one \
-                     line, with all its candidates"
-                );
-                Err(InputError::new("duplicate_question", cause)
-                    .at_line(line)
-                    .with("other_line", first))
-            }
-        }
+fn fold_lines<T: Default + Send>(
+    mut lines: Lines,
+    header: Option<&Header>,
+    reading: &Reading,
+    step: impl Fn(&mut T, &Question<'_>) -> Result<()> + Sync,
+) -> Result<Vec<T>> {
+    if reading.keeps_notes {
+        lines.threads = 1;
     }
+    let blocks = lines.fold(|digester: &mut Digester, block: &mut (Integrity, T), line| {
+        let (id, mut question) = record::parse(line.text, reading, header.is_some(), digester)?;
+        question.id = id.unwrap_or_else(|| line.position.to_string().into());
+        question.position = line.position;
+        let (integrity, total) = block;
+        let id = Digest::of(question.id.as_bytes()).0;
+        integrity.ids.push(([id as u64, (id >> 64) as u64], line.number));
+        if header.is_some() {
+            integrity.checksum = checksum(integrity.checksum, line.text);
+        }
+        step(total, &question)
+    })?;
+    let (parts, totals): (Vec<Integrity>, Vec<T>) = blocks.into_iter().unzip();
+    let checksum = parts.iter().fold(Digest::default(), |sum, part| sum.plus(part.checksum));
+    let ids: Vec<_> = parts.into_iter().flat_map(|part| part.ids).collect();
+    header.map_or(Ok(()), |header| header.check(ids.len() as u64, checksum))?;
+    // An empty shard cannot be judged, but it can be read and merged.
+    let is_shard = header.is_some_and(|header| header.fields.contains_key("shard"));
+    if ids.is_empty() && !(is_shard && reading.keeps_notes) {
+        return Err(no_questions());
+    }
+    refuse_repeats(ids).map(|()| totals)
+}
+
+fn no_questions() -> InputError {
+    InputError::new("no_questions", "the snapshot has no questions")
+}
+
+fn refuse_repeats(mut ids: Vec<([u64; 2], u64)>) -> Result<()> {
+    ids.sort_unstable();
+    let repeats = ids.windows(2).filter(|pair| pair[0].0 == pair[1].0);
+    let Some((line, first)) = repeats.map(|pair| (pair[1].1, pair[0].1)).min() else {
+        return Ok(());
+    };
+    let cause = format!(
+        "the question's id is already used on line {first}; give each question one line, with all \
+         its candidates"
+    );
+    Err(InputError::new("duplicate_question", cause).at_line(line).with("other_line", first))
 }

@@ -1,6 +1,13 @@
 //! A question as a snapshot holds it, borrowed from its line.
+//!
+//! `nlsql/snapshot/model.py` has the same types, with the same fields.
 
 use std::borrow::Cow;
+use std::{fmt, iter};
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
 
 use crate::digest::{Digest, Summary};
 use crate::error::Result;
@@ -10,12 +17,14 @@ use crate::structure::Dialect;
 use crate::value::json::parse_rows;
 use crate::value::{Row, RowCollector};
 
-type Text<'a> = Option<Cow<'a, str>>;
+pub type Text<'a> = Option<Cow<'a, str>>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Question<'a> {
     pub id: Cow<'a, str>,
     /// From 0, in the file's order.
+    #[serde(skip)]
     pub position: u64,
     pub db_id: Text<'a>,
     pub text: Text<'a>,
@@ -23,67 +32,96 @@ pub struct Question<'a> {
     pub difficulty: Text<'a>,
     pub dialect: Text<'a>,
     pub tags: Vec<Cow<'a, str>>,
-    pub gold: Candidate<'a>,
+    pub gold: Answer<'a>,
     /// Other golds that are as right.
-    pub alternatives: Vec<Candidate<'a>>,
+    pub alternatives: Vec<Answer<'a>>,
     /// Spider 2.0's standard: the columns that count, for every gold or for each.
-    pub condition_cols: Vec<Vec<usize>>,
+    pub condition_cols: Option<Vec<Vec<usize>>>,
     pub ignore_order: bool,
     /// The gold had a part in choosing the run's answers.
     pub gold_informed: bool,
     /// Ranked, best first.
-    pub candidates: Vec<Candidate<'a>>,
+    pub candidates: Vec<Answer<'a>>,
+    /// The system's attempt before it repaired its answer. No verdict depends on it.
+    pub first_pass: Option<Box<Answer<'a>>>,
+    pub notes: Notes<'a>,
 }
 
 /// A query and what came of it: the system's, or a gold.
-#[derive(Debug, Default)]
-pub struct Candidate<'a> {
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer<'a> {
     pub id: Text<'a>,
     pub sql: Text<'a>,
-    pub answer: Answer<'a>,
-    /// Its answers on the other databases of a test suite.
-    pub suite: Vec<Answer<'a>>,
+    /// `None` until it has run.
+    pub result: Option<QueryResult<'a>>,
+    /// The result came with the prediction, so no engine of ours can produce it again.
+    pub is_given: bool,
+    /// What ran, if that is not `sql`.
+    pub executed_sql: Text<'a>,
+    /// Its results on the other databases of a test suite.
+    pub on_suite: Vec<Option<QueryResult<'a>>>,
     /// The gold's time over its own, if they were timed.
     pub time_ratio: Option<f64>,
     /// A probe has found data on which it differs from the gold.
     pub is_suspect: bool,
+    pub notes: Notes<'a>,
 }
 
 /// What came of running a query.
-#[derive(Debug, Default)]
-pub enum Answer<'a> {
-    #[default]
-    NotRun,
-    Failed(ErrorKind, Cow<'a, str>),
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum QueryResult<'a> {
     Rows(Rows<'a>),
+    Failure { kind: ErrorKind, message: Cow<'a, str> },
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rows<'a> {
+    #[serde(flatten)]
     pub summary: Summary,
+    /// `None` for rows that no engine of ours produced.
+    #[serde(default)]
+    pub columns: Option<Vec<String>>,
     /// The rows that were kept, as JSON: all of them, the first few, or none.
-    pub kept: Option<&'a [u8]>,
+    #[serde(default)]
+    pub kept: Option<Json<'a>>,
+    #[serde(default)]
     pub is_whole: bool,
 }
 
-impl Question<'_> {
+/// One JSON value that is carried along as it was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Json<'a>(pub Cow<'a, [u8]>);
+
+/// The fields of a line that no verdict depends on, in their order. They are read only for a
+/// caller that will write the line again.
+#[derive(Debug, Default)]
+pub struct Notes<'a>(pub Vec<(String, Json<'a>)>);
+
+impl<'a> Question<'a> {
+    pub fn golds(&self) -> impl Iterator<Item = &Answer<'a>> {
+        [&self.gold].into_iter().chain(&self.alternatives)
+    }
+
     /// What an answer is judged against: the gold's tokens, or its rows if it has no SQL.
     pub fn gold_digest(&self) -> Digest {
-        let own = |gold: &Candidate<'_>| match (&gold.sql, gold.answer.rows()) {
+        let own = |gold: &Answer<'_>| match (&gold.sql, gold.rows()) {
             (Some(text), _) => sql::fingerprint(text),
             (None, rows) => rows.map(|rows| rows.summary.digests.bag).unwrap_or_default(),
         };
         let golds = self.alternatives.iter().map(own).fold(own(&self.gold), Digest::then);
-        if self.condition_cols.is_empty() && !self.ignore_order {
+        let columns = self.condition_cols.as_deref().unwrap_or_default();
+        if columns.is_empty() && !self.ignore_order {
             return golds;
         }
-        let standard = serde_json::json!([self.condition_cols, self.ignore_order]);
+        let standard = serde_json::json!([columns, self.ignore_order]);
         golds.then(Digest::of(standard.to_string().as_bytes()))
     }
 
     /// The columns that count in the gold of this number; all, if there are none.
     pub fn condition_cols(&self, gold: usize) -> &[usize] {
-        match self.condition_cols.as_slice() {
+        match self.condition_cols.as_deref().unwrap_or_default() {
             [for_all] => for_all,
             for_each => for_each.get(gold).map_or(&[], Vec::as_slice),
         }
@@ -103,31 +141,36 @@ impl Question<'_> {
     }
 }
 
-impl<'a> Candidate<'a> {
-    pub fn answers(&self) -> impl Iterator<Item = &Answer<'a>> {
-        [&self.answer].into_iter().chain(&self.suite)
+impl<'a> Answer<'a> {
+    pub fn rows(&self) -> Option<&Rows<'a>> {
+        self.result.as_ref()?.rows()
     }
 
     /// The kind and the message of its first failure, on any database.
     pub fn failure(&self) -> Option<(ErrorKind, &str)> {
-        self.answers().find_map(|answer| match answer {
-            Answer::Failed(kind, message) => Some((*kind, &**message)),
-            _ => None,
+        self.result.iter().chain(self.on_suite.iter().flatten()).find_map(|result| match result {
+            QueryResult::Failure { kind, message } => Some((*kind, &**message)),
+            QueryResult::Rows(_) => None,
         })
+    }
+
+    /// Its rows on each database, or `None` where it has none.
+    pub fn rows_on_each(&self) -> impl Iterator<Item = Option<&Rows<'a>>> {
+        [&self.result].into_iter().chain(&self.on_suite).map(|result| result.as_ref()?.rows())
     }
 
     /// An empty prediction that no accident caused, and that showed the user no rows.
     pub fn is_abstention(&self) -> bool {
-        let is_silent = match &self.answer {
-            Answer::NotRun => true,
-            Answer::Failed(..) => false,
-            Answer::Rows(rows) => rows.summary.row_count == 0,
+        let is_silent = match &self.result {
+            None => true,
+            Some(QueryResult::Failure { .. }) => false,
+            Some(QueryResult::Rows(rows)) => rows.summary.row_count == 0,
         };
         is_silent && self.sql.as_deref().is_some_and(sql::is_blank)
     }
 }
 
-impl<'a> Answer<'a> {
+impl<'a> QueryResult<'a> {
     pub fn rows(&self) -> Option<&Rows<'a>> {
         if let Self::Rows(rows) = self { Some(rows) } else { None }
     }
@@ -137,7 +180,55 @@ impl Rows<'_> {
     /// The rows that were kept, which may be fewer than `summary.row_count`.
     pub fn values(&self) -> Result<Vec<Row>> {
         let mut collector = RowCollector::default();
-        self.kept.map_or(Ok(()), |json| parse_rows(json, &mut collector))?;
+        self.kept.as_ref().map_or(Ok(()), |json| parse_rows(&json.0, &mut collector))?;
         Ok(collector.rows)
+    }
+}
+
+impl<'a> From<&'a [u8]> for Json<'a> {
+    fn from(text: &'a [u8]) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Bytes::new(&self.0).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(ByteBuf::deserialize(deserializer)?.into_vec().into()))
+    }
+}
+
+impl Notes<'_> {
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| &*value.0)
+    }
+}
+
+impl Serialize for Notes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Notes<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Notes<'static>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a map from names to JSON")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Notes)
+            }
+        }
+        deserializer.deserialize_map(InOrder)
     }
 }

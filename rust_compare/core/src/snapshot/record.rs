@@ -1,57 +1,46 @@
 //! Parses one line of a snapshot.
 
-use std::borrow::Cow;
-
+use hashbrown::HashSet;
 use jiter::Peek;
-use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::field::{any_text, condition_cols, name, tags, text, wrong_type};
-use super::header;
-use super::question::{Answer, Candidate, Question, Rows};
-use crate::digest::{Digest, Digester, Digests, Summary};
+use super::accident::reported_error;
+use super::field::{any_text, condition_cols, is_marked, name, tags, text, wrong_type};
+use super::mapping::{Fields, Tree, follow};
+use super::question::{Answer, Notes, QueryResult, Question, Text};
+use super::result::Draft;
+use super::{Reading, header};
+use crate::digest::{Digester, Summary};
 use crate::error::{InputError, Result};
 use crate::execution::ErrorKind;
-use crate::files::Line;
 use crate::json::Cursor;
-use crate::value::json::read_rows;
+use crate::rules_version::RulesVersion;
 
-/// What harnesses write under `error` when there was none, besides null and false.
-const NO_ERROR: [&str; 4] = ["0", "0.0", "[]", "{}"];
+/// The fields that a mapping looks for in each candidate. It looks for the others in the question.
+const OF_A_CANDIDATE: [&str; 3] = ["id", "sql", "rows"];
 
-/// A team's own names for the fields of a plain snapshot, as (ours, theirs).
-#[derive(Debug, Default, Deserialize)]
-pub struct Fields(Vec<(String, String)>);
-
-impl Fields {
-    #[inline]
-    fn ours<'k>(&'k self, key: &'k str) -> &'k str {
-        match self.0.iter().find(|(_, theirs)| theirs == key) {
-            Some((ours, _)) => ours,
-            // Their field of our name means something else.
-            None if self.0.iter().any(|(ours, _)| ours == key) => "",
-            None => key,
-        }
-    }
+/// Reads a record that an importer has put under our names. With no id, its `id` is empty.
+pub fn read_record(line: &[u8], is_frozen: bool) -> Result<Question<'_>> {
+    let reading = Reading { keeps_notes: true, ..Reading::default() };
+    let (id, question) = parse(line, &reading, is_frozen, &mut Digester::default())?;
+    Ok(Question { id: id.unwrap_or_default(), ..question })
 }
 
+/// The question's id, if the line has one, and the rest of the question.
 pub fn parse<'a>(
-    line: &Line<'a>,
-    fields: &Fields,
+    line: &'a [u8],
+    reading: &Reading,
     is_frozen: bool,
     digester: &mut Digester,
-) -> Result<Question<'a>> {
+) -> Result<(Text<'a>, Question<'a>)> {
     let own = Fields::default();
-    let fields = if is_frozen { &own } else { fields };
-    let mut parser = Parser { fields, is_frozen, digester, last_rows: None };
+    let fields = if is_frozen { &own } else { &reading.fields };
+    let Reading { rules, keeps_notes, .. } = *reading;
+    let mut parser = Parser { fields, rules, keeps_notes, is_frozen, digester, last_rows: None };
     parser.question(line).map_err(|error| match error.reason() {
-        "invalid_json" => name_the_cause(line.text, error),
+        "invalid_json" => name_the_cause(line, error),
         _ => error,
     })
-}
-
-/// A mark against a run holds unless it is plainly denied.
-fn is_no(json: &[u8]) -> bool {
-    [&b"false"[..], b"null", b"0", b"\"\""].contains(&json)
 }
 
 fn name_the_cause(line: &[u8], error: InputError) -> InputError {
@@ -74,242 +63,286 @@ fn not_json_lines() -> InputError {
     InputError::new("not_a_snapshot", cause)
 }
 
-struct Parser<'a, 'p> {
+pub struct Parser<'a, 'p> {
     fields: &'p Fields,
-    is_frozen: bool,
-    digester: &'p mut Digester,
+    pub rules: RulesVersion,
+    pub keeps_notes: bool,
+    pub is_frozen: bool,
+    pub digester: &'p mut Digester,
     /// The last rows hashed on this line. A correct answer often repeats them byte for byte.
-    last_rows: Option<Rows<'a>>,
+    pub last_rows: Option<(Summary, &'a [u8])>,
 }
 
-/// The fields that describe one answer; the gold's have the prefix `gold_`.
+/// The keys that an object has had so far, as hashes. Nearly every object has only a few.
 #[derive(Default)]
-struct AnswerFields<'a> {
-    summary: Option<Summary>,
-    kept: Option<&'a [u8]>,
-    is_whole: bool,
-    suite: Vec<Answer<'a>>,
-    error: Option<Cow<'a, str>>,
-    error_kind: Option<Cow<'a, str>>,
+struct Keys {
+    few: [u64; 16],
+    count: usize,
+    more: Option<HashSet<u64>>,
 }
 
-impl<'a> From<AnswerFields<'a>> for Candidate<'a> {
-    fn from(fields: AnswerFields<'a>) -> Self {
-        let AnswerFields { summary, kept, is_whole, suite, error, error_kind } = fields;
-        let kind = error_kind.as_deref().map_or(ErrorKind::Sql, ErrorKind::named);
-        let answer = match (error, summary) {
-            (Some(message), _) => Answer::Failed(kind, message),
-            (None, Some(summary)) => Answer::Rows(Rows { summary, kept, is_whole }),
-            (None, None) => Answer::NotRun,
+impl Keys {
+    #[inline]
+    fn is_new(&mut self, key: &str) -> bool {
+        let hash = xxh3_64(key.as_bytes());
+        if self.few[..self.count].contains(&hash) {
+            return false;
+        }
+        let Some(free) = self.few.get_mut(self.count) else {
+            return self.more.get_or_insert_default().insert(hash);
         };
-        Self { answer, suite, ..Self::default() }
+        (*free, self.count) = (hash, self.count + 1);
+        true
     }
 }
 
 impl<'a> Parser<'a, '_> {
-    fn question(&mut self, line: &Line<'a>) -> Result<Question<'a>> {
-        let mut cursor = Cursor::new(line.text);
+    fn question(&mut self, line: &'a [u8]) -> Result<(Text<'a>, Question<'a>)> {
+        let mut cursor = Cursor::new(line);
         if cursor.peek()? != Peek::Object {
             return Err(not_json_lines());
         }
-        let mut question = Question { position: line.position, ..Question::default() };
-        let (mut id, mut gold, mut candidates) = (None, AnswerFields::default(), None);
-        let mut gold_sqls = Vec::new();
-        let (fields, mut accident) = (self.fields, AnswerFields::default());
-        cursor.object(|cursor, key| {
-            match fields.ours(key) {
-                "question_id" => id = name(cursor, key)?,
-                "db_id" => question.db_id = name(cursor, key)?,
-                "question" => question.text = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
-                "evidence" => question.evidence = Some(any_text(cursor)?).filter(|t| !t.is_empty()),
-                "difficulty" => {
-                    question.difficulty = Some(any_text(cursor)?).filter(|t| !t.is_empty())
-                }
-                "dialect" => question.dialect = name(cursor, key)?,
-                "tags" => question.tags = tags(cursor)?,
+        let (mut id, mut question, mut gold) = (None, Question::default(), Draft::default());
+        let (mut candidates, mut gold_sqls, mut error) = (None, Vec::new(), None);
+        self.each_field(&mut cursor, false, |this, cursor, ours, key| {
+            let q = &mut question;
+            match ours {
+                "question_id" => id = name(cursor, key, this.rules)?,
+                "db_id" => q.db_id = name(cursor, key, this.rules)?,
+                "dialect" => q.dialect = name(cursor, key, this.rules)?,
+                "question" => q.text = this.wording(cursor, ours, &mut q.notes)?,
+                "evidence" => q.evidence = this.wording(cursor, ours, &mut q.notes)?,
+                "difficulty" => q.difficulty = this.wording(cursor, ours, &mut q.notes)?,
+                "tags" => q.tags = this.noted(cursor, ours, &mut q.notes, tags)?,
                 "gold_sql" if cursor.peek()? == Peek::Array => {
                     cursor.array(|cursor, _| text(cursor, key).map(|sql| gold_sqls.push(sql)))?
                 }
-                "gold_sql" => question.gold.sql = text(cursor, key)?,
-                "gold_alternatives" => question.alternatives = self.candidates(cursor, key)?,
-                "condition_cols" => question.condition_cols = condition_cols(cursor)?,
-                "ignore_order" => question.ignore_order = cursor.raw()? == b"true",
-                "gold_informed" => question.gold_informed = !is_no(cursor.raw()?),
-                "candidates" => candidates = Some(self.candidates(cursor, key)?),
-                "error" => self.answer_field(cursor, Some("error"), &mut accident)?,
+                "gold_sql" => gold.answer.sql = text(cursor, key)?,
+                "gold_alternatives" => q.alternatives = this.answers(cursor, key, true)?,
+                "condition_cols" => {
+                    q.condition_cols =
+                        Some(this.noted(cursor, ours, &mut q.notes, condition_cols)?)
+                }
+                "ignore_order" => {
+                    q.ignore_order = this.noted(cursor, ours, &mut q.notes, Cursor::raw)? == b"true"
+                }
+                "gold_informed" => q.gold_informed = is_marked(cursor)?,
+                "candidates" => candidates = Some(this.answers(cursor, key, false)?),
+                "first_pass" if this.keeps_notes => this.first_pass(cursor, q)?,
+                "error" => error = Some(this.noted(cursor, ours, &mut q.notes, Cursor::raw)?),
                 header::MARK => {
                     let cause = "a second header: snapshots cannot be joined end to end";
                     return Err(InputError::new("invalid_header", cause));
                 }
-                other => self.answer_field(cursor, other.strip_prefix("gold_"), &mut gold)?,
+                other => {
+                    let of_gold = other.strip_prefix("gold_").unwrap_or_default();
+                    if !this.result_field(cursor, of_gold, &mut gold)? {
+                        this.noted(cursor, other, &mut q.notes, Cursor::raw)?;
+                    }
+                }
             }
             Ok(())
         })?;
         cursor.jiter.finish()?;
-        question.id = id.unwrap_or_else(|| line.position.to_string().into());
+
         let mut listed = gold_sqls.into_iter();
-        question.gold =
-            Candidate { sql: question.gold.sql.or_else(|| listed.next()?), ..gold.into() };
-        question.alternatives.extend(listed.map(|sql| Candidate { sql, ..Candidate::default() }));
-        question.candidates = candidates.ok_or_else(|| {
+        question.gold = gold.finish(self.is_frozen);
+        question.gold.sql = question.gold.sql.or_else(|| listed.next()?);
+        let at = if self.rules == RulesVersion::FIRST { question.alternatives.len() } else { 0 };
+        if listed.len() > 0 {
+            let others = listed.map(|sql| Answer { sql, ..Answer::default() });
+            question.alternatives.splice(at..at, others);
+        }
+        // A call that failed leaves no candidates, and so needs no list of them.
+        let (has_list, mut candidates) = (candidates.is_some(), candidates.unwrap_or_default());
+        if candidates.iter().all(|candidate| self.is_empty(candidate))
+            && let Some(message) = self.accident(line, error)?
+        {
+            let first = candidates.into_iter().next().unwrap_or_default();
+            candidates = vec![failed(Answer { id: None, ..first }, ErrorKind::Sql, message)];
+        } else if !has_list {
             let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
-            InputError::new("missing_field", cause).with("field", "candidates")
-        })?;
-        // With no answer, a recorded error is an accident, which must not pass for an abstention.
-        if accident.error.is_some() && question.candidates.iter().all(Candidate::is_abstention) {
-            question.candidates = vec![accident.into()];
+            return Err(InputError::new("missing_field", cause).with("field", "candidates"));
         }
-        Ok(question)
+        Ok((id, Question { candidates, ..question }))
     }
 
-    fn candidates(&mut self, cursor: &mut Cursor<'a>, key: &str) -> Result<Vec<Candidate<'a>>> {
-        let wrong = || wrong_type(key, "a list of objects, as in [{\"sql\": \"SELECT 1\"}]");
-        if cursor.peek()? != Peek::Array {
-            return Err(wrong());
-        }
-        let mut candidates = Vec::new();
-        cursor.array(|cursor, peek| {
-            if peek != Peek::Object {
-                return Err(wrong());
-            }
-            candidates.push(self.candidate(cursor)?);
-            Ok(())
-        })?;
-        Ok(candidates)
-    }
-
-    fn candidate(&mut self, cursor: &mut Cursor<'a>) -> Result<Candidate<'a>> {
-        let (mut id, mut sql, mut answer) = (None, None, AnswerFields::default());
-        let (mut not_text, mut time_ratio, mut is_suspect) = (None, None, false);
-        let fields = self.fields;
-        cursor.object(|cursor, key| {
-            match fields.ours(key) {
-                "id" => id = name(cursor, key)?,
-                "sql" if cursor.peek()? == Peek::String => sql = Some(cursor.string()?),
-                "time_ratio" if cursor.peek()?.is_num() => {
-                    time_ratio = Some(cursor.jiter.next_float()?)
-                }
-                "suspect" => is_suspect = !is_no(cursor.raw()?),
-                "sql" => not_text = Some(cursor.raw()?),
-                other => self.answer_field(cursor, Some(other), &mut answer)?,
-            }
-            Ok(())
-        })?;
-        let Candidate { answer, suite, .. } = answer.into();
-        let answer = match (not_text, answer) {
-            (Some(b"null"), rows @ Answer::Rows(_)) => rows,
-            (Some(_), Answer::NotRun | Answer::Rows(_)) => {
-                Answer::Failed(ErrorKind::NotSql, "the prediction is not a string".into())
-            }
-            (_, Answer::NotRun) if id.is_none() && sql.is_none() => {
-                let cause = "a candidate needs \"sql\", \"id\", \"rows\" or \"error\"";
-                return Err(InputError::new("missing_field", cause).with("field", "sql"));
-            }
-            (_, answer) => answer,
-        };
-        Ok(Candidate { id, sql, answer, suite, time_ratio, is_suspect })
-    }
-
-    /// Reads `key` into `answer` if it is one of an answer's fields, and skips it if not.
-    fn answer_field(
+    /// Calls `read` with each field of an object, under our name for it and then the file's.
+    #[inline]
+    fn each_field(
         &mut self,
         cursor: &mut Cursor<'a>,
-        key: Option<&str>,
-        answer: &mut AnswerFields<'a>,
+        is_candidate: bool,
+        mut read: impl FnMut(&mut Self, &mut Cursor<'a>, &str, &str) -> Result<()>,
     ) -> Result<()> {
-        match key {
-            _ if matches!(cursor.peek()?, Peek::Null | Peek::False) => drop(cursor.raw()?),
-            // The digests decide, so frozen rows are not parsed.
-            Some("rows") if self.is_frozen => {
-                (answer.kept, answer.is_whole) = (Some(cursor.raw()?), true)
-            }
-            Some("rows") => {
-                let rows = self.rows(cursor)?;
-                (answer.summary, answer.kept, answer.is_whole) =
-                    (Some(rows.summary), rows.kept, true);
-            }
-            Some("frozen") if self.is_frozen => frozen(cursor, answer)?,
-            Some("frozen")
-                if frozen(&mut Cursor::new(cursor.rest()), &mut AnswerFields::default())
-                    .is_ok() =>
+        let (fields, mut keys) = (self.fields, Keys::default());
+        let refuses_repeats = !self.is_frozen && self.rules > RulesVersion::FIRST;
+        let ((), object) = cursor.with_text(|cursor| {
+            cursor.object(|cursor, key| {
+                if refuses_repeats && !keys.is_new(key) {
+                    let cause = format!("the key {key:?} stands twice in one object");
+                    return Err(InputError::new("duplicate_key", cause));
+                }
+                read(self, cursor, fields.ours(key), key)
+            })
+        })?;
+        // A mapped name that was no key here may be a dotted path, or spelled another way.
+        for (ours, path) in fields.0.iter().filter(|_| refuses_repeats) {
+            let is_here = ours == "error" || OF_A_CANDIDATE.contains(&&**ours) == is_candidate;
+            if is_here
+                && keys.is_new(path)
+                && let Some(value) = follow(&object, path)
             {
-                let cause = "the line is from a frozen snapshot, but the file lacks its header";
-                return Err(InputError::new("truncated", cause));
+                read(self, &mut Cursor::new(value), ours, path)?;
             }
-            Some("error") if cursor.peek()? == Peek::String => {
-                answer.error = Some(cursor.string()?).filter(|message| !message.is_empty());
-            }
-            Some("error") => {
-                answer.error = Some(any_text(cursor)?).filter(|json| !NO_ERROR.contains(&&**json));
-            }
-            Some("on_suite") if self.is_frozen && cursor.peek()? == Peek::Array => {
-                cursor.array(|cursor, peek| {
-                    let mut other = AnswerFields::default();
-                    if peek != Peek::Object {
-                        return Err(wrong_type("on_suite", "a list of objects"));
-                    }
-                    // One level only, so that no input can nest without end.
-                    cursor.object(|cursor, key| {
-                        self.answer_field(
-                            cursor,
-                            Some(key).filter(|key| *key != "on_suite"),
-                            &mut other,
-                        )
-                    })?;
-                    answer.suite.push(Candidate::from(other).answer);
-                    Ok(())
-                })?;
-            }
-            Some("error_kind") => answer.error_kind = Some(any_text(cursor)?),
-            _ => drop(cursor.raw()?),
         }
         Ok(())
     }
 
-    fn rows(&mut self, cursor: &mut Cursor<'a>) -> Result<Rows<'a>> {
-        let rest = cursor.rest();
-        if let Some(rows @ Rows { kept: Some(same), .. }) = self.last_rows
-            && rest.starts_with(same)
-        {
-            cursor.jump(same.len());
-            return Ok(rows);
+    #[inline]
+    pub(super) fn note(&self, notes: &mut Notes<'a>, key: &str, written: &'a [u8]) {
+        if self.keeps_notes {
+            notes.0.push((key.into(), written.into()));
         }
-        let read = read_rows(cursor, self.digester);
-        let summary = self.digester.finish();
-        read?;
-        let kept = Some(&rest[..rest.len() - cursor.rest().len()]);
-        Ok(*self.last_rows.insert(Rows { summary, kept, is_whole: true }))
+    }
+
+    /// Reads a field, and keeps it as it was written too.
+    #[inline]
+    fn noted<T>(
+        &self,
+        cursor: &mut Cursor<'a>,
+        key: &str,
+        notes: &mut Notes<'a>,
+        read: impl FnOnce(&mut Cursor<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let (value, written) = cursor.with_text(read)?;
+        self.note(notes, key, written);
+        Ok(value)
+    }
+
+    /// A field that is only shown. What is not text, or is empty, is kept as it was written.
+    fn wording(
+        &self,
+        cursor: &mut Cursor<'a>,
+        key: &str,
+        notes: &mut Notes<'a>,
+    ) -> Result<Text<'a>> {
+        let (text, written) = cursor.with_text(any_text)?;
+        if text.is_empty() || !written.starts_with(b"\"") {
+            self.note(notes, key, written);
+        }
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    /// No verdict depends on it, so whatever cannot be read as an answer is only kept.
+    fn first_pass(&mut self, cursor: &mut Cursor<'a>, question: &mut Question<'a>) -> Result<()> {
+        let written = cursor.raw()?;
+        let attempt = written.starts_with(b"{").then(|| self.answer(&mut Cursor::new(written)));
+        match attempt {
+            Some(Ok(answer)) => question.first_pass = Some(Box::new(answer)),
+            _ => self.note(&mut question.notes, "first_pass", written),
+        }
+        Ok(())
+    }
+
+    fn answers(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        key: &str,
+        is_gold: bool,
+    ) -> Result<Vec<Answer<'a>>> {
+        let wrong = || wrong_type(key, "a list of objects, as in [{\"sql\": \"SELECT 1\"}]");
+        let mut answers = Vec::new();
+        let mut add = |cursor: &mut Cursor<'a>, peek| {
+            // Most questions have one, and a list's usual first step would make room for four.
+            answers.reserve_exact(usize::from(answers.is_empty()));
+            match peek {
+                Peek::Object => answers.push(self.answer(cursor)?),
+                Peek::String if is_gold => {
+                    answers.push(Answer { sql: text(cursor, key)?, ..Answer::default() })
+                }
+                _ => return Err(wrong()),
+            }
+            Ok(())
+        };
+        match cursor.peek()? {
+            Peek::Array => cursor.array(add)?,
+            Peek::Null if is_gold => drop(cursor.raw()?),
+            lone if is_gold => add(cursor, lone)?,
+            _ => return Err(wrong()),
+        }
+        Ok(answers)
+    }
+
+    fn answer(&mut self, cursor: &mut Cursor<'a>) -> Result<Answer<'a>> {
+        let (mut draft, mut not_text) = (Draft::default(), None);
+        let ((), object) = cursor.with_text(|cursor| {
+            self.each_field(cursor, true, |this, cursor, ours, key| {
+                let answer = &mut draft.answer;
+                match ours {
+                    "id" => answer.id = name(cursor, key, this.rules)?,
+                    "sql" if cursor.peek()? == Peek::String => answer.sql = Some(cursor.string()?),
+                    "sql" => not_text = Some(cursor.raw()?),
+                    "time_ratio" if cursor.peek()?.is_num() => {
+                        answer.time_ratio = Some(cursor.jiter.next_float()?)
+                    }
+                    "suspect" => {
+                        answer.is_suspect =
+                            this.noted(cursor, ours, &mut answer.notes, is_marked)?
+                    }
+                    other if this.result_field(cursor, other, &mut draft)? => {}
+                    other => this.note(&mut draft.answer.notes, other, cursor.raw()?),
+                }
+                Ok(())
+            })
+        })?;
+        let kind = draft.kind.unwrap_or(ErrorKind::Sql);
+        let mut answer = draft.finish(self.is_frozen);
+        // Rows that ran elsewhere may come with `"sql": null`.
+        if let Some(written) = not_text.filter(|written| *written != b"null" || !answer.is_given) {
+            answer.notes.0.retain(|(key, _)| key != "raw");
+            answer.notes.0.push(("raw".into(), written.into()));
+            if answer.failure().is_none() && (written != b"null" || answer.result.is_none()) {
+                let (kind, message) = (ErrorKind::NotSql, "the prediction is not a string".into());
+                answer.result = Some(QueryResult::Failure { kind, message });
+                answer.is_given = false;
+            }
+        }
+        let is_void = answer.id.is_none() && answer.sql.is_none() && answer.result.is_none();
+        if (is_void || self.is_empty(&answer))
+            && let Some(message) = self.accident(object, None)?
+        {
+            return Ok(failed(answer, kind, message));
+        }
+        if is_void {
+            let cause = "a candidate needs \"sql\", \"id\", \"rows\" or \"error\"";
+            return Err(InputError::new("missing_field", cause).with("field", "sql"));
+        }
+        Ok(answer)
+    }
+
+    /// Whether it is an abstention, or has null for its SQL. An error beside it says why.
+    fn is_empty(&self, answer: &Answer<'_>) -> bool {
+        let is_null = || answer.sql.is_none() && answer.notes.get("raw") == Some(b"null");
+        answer.is_abstention() || (!self.is_frozen && !answer.is_given && is_null())
+    }
+
+    /// The error that an object reports beside an empty answer. `error` is its field of that name.
+    fn accident(&self, object: &'a [u8], error: Option<&'a [u8]>) -> Result<Text<'a>> {
+        if self.rules == RulesVersion::FIRST {
+            return error.map_or(Ok(None), |written| self.error_in(written));
+        }
+        let mut fields = object.children();
+        fields.retain(|(key, _)| self.fields.ours(key) == key);
+        fields.splice(..0, error.map(|written| ("error".into(), written)));
+        Ok(reported_error(&fields).map(Into::into))
     }
 }
 
-fn frozen<'a>(cursor: &mut Cursor<'a>, answer: &mut AnswerFields<'a>) -> Result<()> {
-    let damaged =
-        || InputError::new("modified", "a frozen result is damaged; freeze the run again");
-    let (mut row_count, mut blank, mut digests) = (None, None, [None; 3]);
-    if cursor.peek()? != Peek::Object {
-        return Err(damaged());
-    }
-    cursor.object(|cursor, key| {
-        match key {
-            "row_count" => row_count = name(cursor, key)?.and_then(|count| count.parse().ok()),
-            "blank" => blank = Some(cursor.jiter.next_bool()?),
-            "first_rows" => answer.kept = Some(cursor.raw()?),
-            "digests" if cursor.peek()? == Peek::Object => cursor.object(|cursor, key| {
-                let digest = u128::from_str_radix(cursor.jiter.next_str()?, 16).ok().map(Digest);
-                if let Some(at) = ["set", "bag", "ordered"].iter().position(|name| *name == key) {
-                    digests[at] = digest;
-                }
-                Ok(())
-            })?,
-            _ => drop(cursor.raw()?),
-        }
-        Ok(())
-    })?;
-    let (Some(row_count), Some(blank), [Some(set), Some(bag), Some(ordered)]) =
-        (row_count, blank, digests)
-    else {
-        return Err(damaged());
-    };
-    answer.summary = Some(Summary { row_count, blank, digests: Digests { set, bag, ordered } });
-    Ok(())
+fn failed<'a>(
+    answer: Answer<'a>,
+    kind: ErrorKind,
+    message: std::borrow::Cow<'a, str>,
+) -> Answer<'a> {
+    Answer { result: Some(QueryResult::Failure { kind, message }), is_given: true, ..answer }
 }

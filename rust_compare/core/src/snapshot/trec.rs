@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::question::{Candidate, Question};
+use super::question::{Answer, Question};
 use crate::error::{InputError, Result};
 use crate::files::Lines;
 
@@ -50,7 +50,7 @@ pub fn read(lines: Lines, mut visit: impl FnMut(&Question<'_>) -> Result<()>) ->
         entries.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.document.cmp(&a.document)));
         let id = entries[0].topic.as_str().into();
         let ranked = entries.iter().map(|entry| Some(entry.document.as_str().into()));
-        let candidates = ranked.map(|id| Candidate { id, ..Candidate::default() }).collect();
+        let candidates = ranked.map(|id| Answer { id, ..Answer::default() }).collect();
         visit(&Question { id, position, candidates, ..Question::default() })?;
     }
     Ok(())

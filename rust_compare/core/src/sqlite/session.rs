@@ -9,7 +9,8 @@ use rusqlite::{Connection, InterruptHandle, ffi};
 use super::statement::{SqliteError, Statement};
 use super::{authorizer, broken, clock, lossy, memory};
 use crate::error::Result;
-use crate::execution::{ErrorKind, Execution, Limits, Recorded, Recorder};
+use crate::execution::{ErrorKind, Execution, Limits, Recorder};
+use crate::snapshot::Rows;
 use crate::value::RowSink;
 
 /// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
@@ -31,9 +32,9 @@ pub trait Reader: RowSink {
 }
 
 impl Reader for Recorder {
-    type Output = Recorded;
+    type Output = Rows<'static>;
 
-    fn finish(self, columns: &[String]) -> Recorded {
+    fn finish(self, columns: &[String]) -> Rows<'static> {
         self.finish(Some(columns))
     }
 }

@@ -1,0 +1,183 @@
+//! Reads the fields that say what came of one query.
+
+use jiter::Peek;
+
+use super::accident;
+use super::field::{any_text, text, wrong_type};
+use super::question::{Answer, Json, QueryResult, Rows, Text};
+use super::record::Parser;
+use crate::digest::{Digest, Digests, Summary};
+use crate::error::{InputError, Result};
+use crate::execution::ErrorKind;
+use crate::json::Cursor;
+use crate::rules_version::RulesVersion;
+use crate::value::json::read_rows;
+
+/// An answer whose fields are being read, in any order. The gold's have the prefix `gold_`.
+#[derive(Default)]
+pub struct Draft<'a> {
+    pub answer: Answer<'a>,
+    pub kind: Option<ErrorKind>,
+    summary: Option<Summary>,
+    columns: Option<Vec<String>>,
+    kept: Option<&'a [u8]>,
+    is_whole: bool,
+    error: Text<'a>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn finish(self, is_frozen: bool) -> Answer<'a> {
+        let Self { mut answer, kind, summary, columns, kept, is_whole, error } = self;
+        answer.result = match (error, summary) {
+            (Some(message), _) => {
+                Some(QueryResult::Failure { kind: kind.unwrap_or(ErrorKind::Sql), message })
+            }
+            (None, Some(summary)) => {
+                let kept = kept.map(Json::from);
+                Some(QueryResult::Rows(Rows { summary, columns, kept, is_whole }))
+            }
+            (None, None) => None,
+        };
+        answer.is_given = answer.result.is_some() && (answer.is_given || !is_frozen);
+        answer
+    }
+}
+
+impl<'a> Parser<'a, '_> {
+    /// Reads the value if `key` is one of a result's fields, and says whether it did.
+    #[inline]
+    pub(super) fn result_field(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        key: &str,
+        draft: &mut Draft<'a>,
+    ) -> Result<bool> {
+        let is_ours = matches!(
+            key,
+            "rows" | "frozen" | "error" | "error_kind" | "on_suite" | "given" | "executed_sql"
+        );
+        if !is_ours {
+            return Ok(false);
+        }
+        let peek = cursor.peek()?;
+        match key {
+            _ if matches!(peek, Peek::Null | Peek::False) => drop(cursor.raw()?),
+            // The digests decide, so frozen rows are not parsed.
+            "rows" if self.is_frozen => (draft.kept, draft.is_whole) = (Some(cursor.raw()?), true),
+            "rows" => {
+                let (summary, kept) = self.rows(cursor)?;
+                (draft.summary, draft.kept, draft.is_whole) = (Some(summary), Some(kept), true);
+            }
+            "frozen" if self.is_frozen => self.frozen(cursor, draft)?,
+            "frozen"
+                if self.frozen(&mut Cursor::new(cursor.rest()), &mut Draft::default()).is_ok() =>
+            {
+                let cause = "the line is from a frozen snapshot, but the file lacks its header";
+                return Err(InputError::new("truncated", cause));
+            }
+            "error" => {
+                let written = cursor.raw()?;
+                draft.error = self.error_in(written)?;
+                if draft.error.is_some() && peek != Peek::String {
+                    self.note(&mut draft.answer.notes, key, written);
+                }
+            }
+            "error_kind" => {
+                let (name, written) = cursor.with_text(any_text)?;
+                let kind = *draft.kind.insert(ErrorKind::named(&name));
+                if kind.name() != name {
+                    self.note(&mut draft.answer.notes, key, written);
+                }
+            }
+            "on_suite" if peek == Peek::Array => self.suite(cursor, &mut draft.answer)?,
+            "on_suite" => self.note(&mut draft.answer.notes, key, cursor.raw()?),
+            "given" => draft.answer.is_given = cursor.raw()? == b"true",
+            "executed_sql" if self.is_frozen && peek == Peek::String => {
+                draft.answer.executed_sql = text(cursor, key)?
+            }
+            _ => drop(cursor.raw()?),
+        }
+        Ok(true)
+    }
+
+    /// The error that this value of the field `error` reports.
+    pub(super) fn error_in(&self, written: &'a [u8]) -> Result<Text<'a>> {
+        if !self.is_frozen && self.rules > RulesVersion::FIRST {
+            return Ok(accident::message(written));
+        }
+        // A frozen failure has no rows to fall back on, whatever its words.
+        let is_none =
+            [&b"null"[..], b"false", b"0", b"0.0", b"[]", b"{}", b"\"\""].contains(&written);
+        (!is_none).then(|| any_text(&mut Cursor::new(written))).transpose()
+    }
+
+    fn rows(&mut self, cursor: &mut Cursor<'a>) -> Result<(Summary, &'a [u8])> {
+        if let Some(last @ (_, same)) = self.last_rows
+            && cursor.rest().starts_with(same)
+        {
+            cursor.jump(same.len());
+            return Ok(last);
+        }
+        let read = cursor.with_text(|cursor| read_rows(cursor, self.digester));
+        let summary = self.digester.finish();
+        Ok(*self.last_rows.insert((summary, read?.1)))
+    }
+
+    fn suite(&mut self, cursor: &mut Cursor<'a>, answer: &mut Answer<'a>) -> Result<()> {
+        if !self.is_frozen {
+            let cause = "a snapshot keeps results of its own under on_suite; rename that field";
+            return match self.keeps_notes {
+                true => Err(InputError::new("reserved_field", cause)),
+                false => cursor.raw().map(drop),
+            };
+        }
+        cursor.array(|cursor, peek| {
+            if peek != Peek::Object {
+                return Err(wrong_type("on_suite", "a list of objects"));
+            }
+            let mut draft = Draft::default();
+            cursor.object(|cursor, key| {
+                // One level only, so that no input can nest without end.
+                let is_read = key != "on_suite" && self.result_field(cursor, key, &mut draft)?;
+                if is_read { Ok(()) } else { cursor.raw().map(drop) }
+            })?;
+            answer.on_suite.push(draft.finish(true).result);
+            Ok(())
+        })
+    }
+
+    fn frozen(&self, cursor: &mut Cursor<'a>, draft: &mut Draft<'a>) -> Result<()> {
+        let damaged =
+            || InputError::new("modified", "a frozen result is damaged; freeze the run again");
+        let (mut row_count, mut blank, mut digests) = (None, None, [None; 3]);
+        if cursor.peek()? != Peek::Object {
+            return Err(damaged());
+        }
+        cursor.object(|cursor, key| {
+            match key {
+                "row_count" => row_count = any_text(cursor)?.parse().ok(),
+                "blank" => blank = Some(cursor.jiter.next_bool()?),
+                "first_rows" => draft.kept = Some(cursor.raw()?),
+                "columns" if self.keeps_notes => {
+                    draft.columns = serde_json::from_slice(cursor.raw()?).map_err(|_| damaged())?
+                }
+                "digests" if cursor.peek()? == Peek::Object => cursor.object(|cursor, key| {
+                    let digest = u128::from_str_radix(cursor.jiter.next_str()?, 16).ok();
+                    if let Some(at) = ["set", "bag", "ordered"].iter().position(|own| *own == key) {
+                        digests[at] = digest.map(Digest);
+                    }
+                    Ok(())
+                })?,
+                _ => drop(cursor.raw()?),
+            }
+            Ok(())
+        })?;
+        let (Some(row_count), Some(blank), [Some(set), Some(bag), Some(ordered)]) =
+            (row_count, blank, digests)
+        else {
+            return Err(damaged());
+        };
+        draft.summary = Some(Summary { row_count, blank, digests: Digests { set, bag, ordered } });
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Scores, verdicts and explanations of a snapshot, which is a file or is in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use nlsql_core::gate::{self, Policy, Vocabulary};
+use nlsql_core::snapshot::{Fields, Header, Reading};
+use pyo3::prelude::*;
+use pythonize::pythonize;
+use serde::Serialize;
+
+use crate::convert::{
+    EXPLANATION, Judged, OUTCOME_COUNTS, Object, PAIR, PROBED, QUESTION_OUTCOME, TAG, TALLY, Typed,
+};
+use crate::snapshot::typed_header;
+use crate::{Result, interruptible};
+
+type Names = Vec<(String, String)>;
+
+fn reading(fields: Names) -> Reading {
+    Reading { fields: Fields(fields), ..Reading::default() }
+}
+
+fn with_header<'py>(
+    py: Python<'py>,
+    report: &impl Serialize,
+    header: Option<&Header>,
+    snapshot: &Judged,
+) -> Result<Object<'py>> {
+    let plain = pythonize(py, report).map_err(PyErr::from)?;
+    plain.set_item("header", typed_header(py, header, snapshot.path())?)?;
+    Ok(plain)
+}
+
+#[pyfunction]
+#[pyo3(signature = (snapshot, *, rule, per_question, fields))]
+pub fn score(
+    py: Python<'_>,
+    snapshot: Judged,
+    rule: Option<String>,
+    per_question: bool,
+    fields: Names,
+) -> Result<Object<'_>> {
+    let options = nlsql_core::score::Options { rule, per_question, reading: reading(fields) };
+    let score = py.detach(|| nlsql_core::score::score(snapshot.source(), &options))?;
+    let plain = with_header(py, &score, score.header.as_ref(), &snapshot)?;
+    QUESTION_OUTCOME.name_tuples(&plain, "questions")?;
+    Ok(OUTCOME_COUNTS.checked(plain)?)
+}
+
+#[pyfunction]
+#[pyo3(signature = (
+    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listed, watched
+))]
+#[allow(clippy::too_many_arguments)] // They are keywords in Python.
+pub fn tally(
+    py: Python<'_>,
+    snapshot: Judged,
+    labels: Vec<PathBuf>,
+    rule: Option<String>,
+    policy: Typed<Policy>,
+    fields: Names,
+    vocabulary: Typed<Vocabulary>,
+    require_severity: bool,
+    listed: Option<usize>,
+    watched: Vec<String>,
+) -> Result<Object<'_>> {
+    let (policy, vocabulary, fields) = (policy.0, vocabulary.0, Fields(fields));
+    let watched = BTreeSet::from_iter(watched);
+    let options =
+        gate::Options { rule, policy, fields, vocabulary, require_severity, listed, watched };
+    let tally = py.detach(|| gate::tally(snapshot.source(), &labels, &options))?;
+    let plain = with_header(py, &tally, tally.header.as_ref(), &snapshot)?;
+    PAIR.name_tuples(&plain, "listed")?;
+    Ok(TALLY.checked(plain)?)
+}
+
+/// With `rows`, each of a question's first `candidates` gets an exhibit of that many rows.
+#[pyfunction]
+#[pyo3(signature = (snapshot, *, rule, question=None, fields=vec![], rows=None, candidates=None))]
+pub fn explain(
+    py: Python<'_>,
+    snapshot: Judged,
+    rule: Option<String>,
+    question: Option<String>,
+    fields: Names,
+    rows: Option<usize>,
+    candidates: Option<usize>,
+) -> Result<Object<'_>> {
+    use nlsql_core::explain::{Extent, Options, explain};
+    let exhibits = rows.map(|rows| Extent { rows, candidates });
+    let options = Options { rule, question, reading: reading(fields), exhibits };
+    Ok(EXPLANATION.list_of(py, &py.detach(|| explain(snapshot.source(), &options))?)?)
+}
+
+#[pyfunction]
+pub fn glossary(py: Python<'_>) -> PyResult<Object<'_>> {
+    TAG.list_of(py, &nlsql_core::explain::glossary())
+}
+
+/// `progress` is called several times a second, and what it raises stops the work.
+#[pyfunction]
+#[pyo3(signature = (snapshot, *, databases, variants, seed, jobs, progress))]
+pub fn probe(
+    py: Python<'_>,
+    snapshot: Judged,
+    databases: BTreeMap<String, (PathBuf, Typed<Vec<nlsql_core::probe::Fact>>)>,
+    variants: u64,
+    seed: u64,
+    jobs: Option<usize>,
+    progress: Py<PyAny>,
+) -> Result<Object<'_>> {
+    use nlsql_core::probe::{Database, Options, probe};
+    let database = |(name, (path, Typed(facts)))| (name, Database { path, facts });
+    let options =
+        Options { databases: databases.into_iter().map(database).collect(), variants, seed, jobs };
+    let probed = interruptible(py, |check| {
+        probe(snapshot.source(), &options, |done, total| {
+            check(&|py| progress.call1(py, (done, total)).map(drop))
+        })
+    })?;
+    Ok(PROBED.list_of(py, &probed)?)
+}
+
+#[pyfunction]
+pub fn check_labels(paths: Vec<PathBuf>, vocabulary: Typed<Vocabulary>) -> Result<()> {
+    Ok(gate::Labels::read(&paths, &vocabulary.0, false).map(drop)?)
+}
+
+/// The names of the columns, and each row's cells.
+#[pyfunction]
+pub fn read_label_cells(
+    py: Python<'_>,
+    path: PathBuf,
+    vocabulary: Typed<Vocabulary>,
+) -> Result<Object<'_>> {
+    let cells = gate::read_cells(&path, &vocabulary.0)?;
+    Ok(pythonize(py, &(cells.columns, cells.rows)).map_err(PyErr::from)?)
+}
