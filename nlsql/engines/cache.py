@@ -1,8 +1,13 @@
-"""A content-addressed store that several processes can share.
+"""The store behind every cache: one SQLite file, which several processes can share.
 
-The cache only ever saves time. Whatever goes wrong with it, the run goes on without it.
+Whatever goes wrong with the file, the run goes on without it.
+
+A row's `rowid` says how recently it was used, since a row that is written again gets the highest.
+The lowest are evicted. A row that is read is written again only when its turn is near, so reading
+from a cache that has room writes nothing.
 """
 
+import math
 import os
 import sqlite3
 import threading
@@ -13,11 +18,18 @@ from pathlib import Path
 from typing import Self
 
 from nlsql import _core
-from nlsql.errors import warn
+from nlsql.errors import InputError, warn
 
 _SAVE_SECONDS = 0.25
-_LOCK_WAIT_SECONDS = 0.5
 _CHECK_BYTES = 16
+_DEFAULT_MAX_MIB = 2048
+
+_BYTES_IN_USE = """
+    SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+_OLDEST = "(SELECT min(rowid) FROM entries)"
+_NEWEST = "(SELECT max(rowid) FROM entries)"
 
 
 def cache_directory() -> Path:
@@ -26,6 +38,14 @@ def cache_directory() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("nlsql")
+
+
+def _max_bytes() -> int:
+    configured = os.environ.get("NLSQL_CACHE_MAX_MIB") or str(_DEFAULT_MAX_MIB)
+    if not (configured.isdecimal() and int(configured) > 0):
+        cause = f"NLSQL_CACHE_MAX_MIB is {configured!r}; give a whole number of MiB, at least 1"
+        raise InputError("invalid_option", cause, option="NLSQL_CACHE_MAX_MIB")
+    return int(configured) << 20
 
 
 def cache_key(parts: Sequence[str]) -> bytes:
@@ -41,8 +61,18 @@ def key_within(base: bytes, text: str) -> bytes:
 class Cache:
     """Threads may share it. With no `directory`, it holds nothing."""
 
-    def __init__(self, directory: Path | None) -> None:
+    def __init__(
+        self,
+        directory: Path | None,
+        *,
+        is_permanent: bool = False,
+        on_connect: Callable[[sqlite3.Connection], None] | None = None,
+    ) -> None:
+        """A permanent cache is for what cost money. It never evicts, and waits for the disk."""
         self._path = directory and directory / "cache.sqlite"
+        self._is_permanent = is_permanent
+        self._max_bytes = math.inf if is_permanent or directory is None else _max_bytes()
+        self._on_connect = on_connect
         self._connection: sqlite3.Connection | None = None
         self._pending: list[tuple[bytes, bytes]] = []
         self._saved = time.monotonic()
@@ -53,6 +83,9 @@ class Cache:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._lock:
             self.save()
             self._disconnect()
@@ -60,25 +93,42 @@ class Cache:
     def get(self, keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
         """Each key that is stored undamaged, with its value."""
         for start in range(0, len(keys), 500):
-            batch = keys[start : start + 500]
-            query = f"SELECT key, value FROM entries WHERE key IN ({','.join('?' * len(batch))})"
             with self._lock, self._tolerating_faults():
-                for key, stored in self._connect().execute(query, batch) if self._path else ():
-                    if isinstance(stored, bytes) and isinstance(key, bytes):
-                        value = stored[_CHECK_BYTES:]
-                        if stored[:_CHECK_BYTES] == _core.digest([key, value]):
-                            yield key, value
+                if self._path:
+                    yield from self._read(keys[start : start + 500])
+            if self._pending:
+                self.save_now_and_then()
+
+    def get_one(self, key: bytes) -> bytes | None:
+        return dict(self.get([key])).get(key)
 
     def put(self, key: bytes, value: bytes) -> None:
         with self._lock:
-            if self._path:
+            if self._path and len(value) < self._max_bytes:
                 self._pending.append((key, _core.digest([key, value]) + value))
+
+    def add(self, key: bytes, amount: int) -> int | None:
+        """Adds to a count in one step, and gives the sum; `None` if the file cannot be used."""
+        with self._lock, self._tolerating_faults():
+            if self._path:
+                with self._connect() as connection:
+                    connection.execute("BEGIN IMMEDIATE" if amount else "BEGIN")
+                    query = "SELECT CAST(value AS INTEGER) FROM entries WHERE key = ?"
+                    total: int = amount + sum(n or 0 for (n,) in connection.execute(query, [key]))
+                    if amount:
+                        connection.execute("REPLACE INTO entries VALUES (?, ?)", [key, total])
+                return total
+        return None
 
     def save(self) -> None:
         with self._lock, self._tolerating_faults():
             if self._path and self._pending:
                 with self._connect() as connection:
                     connection.executemany("REPLACE INTO entries VALUES (?, ?)", self._pending)
+                    evict = f"DELETE FROM entries WHERE rowid = {_OLDEST}"
+                    while self._bytes_in_use() > self._max_bytes:
+                        if not connection.execute(evict).rowcount:
+                            break
                 self._pending.clear()
         self._saved = time.monotonic()
 
@@ -89,24 +139,47 @@ class Cache:
 
     def remember(self, parts: Sequence[str], compute: Callable[[], str]) -> str:
         key = cache_key(parts)
-        if (stored := dict(self.get([key])).get(key)) is not None:
+        if (stored := self.get_one(key)) is not None:
             return stored.decode()
         value = compute()
         self.put(key, value.encode())
         return value
 
+    def _read(self, keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        is_half_full = self._bytes_in_use() > self._max_bytes / 2
+        query = f"""
+            SELECT key, value, 2 * rowid < {_OLDEST} + {_NEWEST}
+            FROM entries WHERE key IN ({",".join(["?"] * len(keys))})
+        """
+        for key, stored, is_in_older_half in self._connect().execute(query, keys):
+            if isinstance(stored, bytes) and isinstance(key, bytes):
+                value = stored[_CHECK_BYTES:]
+                if stored[:_CHECK_BYTES] == _core.digest([key, value]):
+                    if is_half_full and is_in_older_half:
+                        self._pending.append((key, stored))
+                    yield key, value
+
+    def _bytes_in_use(self) -> int:
+        return int(self._connect().execute(_BYTES_IN_USE).fetchone()[0])
+
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             assert self._path is not None
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(
-                self._path, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False
-            )
-            # Every value carries a checksum, so nothing need wait for the disk.
-            self._connection.executescript(
-                "PRAGMA synchronous = OFF;"
+            for folder in reversed(self._path.parents):
+                if not folder.is_dir():
+                    folder.mkdir(mode=0o700, exist_ok=True)
+            # Every value carries a checksum, so what can be made again need not wait for the disk.
+            lock_seconds, synchronous = (5, "NORMAL") if self._is_permanent else (0.5, "OFF")
+            connection = sqlite3.connect(self._path, timeout=lock_seconds, check_same_thread=False)
+            self._connection = connection
+            connection.execute(f"PRAGMA synchronous = {synchronous}")
+            if connection.execute("PRAGMA page_count").fetchone() == (0,):
+                connection.execute("PRAGMA auto_vacuum = FULL")  # Eviction then shrinks the file.
+            connection.execute(
                 "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB NOT NULL)"
             )
+            if self._on_connect:
+                self._on_connect(connection)
         return self._connection
 
     def _disconnect(self) -> None:

@@ -1,10 +1,11 @@
 """What a database says of itself: its schema, and which names make a query's result vary."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-Table = dict[str, Any]
+from nlsql.sql.schema import Column, ForeignKey, Table
 
 _STANDARD_VOLATILE = """
     current_date current_time current_timestamp localtime localtimestamp
@@ -16,29 +17,28 @@ def quoted(name: str, mark: str = '"') -> str:
     return mark + name.replace(mark, mark * 2) + mark
 
 
-def tables_of(columns: Iterable[Sequence[Any]], keys: Iterable[Sequence[Any]]) -> list[Table]:
-    """The schema as a snapshot's header has it.
+def tables_of(columns: Iterable[Sequence[Any]], keys: Iterable[Sequence[Any]]) -> tuple[Table, ...]:
+    """The tables, sorted by name, from the rows of an engine's catalog.
 
     `columns` holds (table, column, type), and `keys` holds (table, key's name, column, table
     referred to, column referred to), each in its order. A primary key refers to no table.
     """
-    tables: dict[str, Table] = {}
-    for name, column, declared in columns:
-        empty = {"name": name, "columns": [], "primary_key": [], "foreign_keys": []}
-        tables.setdefault(name, empty)["columns"].append({"name": column, "type": declared})
-    foreign: dict[tuple[str, str], dict[str, Any]] = {}
-    for name, key, column, parent, referred in keys:
-        if name not in tables:
-            continue
+    declared = defaultdict[str, list[Column]](list)
+    for table, name, type_name in columns:
+        declared[table].append(Column(name, type_name))
+    primary = defaultdict[str, list[str]](list)
+    foreign = defaultdict[str, dict[str, ForeignKey]](dict)
+    for table, key, column, parent, referred in keys:
         if parent is None:
-            tables[name]["primary_key"].append(column)
-            continue
-        if (name, key) not in foreign:
-            foreign[name, key] = {"columns": [], "table": parent, "references": []}
-            tables[name]["foreign_keys"].append(foreign[name, key])
-        foreign[name, key]["columns"].append(column)
-        foreign[name, key]["references"].append(referred)
-    return [tables[name] for name in sorted(tables)]
+            primary[table].append(column)
+        else:
+            known = foreign[table].get(key, ForeignKey((), parent, ()))
+            own, theirs = (*known.columns, column), (*known.references, referred)
+            foreign[table][key] = ForeignKey(own, parent, theirs)
+    return tuple(
+        Table(name, tuple(declared[name]), tuple(primary[name]), tuple(foreign[name].values()))
+        for name in sorted(declared)
+    )
 
 
 class Volatility:

@@ -1,18 +1,13 @@
 """What the pool asks of an engine that is reached through a Python driver."""
 
 from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager
 from typing import Protocol
-
-from nlsql.errors import needing_extra
 
 Row = Sequence[object]
 
 WRITE_REFUSED = "the SQL tries to write, and was refused"
 ONLY_QUERIES = "only a query may run, so this was refused"
 ONE_STATEMENT = "more text follows the first statement, so nothing was run"
-
-_EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "duckdb": "duckdb"}
 
 
 class QueryError(Exception):
@@ -36,8 +31,8 @@ class InterruptionError(Exception):
         """The server said that it was told to end the query."""
 
 
-class Session(Protocol):
-    """One connection, which one thread uses."""
+class Connection(Protocol):
+    """A driver's connection to one database, which one thread uses."""
 
     columns: list[str]
     """The names in the last result, once all its rows are read."""
@@ -46,14 +41,10 @@ class Session(Protocol):
         """Streams the result of one query, sent byte for byte.
 
         Raises `QueryError` or `InterruptionError`. Once the rows end, or an error that is
-        repeatable is raised, nothing of the query is left in the session.
+        repeatable is raised, nothing of the query is left in the connection.
         """
 
     def cancel(self) -> None:
         """Stops the query, from another thread. Raises if the server cannot be told to."""
 
     def close(self) -> None: ...
-
-
-def needing_driver(engine: str) -> AbstractContextManager[None]:
-    return needing_extra(_EXTRAS[engine], engine)

@@ -4,9 +4,12 @@ import json
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from nlsql.errors import InputError
+from nlsql.sql.schema import Table
 
 MAX_SQL_LENGTH = 1_000_000
 _MIB = 1 << 20
@@ -59,13 +62,19 @@ class Execution(NamedTuple):
     seconds: float
 
 
-class Database(NamedTuple):
+Batch = list[tuple[int, Execution]]
+"""Queries that have ended, each with its position among those that were asked for."""
+
+
+class Database(Struct, frozen=True):
     sha256: str
     """Identifies the content. For a live server: its name, its schema and its data version."""
-    tables: list[dict[str, Any]]
+    tables: tuple[Table, ...]
 
 
 class Engine(Protocol):
+    """An engine inherits from this, and defines at least `find`, `describe` and `run`."""
+
     name: str
     version: str
 
@@ -75,22 +84,25 @@ class Engine(Protocol):
     def describe(self, db_id: str) -> Database:
         """Checks that the database is sound, and returns what a snapshot records of it."""
 
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+        """Yields the queries that have ended, several times a second.
+
+        A fault that is not the query's own raises. Closing the generator stops every query.
+        """
+
     def origin(self, db_id: str) -> str:
         """What decides a result besides the content: a server, its role and its settings.
 
         It is a part of the cache's key, and never holds a password.
         """
+        return ""
 
-    def run(
-        self, queries: Sequence[Query], limits: Limits, jobs: int | None
-    ) -> Generator[list[tuple[int, Execution]]]:
-        """Yields the queries that have ended, with their positions, several times a second.
-
-        A fault that is not the query's own raises. Closing the generator stops every query.
-        """
+    def test_suite(self, db_id: str) -> list[str]:
+        """The names of other databases with this one's schema, which Spider's rule also tries."""
+        return []
 
 
-class NoEngine:
+class NoEngine(Engine):
     """Stands in when every result was given, so that nothing has to run."""
 
     name = "elsewhere"
@@ -102,10 +114,5 @@ class NoEngine:
     def describe(self, db_id: str) -> Database:
         raise LookupError(db_id)
 
-    def origin(self, db_id: str) -> str:
-        raise LookupError(db_id)
-
-    def run(
-        self, queries: Sequence[Query], limits: Limits, jobs: int | None
-    ) -> Generator[list[tuple[int, Execution]]]:
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         yield from ()

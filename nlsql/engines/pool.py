@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.cells import comparable
-from nlsql.engines.connection import WRITE_REFUSED, InterruptionError, QueryError, Row, Session
-from nlsql.engines.execution import Execution, Limits, Query
+from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError, Row
+from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.errors import InputError
 from nlsql.wording import as_unicode
 
@@ -28,8 +28,6 @@ _CLOSING_SECONDS = 0.7
 # Whoever kills long queries on a shared server gives each more time than this.
 _AT_ONCE_SECONDS = 0.5
 _KILLS_SESSIONS = re.compile(r"pg_(terminate|cancel)_backend", re.IGNORECASE)
-
-Batch = list[tuple[int, Execution]]
 
 
 class _Loss(NamedTuple):
@@ -44,7 +42,7 @@ class _Loss(NamedTuple):
 class Pool:
     queries: Sequence[Query]
     limits: Limits
-    open_session: Callable[[str], Session]
+    connect: Callable[[str], Connection]
     """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
     is_volatile: Callable[[Query], bool]
 
@@ -123,13 +121,13 @@ class _Worker:
         self._pool = pool
         self._todo = todo
         self._reports = reports
-        self._session: Session | None = None
+        self._connection: Connection | None = None
         self._db_id: str | None = None
         self._running: tuple[int, float] | None = None
         # Whoever takes `_running` reports on the query.
         self._running_lock = threading.Lock()
         # A driver's connection must not be freed while another thread cancels on it.
-        self._session_lock = threading.Lock()
+        self._connection_lock = threading.Lock()
         self.thread = threading.Thread(target=self._work, name="nlsql-query", daemon=True)
         self.thread.start()
 
@@ -171,10 +169,10 @@ class _Worker:
             self.thread.join(_CANCEL_PAUSE_SECONDS)
 
     def _cancel(self) -> bool:
-        with self._session_lock:
+        with self._connection_lock:
             try:
-                if self._session:
-                    self._session.cancel()
+                if self._connection:
+                    self._connection.cancel()
             except Exception:
                 return False
         return True
@@ -187,7 +185,7 @@ class _Worker:
 
     def _attempt(self, position: int) -> None:
         query, limits = self._pool.queries[position], self._pool.limits
-        session = self._connect(query.db_id)
+        connection = self._connect(query.db_id)
         started = time.monotonic()
         with self._running_lock:
             if self.is_stopped:
@@ -195,7 +193,7 @@ class _Worker:
             self._running = position, started
         report: _Ended | _Loss
         try:
-            execution = self._execute(session, query, started)
+            execution = self._execute(connection, query, started)
             if execution.seconds > limits.timeout:
                 execution = _timed_out(limits, execution.seconds)
             report = _Ended(position, execution)
@@ -209,22 +207,22 @@ class _Worker:
         if isinstance(report, _Loss) or not report.execution.repeatable:
             self._disconnect()
 
-    def _execute(self, session: Session, query: Query, started: float) -> Execution:
+    def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
         repeatable = not self._pool.is_volatile(query)
         try:
-            frozen, rows = self._record(session, query.sql)
+            frozen, rows = self._record(connection, query.sql)
         except QueryError as error:
             kind, message = _explain(error, query.sql, self._pool.limits)
             repeatable &= error.repeatable
             return Execution(None, None, message, kind, repeatable, time.monotonic() - started)
         return Execution(frozen, rows, None, None, repeatable, time.monotonic() - started)
 
-    def _record(self, session: Session, sql: str) -> tuple[bytes, bytes | None]:
+    def _record(self, connection: Connection, sql: str) -> tuple[bytes, bytes | None]:
         if re.search("[\0\ud800-\udfff]", sql):
             raise QueryError("sql", "the SQL holds a NUL character or half a surrogate pair")
         limits = self._pool.limits
         recorder = _core.RowRecorder(limits.to_json())
-        with closing(session.rows(sql)) as rows:
+        with closing(connection.rows(sql)) as rows:
             # A batch is an iterator, so only one row is held at a time, however wide.
             cells: Iterator[Row] = map(comparable, rows)
             count, asked = 0, 0
@@ -239,26 +237,26 @@ class _Worker:
                     raise QueryError("sql", message, repeatable=False) from error
                 if count > limits.max_rows:
                     raise QueryError("too_large", f"the result is over {limits.max_rows} rows")
-        return recorder.finish(session.columns)
+        return recorder.finish(connection.columns)
 
-    def _connect(self, db_id: str) -> Session:
+    def _connect(self, db_id: str) -> Connection:
         if db_id != self._db_id:
             self._disconnect()
         pauses = iter(_RECONNECT_PAUSES)
-        while self._session is None:
+        while self._connection is None:
             try:
-                self._session, self._db_id = self._pool.open_session(db_id), db_id
+                self._connection, self._db_id = self._pool.connect(db_id), db_id
             except InterruptionError as error:
                 if self.is_stopped or (pause := next(pauses, None)) is None:
                     raise _stopped(f"the server no longer answers ({error})", db_id) from None
                 time.sleep(pause)
-        return self._session
+        return self._connection
 
     def _disconnect(self) -> None:
-        with self._session_lock:
-            session, self._session = self._session, None
-        if session:
-            session.close()
+        with self._connection_lock:
+            connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
 
 def _drain(reports: SimpleQueue[_Report]) -> Iterator[_Report]:

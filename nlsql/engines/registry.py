@@ -1,51 +1,114 @@
-"""Chooses the engine for what `--db` names. A driver is imported only when it is chosen."""
+"""Lists the engines, and chooses the one that `--db` names.
+
+To add an engine, write a module in `drivers/` and give it an entry in `ENGINES`.
+"""
 
 import os
+import re
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.connection import needing_driver
-from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Engine
-from nlsql.engines.url import PLACEHOLDER, ServerUrl, engine_of, path_of
 from nlsql.errors import InputError, StrPath, needing_extra
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineEntry:
+    """What is known of an engine before its driver is imported."""
+
+    name: str
+    """As snapshots record it. It is also the scheme of the engine's URLs."""
+    title: str
+    """As people write it."""
+    module: str
+    """Defines `open_engine(db, cache, data_version) -> Engine`."""
+    dialect: str
+    """sqlglot's name for its SQL."""
+    extra: str | None = None
+    """The package's extra that installs its driver."""
+    other_schemes: tuple[str, ...] = ()
+    suffix: str | None = None
+    """A path that ends in this is one of its files."""
+    is_server: bool = False
+    """Its URL names a server, not a file, and may hold a password."""
+    takes_copies: bool = False
+    """Its module also defines `open_copy_target(db, db_id) -> Target`, for `nlsql data copy`."""
+    quote: str = '"'
+    """The mark around a quoted name."""
+    has_schemas: bool = False
+    """It describes a table outside the default schema as `schema.table`."""
+
+    def load(self) -> ModuleType:
+        if self.extra is None:
+            return import_module(self.module)
+        with needing_extra(self.extra, self.name):
+            return import_module(self.module)
+
+
+SQLITE = EngineEntry(
+    name="sqlite", title="SQLite", module="nlsql.engines.drivers.sqlite", dialect="sqlite"
+)
+ENGINES = [
+    SQLITE,
+    EngineEntry(
+        name="postgresql",
+        title="PostgreSQL",
+        module="nlsql.engines.drivers.postgresql",
+        dialect="postgres",
+        extra="postgres",
+        other_schemes=("postgres",),
+        is_server=True,
+        takes_copies=True,
+        has_schemas=True,
+    ),
+    EngineEntry(
+        name="mysql",
+        title="MySQL",
+        module="nlsql.engines.drivers.mysql",
+        dialect="mysql",
+        extra="mysql",
+        is_server=True,
+        takes_copies=True,
+        quote="`",
+    ),
+    EngineEntry(
+        name="duckdb",
+        title="DuckDB",
+        module="nlsql.engines.drivers.duckdb",
+        dialect="duckdb",
+        extra="duckdb",
+        suffix=".duckdb",
+        takes_copies=True,
+        has_schemas=True,
+    ),
+]
+
+
+def entry_named(name: str) -> EngineEntry:
+    for entry in ENGINES:
+        if entry.name == name:
+            return entry
+    known = ", ".join(entry.name for entry in ENGINES)
+    raise InputError("unknown_engine", f"no engine is named {name}; there are {known}")
+
+
+def entry_for(db: StrPath) -> EngineEntry:
+    """A URL's engine goes by its scheme, and a path's by its suffix. Any other path is SQLite's."""
+    text = os.fspath(db)
+    # SQLAlchemy's URLs name a driver after a plus sign.
+    scheme = re.match(r"([A-Za-z]\w+)(?:\+\w+)?:(//?)", text)
+    if not (scheme or re.search(r"(?i)://|\b(password|pwd)\s*=", text)):
+        return next((e for e in ENGINES if e.suffix and text.endswith(e.suffix)), SQLITE)
+    for entry in ENGINES:
+        if scheme and scheme[2] == "//" and scheme[1].lower() in (entry.name, *entry.other_schemes):
+            return entry
+    known = ", ".join(f"{entry.name}://" for entry in ENGINES)
+    raise InputError("unknown_engine", f"a URL must start with one of {known}", option="db")
 
 
 def connect(db: StrPath, cache: Cache, data_version: str | None = None) -> Engine:
     """`data_version` stands for a live server's content. A file is known by its bytes."""
-    text, named = os.fspath(db), engine_of(db)
-    name = named or ("duckdb" if text.endswith(".duckdb") else "sqlite")
-    if name == "sqlite":
-        return SqliteEngine(path_of(db), cache, is_pattern=bool(named) or PLACEHOLDER in text)
-    with needing_driver(name):
-        if name == "duckdb":
-            from nlsql.engines.drivers.duckdb import DuckdbEngine
-
-            return DuckdbEngine(path_of(db), cache)
-
-        from nlsql.engines.server import ServerEngine
-
-        if name == "postgresql":
-            from nlsql.engines.drivers.postgresql import PostgresqlSession
-
-            return ServerEngine(ServerUrl.parse(text), PostgresqlSession, data_version)
-
-        from nlsql.engines.drivers.mysql import MysqlSession
-
-        return ServerEngine(ServerUrl.parse(text), MysqlSession, data_version)
-
-
-def on_cluster(
-    scheduler: str, local: Engine, db: StrPath | None, data_version: str | None, *, cache: bool
-) -> Engine:
-    """`local`, which `connect` gave for `db`, with its queries run by a Dask cluster's workers."""
-    if db is None:
-        raise InputError("missing_option", "--scheduler needs --db", option="db")
-    with needing_extra("cluster", "--scheduler"):
-        from nlsql.engines.cluster.engine import ClusterEngine
-    return ClusterEngine(scheduler, local, db, data_version, cache=cache)
-
-
-def connect_sqlite(db: StrPath, cache: Cache) -> SqliteEngine | None:
-    """For work that only SQLite can do. `None` if `db` is another engine's; no server is called."""
-    engine = connect(db, cache) if engine_of(db) in (None, "sqlite") else None
-    return engine if isinstance(engine, SqliteEngine) else None
+    engine: Engine = entry_for(db).load().open_engine(db, cache, data_version)
+    return engine

@@ -1,4 +1,4 @@
-"""A live server as an engine. What differs between servers is in their sessions."""
+"""A live server as an engine. What differs between servers is in their connections."""
 
 import hashlib
 import json
@@ -8,12 +8,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
-from nlsql.engines.catalog import Table, Volatility
-from nlsql.engines.connection import InterruptionError, Session
-from nlsql.engines.execution import Database, Limits, Query
-from nlsql.engines.pool import Batch, Pool
+import msgspec
+
+from nlsql.engines.catalog import Volatility
+from nlsql.engines.connection import Connection, InterruptionError
+from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
+from nlsql.engines.pool import Pool
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, warn
+from nlsql.sql.schema import Table
 
 CONNECT_SECONDS = 10
 
@@ -33,12 +36,12 @@ class Facts:
     version: str
     origin: Sequence[object]
     """The server, the role, and the settings that change results."""
-    tables: list[Table]
+    tables: tuple[Table, ...]
     volatility: Volatility
     can_write: bool
 
 
-class ServerSession(Session, Protocol):
+class ServerConnection(Connection, Protocol):
     def facts(self) -> Facts: ...
 
 
@@ -60,17 +63,17 @@ def misspelt_url() -> InputError:
     return InputError("invalid_url", cause, option="db")
 
 
-class ServerEngine:
+class ServerEngine(Engine):
     def __init__(
         self,
         url: ServerUrl,
-        open_session: Callable[[ServerUrl, Limits], ServerSession],
+        connect: Callable[[ServerUrl, Limits], ServerConnection],
         data_version: str | None,
     ) -> None:
         self.name = url.engine
         self.version = ""
         self._url = url
-        self._open_session = open_session
+        self._connect = connect
         self._data_version = data_version or None
         self._facts: dict[str, Facts] = {}
         self._has_warned = False
@@ -86,7 +89,8 @@ class ServerEngine:
                 f"the role of {self._url} can do more than read. Writes are refused, but only a "
                 "role that can only read keeps the server safe from every prediction"
             )
-        identity = [self.name, facts.name, self._key(db_id), facts.tables, self._data_version]
+        tables = msgspec.to_builtins(facts.tables)
+        identity = [self.name, facts.name, self._key(db_id), tables, self._data_version]
         return Database(hashlib.sha256(json.dumps(identity).encode()).hexdigest(), facts.tables)
 
     def origin(self, db_id: str) -> str:
@@ -96,7 +100,7 @@ class ServerEngine:
         pool = Pool(
             queries,
             limits,
-            open_session=lambda db_id: self._open_session(self._url.filled(db_id), limits),
+            connect=lambda db_id: self._connect(self._url.filled(db_id), limits),
             is_volatile=lambda q: self._facts[self._key(q.db_id)].volatility.affects(q.sql),
         )
         with closing(pool.run(jobs)) as batches:
@@ -116,8 +120,8 @@ class ServerEngine:
         if key not in self._facts:
             url = self._url.filled(key)
             try:
-                with closing(self._open_session(url, Limits())) as session:
-                    facts = session.facts()
+                with closing(self._connect(url, Limits())) as connection:
+                    facts = connection.facts()
                 if not facts.tables:
                     raise NoSuchDatabaseError("the database has no table that this role can see")
             except InterruptionError as error:

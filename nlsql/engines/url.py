@@ -8,37 +8,24 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from nlsql.engines.registry import entry_for
 from nlsql.errors import InputError, StrPath
 
 PLACEHOLDER = "{db_id}"
-SERVERS = ("postgresql", "mysql")
-
-_ENGINES = {"postgres": "postgresql"} | {name: name for name in (*SERVERS, "duckdb", "sqlite")}
 
 
-def engine_of(db: StrPath) -> str | None:
-    """The engine that a URL names, or `None` for a path."""
-    text = os.fspath(db)
-    if ":" not in text and "=" not in text:
-        return None
-    # SQLAlchemy's URLs name a driver after a plus sign.
-    scheme = re.match(r"([A-Za-z]\w+)(?:\+\w+)?:(//?)", text)
-    if scheme and scheme[2] == "//" and scheme[1].lower() in _ENGINES:
-        return _ENGINES[scheme[1].lower()]
-    if scheme or re.search(r"(?i)://|\b(password|pwd)\s*=", text):
-        cause = "a URL must start with postgresql://, mysql://, duckdb:// or sqlite://"
-        raise InputError("unknown_engine", cause, option="db")
-    return None
+def is_url(db: StrPath) -> bool:
+    return "://" in os.fspath(db)
 
 
 def shown(db: StrPath) -> str:
     """What `--db` names, fit for a public log."""
-    return str(ServerUrl.parse(os.fspath(db))) if engine_of(db) in SERVERS else os.fspath(db)
+    return str(ServerUrl.parse(db)) if entry_for(db).is_server else os.fspath(db)
 
 
 def path_of(db: StrPath) -> Path:
     """The file that a path, or a URL such as `duckdb:///shop.duckdb`, names."""
-    if engine_of(db) is None:
+    if not is_url(db):
         return Path(db)
     rest = os.fspath(db).partition("://")[2]
     path = Path(rest.removeprefix("/"))
@@ -65,7 +52,8 @@ class ServerUrl:
     options: Mapping[str, str] = field(repr=False)
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, db: StrPath) -> Self:
+        text = os.fspath(db)
         try:
             parts = urlsplit(text)
             port = parts.port
@@ -79,7 +67,7 @@ class ServerUrl:
         # `hostname` is in lower case, which would spoil a socket's path.
         host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
         return cls(
-            engine=engine_of(text) or "",
+            engine=entry_for(text).name,
             user=options.pop("user", unquote(parts.username or "")),
             password=options.pop("password", unquote(parts.password or "")),
             host=options.pop("host", unquote(host)),

@@ -7,13 +7,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from nlsql import _core
-from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.drivers.sqlite import SqliteEngine
-from nlsql.engines.execution import Engine, Limits, NoEngine, Query
-from nlsql.engines.registry import connect, on_cluster
-from nlsql.engines.sweep import Executions, Progress
-from nlsql.engines.url import engine_of, shown
+from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.session import Session, open_session
+from nlsql.engines.sweep import Progress
+from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable
 from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
@@ -58,9 +58,16 @@ def execute(
         "extract": setup.extract,
         "system_version": setup.system_version,
     }
-    with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
-        local = NoEngine() if setup.db is None else connect(setup.db, cache, setup.data_version)
-        engine = _spread(local, setup)
+    with open_session(
+        setup.db,
+        limits=setup.limits,
+        jobs=setup.jobs,
+        cache=setup.cache,
+        data_version=setup.data_version,
+        scheduler=setup.scheduler,
+        progress=setup.progress,
+    ) as session:
+        engine = session.engine
         for run, shard in zip_longest(runs, shards):
             whole, needed = run.items, shard.positions if shard else None
             find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db, only=needed)
@@ -70,28 +77,19 @@ def execute(
                 shard.narrow(run, whole)
         pending = [[item.to_run() for item in run.items] for run in runs]
         queries = [[query for answers in own for _, _, query in answers] for own in pending]
-        suites = _suites(local, {query.db_id for own in queries for query in own}, setup.rule)
+        suites = _suites(engine, {query.db_id for own in queries for query in own}, setup.rule)
         for own in queries:
             own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
         everything = [query for own in queries for query in own]
-        databases = {name: engine.describe(name) for name in sorted({q.db_id for q in everything})}
+        session.describe(query.db_id for query in everything)
         for folder in {target.parent for target in targets}:
             check_writable(folder)
         for run in runs:
             warn_of_fences(run)
 
-        executions.run(
-            everything,
-            engine,
-            databases,
-            limits=setup.limits,
-            cache=cache,
-            jobs=setup.jobs,
-            progress=setup.progress,
-        )
+        session.run(everything)
         if setup.rule == "r-ves":
-            # Times can be compared only if one machine took them, one after the other.
-            _time(runs, executions, local, setup)
+            _time(runs, session, setup.repeats)
         for run, answers, own, target in zip(runs, pending, queries, targets, strict=True):
             used = {query.db_id for query in own}
             header = {
@@ -100,28 +98,22 @@ def execute(
                 **setting,
                 "inputs": run.inputs,
                 "parents": run.parents,
-                "databases": {name: db._asdict() for name, db in databases.items() if name in used},
+                "databases": msgspec.to_builtins(session.describe(used)),
                 "missing": run.missing,
                 **run.provenance,
             }
-            line = partial(_line, engine.name, executions, suites)
+            line = partial(_line, engine.name, session, suites)
             write_snapshot(target, header, map(line, run.items, answers))
-
-
-def _spread(local: Engine, setup: Setup) -> Engine:
-    if setup.scheduler is None:
-        return local
-    return on_cluster(setup.scheduler, local, setup.db, setup.data_version, cache=setup.cache)
 
 
 def _suites(engine: Engine, db_ids: Collection[str], rule: str) -> dict[str, list[str]]:
     """For each database, the others on which its queries must also run."""
-    if isinstance(engine, SqliteEngine) and _core.is_spider(rule):
+    if _core.is_spider(rule):
         return {db_id: engine.test_suite(db_id) for db_id in db_ids}
     return {db_id: [] for db_id in db_ids}
 
 
-def _time(runs: Sequence[Run], executions: Executions, engine: Engine, setup: Setup) -> None:
+def _time(runs: Sequence[Run], session: Session, repeats: int) -> None:
     from nlsql.freezing.timing import time_ratios
 
     timed = [
@@ -131,14 +123,7 @@ def _time(runs: Sequence[Run], executions: Executions, engine: Engine, setup: Se
         for candidate in item.candidates
         if (gold := sql_to_run(item.record, "gold_")) and (sql := sql_to_run(candidate, ""))
     ]
-    ratios = time_ratios(
-        (pair for _, pair in timed),
-        executions,
-        engine,
-        limits=setup.limits,
-        repeats=setup.repeats,
-        progress=setup.progress,
-    )
+    ratios = time_ratios((pair for _, pair in timed), session, repeats)
     for candidate, pair in timed:
         if pair in ratios:
             candidate["time_ratio"] = ratios[pair]
@@ -181,7 +166,7 @@ def find_databases(
             "pass --skip-missing-db to leave their questions out"
             if kept
             else "check what {db_id} stands for in the URL"
-            if engine_of(db)
+            if is_url(db)
             else "expected <db_id>/<db_id>.sqlite or <db_id>.sqlite there"
         )
         cause = f"{count(len(absent), 'database')} not found ({some(list(absent))}); {advice}"
@@ -191,7 +176,7 @@ def find_databases(
 
 def _line(
     dialect: str,
-    executions: Executions,
+    session: Session,
     suites: Mapping[str, Sequence[str]],
     item: Item,
     pending: Sequence[tuple[Record, str, Query]],
@@ -199,9 +184,9 @@ def _line(
     # The results go into copies, so that only one line's are in memory at a time.
     executed = {}
     for answer, prefix, query in pending:
-        fields = answer_fields(executions[query], prefix)
+        fields = answer_fields(session[query], prefix)
         if others := suites[query.db_id]:
-            on_suite = (executions[Query(other, query.sql)] for other in others)
+            on_suite = (session[Query(other, query.sql)] for other in others)
             fields[prefix + "on_suite"] = [answer_fields(execution, "") for execution in on_suite]
         executed[id(answer)] = answer | fields
 

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nlsql.engines.execution import Database, Engine
+from nlsql.engines.execution import Database
+from nlsql.engines.session import Session
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import sha256
@@ -32,17 +33,17 @@ class Frozen:
         """Each line, with its verdict."""
         return zip(snapshot_records(self.path), self.score.per_question, strict=True)
 
-    def databases(self, engine: Engine, db: StrPath) -> dict[str, Database]:
+    def databases(self, session: Session, db: StrPath) -> dict[str, Database]:
         """The snapshot's databases. On other data, its queries could mean something else."""
         frozen_on, theirs = self.header["engine"]["name"], self.header["databases"]
-        if engine.name != frozen_on:
-            cause = f"was frozen on {frozen_on}, but --db is {engine.name}"
+        if session.engine.name != frozen_on:
+            cause = f"was frozen on {frozen_on}, but --db is {session.engine.name}"
             raise InputError("different_engine", cause, file=self.path)
-        found = engine.find(list(theirs))
+        found = session.find(list(theirs))
         if absent := [name for name in theirs if name not in found]:
             cause = f"{count(len(absent), 'database')} of the run not found ({some(absent)})"
             raise InputError("missing_database", cause, file=shown(db), databases=absent)
-        ours = {name: engine.describe(name) for name in theirs}
+        ours = session.describe(theirs)
         if changed := [name for name in ours if ours[name].sha256 != theirs[name]["sha256"]]:
             cause = (
                 f"was frozen on other data ({some(changed)}); give --db the same databases, "

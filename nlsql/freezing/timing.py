@@ -6,36 +6,31 @@ from contextlib import closing
 from dataclasses import replace
 from statistics import fmean, pstdev
 
-from nlsql.engines.execution import Engine, Limits, Query
-from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.execution import Query
+from nlsql.engines.session import Session
 
 
 def time_ratios(
-    pairs: Iterable[tuple[Query, Query]],
-    executions: Executions,
-    engine: Engine,
-    *,
-    limits: Limits,
-    repeats: int,
-    progress: Progress | None,
+    pairs: Iterable[tuple[Query, Query]], session: Session, repeats: int
 ) -> dict[tuple[Query, Query], float]:
     """The gold's time over the prediction's, for each (gold, prediction) with the same rows."""
 
     def rows(query: Query) -> str | None:
-        frozen = executions[query].frozen
+        frozen = session[query].frozen
         return None if frozen is None else json.loads(frozen)["digests"]["set"]
 
     timed = [pair for pair in dict.fromkeys(pairs) if rows(pair[0]) == rows(pair[1]) is not None]
     queries = [query for pair in timed for _ in range(repeats) for query in pair]
     seconds, ended = [0.0] * len(queries), 0
-    # One at a time, and in turns, so that whatever slows the machine slows both alike.
-    with closing(engine.run(queries, replace(limits, keep_rows=0), 1)) as batches:
+    # On this machine, one at a time and in turns, so that whatever slows it slows both alike.
+    limits = replace(session.limits, keep_rows=0)
+    with closing(session.local_engine.run(queries, limits, 1)) as batches:
         for batch in batches:
             for position, execution in batch:
                 seconds[position] = max(execution.seconds, 1e-9)
             ended += len(batch)
-            if progress:
-                progress(ended, len(queries))
+            if session.progress:
+                session.progress(ended, len(queries))
     ratios = [gold / pred for gold, pred in zip(seconds[::2], seconds[1::2], strict=True)]
     return {
         pair: typical(ratios[at * repeats : (at + 1) * repeats]) for at, pair in enumerate(timed)

@@ -8,8 +8,8 @@ import orjson
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
+from nlsql.engines.drivers.sqlite import connect_sqlite
 from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
-from nlsql.engines.registry import connect_sqlite
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks

@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import msgspec
+
 from nlsql import _core
+from nlsql.sql.schema import Column, Table
 from nlsql.wording import as_unicode
 
 
@@ -29,10 +32,8 @@ def diff_sql(
     `schema` gives each table's columns. Without it, names are resolved by what the two queries
     show. SQL that does not parse is tagged so, and never raises.
     """
-    tables = [
-        {"name": table, "columns": [{"name": column, "type": ""} for column in columns]}
-        for table, columns in (schema or {}).items()
-    ]
-    texts = gold_sql, pred_sql, dialect, json.dumps(tables, ensure_ascii=False)
+    tables = [Table(name, tuple(map(Column, names))) for name, names in (schema or {}).items()]
+    described = json.dumps(msgspec.to_builtins(tables), ensure_ascii=False)
+    texts = gold_sql, pred_sql, dialect, described
     tags, f1, components = _core.diff_sql(*map(as_unicode, texts))
     return SqlDiff(tuple(tags), f1, json.loads(components))

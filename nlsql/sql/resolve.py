@@ -1,10 +1,12 @@
 """Tells which stored column a name in a query means."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import exp
+
+from nlsql.sql.schema import Table
 
 
 class StoredColumn(NamedTuple):
@@ -27,8 +29,7 @@ class Resolver:
 
     dialect: str
     """Under sqlglot's name for it."""
-    tables: Sequence[Mapping[str, Any]]
-    """As a snapshot's header has them."""
+    tables: Sequence[Table]
 
     def stored(self, column: exp.Column) -> StoredColumn | None:
         """The stored column that a name means, if that is certain."""
@@ -49,19 +50,19 @@ class Resolver:
         return None
 
     def declared_type(self, column: StoredColumn) -> str:
-        columns = next(table["columns"] for table in self.tables if table["name"] == column.table)
-        return next(own["type"] or "" for own in columns if own["name"] == column.name)
+        columns = next(table.columns for table in self.tables if table.name == column.table)
+        return next(own.type for own in columns if own.name == column.name)
 
     def has_column(self, name: str) -> bool:
-        return bool(self._columns({table["name"].casefold() for table in self.tables}, name))
+        return bool(self._columns({table.name.casefold() for table in self.tables}, name))
 
     def _columns(self, tables: set[str], name: str) -> list[StoredColumn]:
         return [
-            StoredColumn(table["name"], column["name"])
+            StoredColumn(table.name, column.name)
             for table in self.tables
-            if table["name"].casefold() in tables
-            for column in table["columns"]
-            if column["name"].casefold() == name.casefold()
+            if table.name.casefold() in tables
+            for column in table.columns
+            if column.name.casefold() == name.casefold()
         ]
 
 

@@ -232,16 +232,16 @@ def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(server):
 
 @pytest.mark.usefixtures("_short_pauses")
 def test_a_server_that_cannot_be_reached_is_not_taken_for_a_slow_query(mysql, execute, monkeypatch):
-    from nlsql.engines.drivers.mysql import MysqlSession
+    from nlsql.engines.drivers.mysql import MysqlConnection
 
-    socket, moved, cancel = mysql.folder / "socket", mysql.folder / "moved", MysqlSession.cancel
+    socket, moved, cancel = mysql.folder / "socket", mysql.folder / "moved", MysqlConnection.cancel
 
     def cancel_once_it_is_gone(session):
         if not moved.exists():
             socket.rename(moved)
         cancel(session)
 
-    monkeypatch.setattr(MysqlSession, "cancel", cancel_once_it_is_gone)
+    monkeypatch.setattr(MysqlConnection, "cancel", cancel_once_it_is_gone)
     try:
         with pytest.raises(nlsql.InputError) as raised:
             execute(SLEEP["mysql"].format(600), db=mysql.url("shop"), timeout=0.2)

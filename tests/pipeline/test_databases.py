@@ -1,14 +1,11 @@
 """The pipeline's way to a database, which its threads share."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Limits
-from nlsql.engines.registry import connect
-from nlsql.engines.sweep import Executions
+from nlsql.engines.session import open_session
 from nlsql.pipeline.steps.databases import Databases
 
 from support import ENDLESS, make_database
@@ -16,15 +13,14 @@ from support import ENDLESS, make_database
 
 def ask_at_once(texts, monkeypatch):
     """What each of the threads is told, and the queries that reached the engine."""
-    with Cache(Path("cache")) as cache, Executions() as executions:
-        engine, reached = connect("shop.sqlite", cache), []
+    with open_session("shop.sqlite", limits=Limits(timeout=0.3), jobs=8) as session:
+        engine, reached = session.engine, []
         engine.find(["shop"])
         run = engine.run
         monkeypatch.setattr(
             engine, "run", lambda todo, *rest: reached.extend(todo) or run(todo, *rest)
         )
-        limits = Limits(timeout=0.3)
-        databases = Databases(engine, ["shop"], executions, limits=limits, cache=cache, jobs=8)
+        databases = Databases(session, ["shop"])
         with ThreadPoolExecutor(len(texts)) as threads:
             told = list(threads.map(lambda own: databases.run("shop", own), texts))
     return told, [query.sql for query in reached]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 
+import msgspec
+
 from nlsql import _core
 from nlsql.analysis.ceiling.context import Context
 from nlsql.analysis.ceiling.rewrites import Rewrite
@@ -37,8 +39,11 @@ def from_function(function: UserFunction, name: str | None = None) -> Rewrite:
 
         if _core.is_blank(sql):
             return sql
+        given = {key: getattr(context, key) for key in wanted}
+        if "tables" in given:  # A user's function gets lists and dicts, as in a snapshot's header.
+            given["tables"] = msgspec.json.decode(msgspec.json.encode(context.tables))
         try:
-            new = function(sql, **{key: getattr(context, key) for key in wanted})
+            new = function(sql, **given)
         except (Exception, SystemExit) as error:
             raise fault(f"raised {_described(error)}") from error
         if not isinstance(new, str | None):

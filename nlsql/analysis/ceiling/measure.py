@@ -11,19 +11,17 @@ from typing import Any
 
 from nlsql.analysis.ceiling import custom
 from nlsql.analysis.ceiling.bounds import BOUNDS, Bound
-from nlsql.analysis.ceiling.context import Context, StoredValues
+from nlsql.analysis.ceiling.context import Context, stored_spellings
 from nlsql.analysis.ceiling.gains import Ceiling, Effect, Gain, Trial
 from nlsql.analysis.ceiling.parent import Edit, Parent, read_parent
 from nlsql.analysis.ceiling.rewrites import REWRITES, Rewrite
-from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.execution import Limits
-from nlsql.engines.registry import connect
-from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.session import open_session
+from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
 from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.execute import Setup, execute
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
-from nlsql.sql.parse import sqlglot_dialect
 from nlsql.wording import count, some
 
 _Choice = str | custom.UserFunction
@@ -171,17 +169,17 @@ def _plan(parent: Parent, chosen: Sequence[Rewrite | Bound], setup: Setup) -> _E
     """The edits of each rewrite that fits something."""
     plan: _Edits = {}
     assert setup.db is not None
-    with Cache(cache_directory() if setup.cache else None) as cache, Executions() as executions:
-        engine = connect(setup.db, cache, setup.data_version)
-        databases, dialect = parent.databases(engine, setup.db), sqlglot_dialect(engine.name)
-        # A look-up needs its rows, even where the snapshot keeps none.
-        limits = Limits(timeout=setup.limits.timeout, max_memory=setup.limits.max_memory)
-        stored = StoredValues(engine, databases, limits, cache, executions)
+    # A look-up needs its rows, even where the snapshot keeps none.
+    limits = Limits(timeout=setup.limits.timeout, max_memory=setup.limits.max_memory)
+    with open_session(
+        setup.db, limits=limits, jobs=1, cache=setup.cache, data_version=setup.data_version
+    ) as session:
+        databases, dialect = parent.databases(session, setup.db), session.dialect
         for answer in parent.answers():
             context = Context(
                 dialect=dialect,
                 tables=databases[answer.db_id].tables,
-                spellings=partial(stored.spellings, answer.db_id),
+                spellings=partial(stored_spellings, session, answer.db_id),
                 question_id=answer.question_id,
                 question=answer.question,
             )

@@ -1,19 +1,18 @@
 """Runs the gold, puts each check to it, and ranks what they find."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from nlsql.analysis.gold.checks import CHECKS, CLOCK_OR_RANDOM, Check
 from nlsql.analysis.gold.findings import LIKELIHOODS, Finding, GoldCheck
-from nlsql.analysis.gold.inquiry import Answer, Evidence, Subject, Sweep, conclude
+from nlsql.analysis.gold.inquiry import Answer, Evidence, Subject, conclude
 from nlsql.analysis.gold.results import Result
 from nlsql.analysis.gold.systems import answers_to, read_systems, wording
-from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.execution import Limits, Query
-from nlsql.engines.registry import connect
-from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.session import Session, open_session
+from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, stem
 from nlsql.freezing.execute import find_databases
@@ -21,7 +20,6 @@ from nlsql.freezing.run import Item, Run, settle, sql_to_run
 from nlsql.importers.gold import Gold, has_gold, read_gold
 from nlsql.names import Names
 from nlsql.sql.edit import Statement, UnfitError, parse
-from nlsql.sql.parse import sqlglot_dialect
 from nlsql.sql.resolve import Resolver
 
 
@@ -54,29 +52,24 @@ def check_gold(
     # Evidence needs its rows, whatever a snapshot would keep.
     limits = replace(limits or Limits(), keep_rows=Limits.keep_rows, keep_bytes=Limits.keep_bytes)
 
-    with Cache(cache_directory() if cache else None) as store, Executions() as executions:
-        engine = connect(db, store, data_version)
-        find_databases(run, engine, db, skip_missing=skip_missing_db)
+    with open_session(
+        db, limits=limits, jobs=jobs, cache=cache, data_version=data_version, progress=progress
+    ) as session:
+        find_databases(run, session.engine, db, skip_missing=skip_missing_db)
         settle(run, extract=False, limits=limits)
         queries = [query for item in run.items for *_, query in item.to_run()]
-        databases = {name: engine.describe(name) for name in sorted({q.db_id for q in queries})}
+        databases = session.describe(query.db_id for query in queries)
         for system in systems:
             if system.header["databases"]:  # A run that was executed elsewhere names none.
-                system.databases(engine, db)
+                system.databases(session, db)
         answers = answers_to(run.items, systems)
-
-        def sweep(queries: Iterable[Query]) -> Callable[[Query], Result]:
-            executions.run(
-                queries, engine, databases, limits=limits, cache=store, jobs=jobs, progress=progress
-            )
-            return lambda query: Result(query.sql, executions[query])
-
-        dialect = sqlglot_dialect(engine.name)
         schemas = {
-            name: Resolver(dialect=dialect, tables=d.tables) for name, d in databases.items()
+            name: Resolver(dialect=session.dialect, tables=d.tables)
+            for name, d in databases.items()
         }
-        subjects = list(_subjects(run.items, sweep(queries), schemas, answers, slow))
-        findings, inconclusive = _examine(subjects, checks, sweep)
+        session.run(queries)
+        subjects = list(_subjects(run.items, session, schemas, answers, slow))
+        findings, inconclusive = _examine(subjects, checks, session)
 
     unparsed = [s for s in subjects if s.has_run and not s.result.failed and not s.statement]
     return GoldCheck(
@@ -113,7 +106,7 @@ def _run_of(gold: Gold) -> Run:
 
 def _subjects(
     items: Sequence[Item],
-    result_of: Callable[[Query], Result],
+    session: Session,
     schemas: Mapping[str, Resolver],
     answers: Mapping[str, Sequence[Answer]],
     slow: float,
@@ -123,7 +116,7 @@ def _subjects(
         schema = schemas.get(item.db_id or "", Resolver(dialect="", tables=()))
         ran = [sql_to_run(answer, prefix) for answer, prefix in item.answers()]
         golds = [
-            result_of(Query(item.db_id or "", sql)) if sql else Result.recorded(*answer)
+            Result(sql, session[Query(item.db_id or "", sql)]) if sql else Result.recorded(*answer)
             for sql, answer in zip(ran, item.answers(), strict=True)
         ]
         words, question = wording(item.record), item.record.get("question")
@@ -153,7 +146,7 @@ def _parsed(sql: str, schema: Resolver) -> Statement | None:
 
 
 def _examine(
-    subjects: Sequence[Subject], checks: Sequence[Check], sweep: Sweep
+    subjects: Sequence[Subject], checks: Sequence[Check], session: Session
 ) -> tuple[list[Finding], set[Subject]]:
     """The findings, and the golds on which a check could not be finished."""
     unfinished: set[Subject] = set()
@@ -161,7 +154,7 @@ def _examine(
     def make(work: Iterable[tuple[Subject, Check]]) -> list[tuple[Subject, Check, Evidence]]:
         leads = [(s, check, lead) for s, check in work for lead in check.function(s)]
         asking = {lead: s for s, _, lead in leads if not isinstance(lead, Evidence)}
-        ended = conclude({inquiry: s.db_id or "" for inquiry, s in asking.items()}, sweep)
+        ended = conclude({inquiry: s.db_id or "" for inquiry, s in asking.items()}, session)
         unfinished.update(asking[inquiry] for inquiry in ended.unfinished)
         return [
             (subject, check, evidence)

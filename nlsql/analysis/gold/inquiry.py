@@ -4,13 +4,14 @@ An inquiry is a generator. It yields the queries that it needs, is sent their re
 what it found. All inquiries advance together, so that each round of queries is one sweep.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from nlsql.analysis.gold.findings import Exhibit, Likelihood
 from nlsql.analysis.gold.results import NoResultError, Result
 from nlsql.engines.execution import Query
+from nlsql.engines.session import Session
 from nlsql.sql.edit import Statement, UnfitError
 from nlsql.sql.resolve import Resolver
 
@@ -26,8 +27,6 @@ class Evidence(NamedTuple):
 
 Asking = Generator[Sequence[str], Sequence[Result], _T]
 Inquiry = Asking[Evidence | None]
-Sweep = Callable[[Iterable[Query]], Callable[[Query], Result]]
-"""Runs queries, and gives a way to look their results up."""
 
 
 class Answer(NamedTuple):
@@ -68,7 +67,7 @@ class Conclusions(NamedTuple):
     unfinished: Sequence[Inquiry]
 
 
-def conclude(inquiries: Mapping[Inquiry, str], sweep: Sweep) -> Conclusions:
+def conclude(inquiries: Mapping[Inquiry, str], session: Session) -> Conclusions:
     """Takes each inquiry, on its database, to its end."""
     found: dict[Inquiry, Evidence] = {}
     unfinished: list[Inquiry] = []
@@ -88,7 +87,7 @@ def conclude(inquiries: Mapping[Inquiry, str], sweep: Sweep) -> Conclusions:
     for inquiry in inquiries:
         advance(inquiry, None)
     while waiting:
-        result_of = sweep(query for queries in waiting.values() for query in queries)
+        session.run(query for queries in waiting.values() for query in queries)
         for inquiry in list(waiting):
-            advance(inquiry, [result_of(query) for query in waiting.pop(inquiry)])
+            advance(inquiry, [Result(query.sql, session[query]) for query in waiting.pop(inquiry)])
     return Conclusions(found, unfinished)

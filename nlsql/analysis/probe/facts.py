@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.catalog import quoted
 from nlsql.engines.execution import Database
 from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.sql.schema import Table
 
 _KINDS = ("unique", "not_null", "foreign_key")
 _LINE = re.compile(r"(unique|not[-_ ]null|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
@@ -46,7 +47,8 @@ class Fact:
         homes = [
             name for name, db in databases.items() if _locate(self.kind, place, name, db.tables)
         ]
-        return f"{self.kind.replace('_', '-')} {f'{self.db_id}:' * (len(homes) > 1)}{place}"
+        prefix = f"{self.db_id}:" if len(homes) > 1 else ""
+        return f"{self.kind.replace('_', '-')} {prefix}{place}"
 
     def views(self) -> str:
         """A query that returns a row if the fact is about a view, which has no rows to vary."""
@@ -90,13 +92,13 @@ def resolve(
             if (fact := _locate(kind, match[2], db_id, database.tables))
         ]
         if not found:
-            form = "TABLE.COLUMN" + "=PARENT.COLUMN" * (kind == "foreign_key")
+            form = "TABLE.COLUMN=PARENT.COLUMN" if kind == "foreign_key" else "TABLE.COLUMN"
             raise declared.error("unknown_column", f"no database of the run has this {form}")
         facts |= dict.fromkeys(found, declared)
     return facts
 
 
-def _locate(kind: str, text: str, db_id: str, tables: Sequence[Mapping[str, Any]]) -> Fact | None:
+def _locate(kind: str, text: str, db_id: str, tables: Sequence[Table]) -> Fact | None:
     sides = text.removeprefix(f"{db_id}:").split("=") if kind == "foreign_key" else [text]
     places = [_columns(side.removeprefix(f"{db_id}:"), tables) for side in sides]
     match places:
@@ -107,7 +109,7 @@ def _locate(kind: str, text: str, db_id: str, tables: Sequence[Mapping[str, Any]
     return None
 
 
-def _columns(text: str, tables: Sequence[Mapping[str, Any]]) -> tuple[str, tuple[str, ...]] | None:
+def _columns(text: str, tables: Sequence[Table]) -> tuple[str, tuple[str, ...]] | None:
     """Names may hold dots, so each dot is tried as the one after the table."""
 
     def key(name: str) -> str:
@@ -115,9 +117,9 @@ def _columns(text: str, tables: Sequence[Mapping[str, Any]]) -> tuple[str, tuple
 
     for dot in re.finditer(r"\.", text):
         head, tail = text[: dot.start()], text[dot.end() :]
-        for table in (table for table in tables if key(table["name"]) == key(head)):
-            known = {key(column["name"]): column["name"] for column in table["columns"]}
+        for table in (table for table in tables if key(table.name) == key(head)):
+            known = {key(column.name): column.name for column in table.columns}
             wanted = [key(name) for name in ([tail] if key(tail) in known else tail.split(","))]
             if all(name in known for name in wanted):
-                return table["name"], tuple(known[name] for name in wanted)
+                return table.name, tuple(known[name] for name in wanted)
     return None

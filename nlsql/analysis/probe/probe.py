@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ from nlsql import _core
 from nlsql.analysis.probe.facts import Declared, Fact, read_facts, resolve
 from nlsql.analysis.probe.findings import Probe, Suspect
 from nlsql.analysis.probe.scripts import save_scripts
-from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.drivers.sqlite import SqliteEngine
-from nlsql.engines.execution import Database, Limits, Query
-from nlsql.engines.registry import connect_sqlite
-from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.execution import Limits, Query
+from nlsql.engines.registry import SQLITE, entry_for
+from nlsql.engines.session import Session, open_session
+from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable, refuse_to_overwrite, stem
 from nlsql.freezing.frozen import Frozen, read_frozen, write_derived
@@ -23,8 +22,6 @@ from nlsql.importers.source import Record, snapshot_records
 
 DEFAULT_VARIANTS = 2000
 _FACT_AGAINST = {"null": "not_null", "repeated": "unique"}
-_IsEmpty = Callable[[Collection[Fact], Callable[[Fact], str]], dict[Fact, bool | None]]
-"""Whether a query about each fact returns no row; `None` where it fails or times out."""
 
 
 def probe(
@@ -55,12 +52,12 @@ def probe(
     target = None if out is None else _target(Path(out), frozen)
     declared = list(map(Declared, [facts] if isinstance(facts, str) else facts))
     declared += read_facts(Path(facts_file)) if facts_file else ()
-    with Cache(cache_directory()) as cache:
-        engine = _sqlite(frozen, db, cache)
-        databases = frozen.databases(engine, db)
-        limits = Limits(**{key: frozen.header["limits"][key] for key in ("timeout", "max_memory")})
-        is_empty = partial(_is_empty, engine, databases, limits, cache)
-        known = _accepted(resolve(declared, databases), is_empty)
+    _require_sqlite(frozen, db)
+    limits = Limits(**{key: frozen.header["limits"][key] for key in ("timeout", "max_memory")})
+    with open_session(db, limits=limits) as session:
+        engine, databases = session.engine, frozen.databases(session, db)
+        assert isinstance(engine, SqliteEngine)
+        known = _accepted(resolve(declared, databases), session)
         sources = {
             name: {
                 "path": str(engine.path(name)),
@@ -72,7 +69,7 @@ def probe(
         probed = json.loads(_core.probe(path, json.dumps(options), progress or _ignore))
         lines = snapshot_records(path)
         suspects = _mark(lines, [pair for pair in probed if pair["status"] == "differs"])
-        suspects = _with_facts(suspects, databases, is_empty)
+        suspects = _with_facts(suspects, session)
 
     if scripts is not None:
         suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
@@ -106,39 +103,36 @@ def _target(out: Path, frozen: Frozen) -> Path:
     return target
 
 
-def _sqlite(frozen: Frozen, db: StrPath, cache: Cache) -> SqliteEngine:
+def _require_sqlite(frozen: Frozen, db: StrPath) -> None:
     frozen_on = frozen.header["engine"]["name"]
-    if frozen_on != "sqlite":
-        cause = f"was executed {'on ' * (frozen_on != 'elsewhere')}{frozen_on}"
-    elif own := connect_sqlite(db, cache):
-        return own
-    else:
+    if frozen_on == "elsewhere":
+        cause = "was executed elsewhere"
+    elif frozen_on != SQLITE.name:
+        cause = f"was executed on {frozen_on}"
+    elif entry_for(db) is not SQLITE:
         cause = "--db is another engine's"
+    else:
+        return
     advice = "probe works only on SQLite, so freeze the run on a SQLite copy of the data"
     raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
 
 
 def _is_empty(
-    engine: SqliteEngine,
-    databases: Mapping[str, Database],
-    limits: Limits,
-    cache: Cache,
-    facts: Collection[Fact],
-    sql_of: Callable[[Fact], str],
+    session: Session, facts: Collection[Fact], sql_of: Callable[[Fact], str]
 ) -> dict[Fact, bool | None]:
+    """Whether a query about each fact returns no row; `None` where it fails or times out."""
     queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
-    with Executions() as executions:
-        executions.run(queries.values(), engine, databases, limits=limits, cache=cache)
-        results = {fact: executions[query].rows for fact, query in queries.items()}
+    session.run(queries.values())
+    results = {fact: session[query].rows for fact, query in queries.items()}
     return {fact: None if rows is None else rows == b"[]" for fact, rows in results.items()}
 
 
-def _accepted(facts: Mapping[Fact, Declared], is_empty: _IsEmpty) -> list[Fact]:
+def _accepted(facts: Mapping[Fact, Declared], session: Session) -> list[Fact]:
     """A false fact would hide real findings, and one about a view would do nothing."""
-    for fact, is_of_tables in is_empty(facts, Fact.views).items():
+    for fact, is_of_tables in _is_empty(session, facts, Fact.views).items():
         if is_of_tables is False:
             raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
-    for fact, is_true in is_empty(facts, Fact.breaches).items():
+    for fact, is_true in _is_empty(session, facts, Fact.breaches).items():
         if is_true is False:
             raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
         if is_true is None:
@@ -166,18 +160,17 @@ def _mark(lines: Sequence[Record], found: Iterable[Mapping[str, Any]]) -> list[S
     return suspects
 
 
-def _with_facts(
-    suspects: Sequence[Suspect], databases: Mapping[str, Database], is_empty: _IsEmpty
-) -> list[Suspect]:
+def _with_facts(suspects: Sequence[Suspect], session: Session) -> list[Suspect]:
     def against(suspect: Suspect, cause: Mapping[str, Any]) -> Fact | None:
         kind = _FACT_AGAINST.get(cause["kind"])
         return Fact(suspect.db_id, kind, cause["table"], (cause["column"],)) if kind else None
 
     wanted = {fact for s in suspects for c in s.causes if (fact := against(s, c))}
-    is_true = is_empty(wanted, Fact.breaches)
+    is_true = _is_empty(session, wanted, Fact.breaches)
 
     def advised(suspect: Suspect, cause: Mapping[str, Any]) -> Record:
         fact = against(suspect, cause)
-        return {**cause, "fact": fact.written(databases) if fact and is_true[fact] else None}
+        written = fact.written(session.databases) if fact and is_true[fact] else None
+        return {**cause, "fact": written}
 
     return [replace(s, causes=[advised(s, cause) for cause in s.causes]) for s in suspects]

@@ -23,8 +23,7 @@ from distributed.utils import silence_logging_cmgr
 
 from nlsql import _core
 from nlsql.engines.cluster.worker import Reply, work
-from nlsql.engines.execution import Execution, Query
-from nlsql.engines.pool import Batch
+from nlsql.engines.execution import Batch, Execution, Query
 from nlsql.errors import InputError
 from nlsql.wording import some
 
@@ -90,11 +89,11 @@ class Dispatch:
 
     def _serve(self) -> None:
         try:
-            asyncio.run(self._session())
+            asyncio.run(self._with_client())
         except BaseException as error:
             self._reports.put(error)
 
-    async def _session(self) -> None:
+    async def _with_client(self) -> None:
         client = Client(
             self._address,
             asynchronous=True,

@@ -7,15 +7,15 @@ from collections.abc import Generator, Sequence
 from nlsql import _core
 from nlsql.engines.cluster.dispatch import Dispatch
 from nlsql.engines.cluster.worker import Target, encode_order
-from nlsql.engines.execution import Database, Engine, Limits, Query
-from nlsql.engines.pool import Batch
-from nlsql.engines.url import SERVERS, engine_of, path_of
+from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
+from nlsql.engines.registry import entry_for
+from nlsql.engines.url import is_url, path_of
 from nlsql.errors import InputError, StrPath
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})")
 
 
-class ClusterEngine:
+class ClusterEngine(Engine):
     """`local` finds and describes the databases. Each worker must find the same ones."""
 
     def __init__(
@@ -45,6 +45,9 @@ class ClusterEngine:
     def origin(self, db_id: str) -> str:
         return self._local.origin(db_id)
 
+    def test_suite(self, db_id: str) -> list[str]:
+        return self._local.test_suite(db_id)
+
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         """`jobs` counts the queries that run at once in the whole cluster."""
         run_id = os.urandom(8).hex()
@@ -69,7 +72,8 @@ class ClusterEngine:
 
 def _places(db: StrPath) -> tuple[str, ...]:
     """A relative path is tried in a worker's own folder, and then in ours, on a shared disk."""
-    scheme = engine_of(db)
-    if scheme in SERVERS or path_of(db).is_absolute():
+    entry = entry_for(db)
+    if entry.is_server or path_of(db).is_absolute():
         return (os.fspath(db),)
-    return os.fspath(db), (f"{scheme}:///" if scheme else "") + str(path_of(db).absolute())
+    scheme = f"{entry.name}:///" if is_url(db) else ""
+    return os.fspath(db), f"{scheme}{path_of(db).absolute()}"

@@ -17,7 +17,6 @@ from distributed import Status, Worker, get_worker
 
 from nlsql import _core
 from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Engine, Limits, Query
 from nlsql.engines.registry import connect
 from nlsql.engines.url import shown
@@ -137,10 +136,10 @@ def _holding(target: Target, place: str, cache: Cache) -> Engine | None:
         if error.reason == "missing_database":
             return None
         raise
-    main = target.db_id.partition("/")[0]
-    if isinstance(engine, SqliteEngine) and engine.find([main]):
-        return engine if target.db_id in engine.test_suite(main) else None
-    return None
+    # A database of a test suite is named after the main one, as in `shop/variant.sqlite`.
+    main, slash, _ = target.db_id.partition("/")
+    is_in_suite = slash and engine.find([main]) and target.db_id in engine.test_suite(main)
+    return engine if is_in_suite else None
 
 
 def _require_same(what: str, ours: str, clients: str) -> None:

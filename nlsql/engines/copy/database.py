@@ -1,16 +1,17 @@
-"""Copies a SQLite database into PostgreSQL, MySQL or DuckDB."""
+"""Copies a SQLite database into another engine."""
 
 import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from nlsql.engines.catalog import quoted
-from nlsql.engines.copy.targets import Column, Table, Target, open_target
+from nlsql.engines.copy.targets import SourceColumn, SourceTable, Target, open_target
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath, warn
@@ -67,7 +68,7 @@ def _table_names(reader: sqlite3.Connection) -> list[str]:
     return [name for name, kind in kinds.items() if kind == "table"]
 
 
-def _survey(reader: sqlite3.Connection, name: str) -> Table:
+def _survey(reader: sqlite3.Connection, name: str) -> SourceTable:
     """SQLite lets any column hold anything, so the values decide each type."""
     declared = reader.execute("SELECT name, type, pk FROM pragma_table_xinfo(?)", [name]).fetchall()
     columns = [_column(reader, name, column, kind.upper()) for column, kind, _ in declared]
@@ -76,10 +77,10 @@ def _survey(reader: sqlite3.Connection, name: str) -> Table:
         warn(f"the primary key of {name} holds NULL, so the copy has no key")
         key = []
     [(rows,)] = reader.execute(f"SELECT count(*) FROM {quoted(name)}")
-    return Table(name, columns, key, rows)
+    return SourceTable(name, tuple(columns), tuple(key), rows=rows)
 
 
-def _column(reader: sqlite3.Connection, table: str, name: str, declared: str) -> Column:
+def _column(reader: sqlite3.Connection, table: str, name: str, declared: str) -> SourceColumn:
     cell = quoted(name)
     temporal = "timestamp" if "TIME" in declared else "date" if "DATE" in declared else None
     # Adding no days turns 30 February into March, so only a real date comes back the same.
@@ -103,19 +104,20 @@ def _column(reader: sqlite3.Connection, table: str, name: str, declared: str) ->
         kind = "blob" if "blob" in held else "text"
         warn(f"{table}.{name} mixes {' and '.join(sorted(held))} values, so it is copied as {kind}")
     longest = max((length or 0 for _, length, *_ in found), default=0)
-    return Column(name, kind, longest, has_null=len(held) < len(found))
+    return SourceColumn(name, kind, longest, has_null=len(held) < len(found))
 
 
-def _in_lower_case(table: Table) -> Table:
+def _in_lower_case(table: SourceTable) -> SourceTable:
     def fold(name: str) -> str:
         # Any other name must be quoted in SQL, where it keeps its case.
         return name.lower() if name.isascii() and name.isidentifier() else name
 
-    columns = [replace(column, name=fold(column.name)) for column in table.columns]
-    return Table(fold(table.name), columns, [fold(name) for name in table.key], table.rows)
+    columns = tuple(replace(column, name=fold(column.name)) for column in table.columns)
+    key = tuple(map(fold, table.primary_key))
+    return replace(table, name=fold(table.name), columns=columns, primary_key=key)
 
 
-def _check_names(tables: Sequence[Table], writer: Target, place: str) -> None:
+def _check_names(tables: Sequence[SourceTable], writer: Target, place: str) -> None:
     existing = {name.casefold() for name in writer.table_names()}
     if taken := [table.name for table in tables if table.name.casefold() in existing]:
         cause = f"already has {count(len(taken), 'table')} ({some(taken)}); none is overwritten"
@@ -129,7 +131,7 @@ def _check_names(tables: Sequence[Table], writer: Target, place: str) -> None:
 def _transfer(
     reader: sqlite3.Connection,
     writer: Target,
-    pairs: Sequence[tuple[Table, Table]],
+    pairs: Sequence[tuple[SourceTable, SourceTable]],
     progress: Progress | None,
 ) -> None:
     done, total = 0, sum(table.rows for table, _ in pairs)
@@ -142,11 +144,11 @@ def _transfer(
                 progress(done, total)
 
 
-def _batches(reader: sqlite3.Connection, table: Table) -> Iterator[list[Any]]:
+def _batches(reader: sqlite3.Connection, table: SourceTable) -> Iterator[list[Any]]:
     cells = (
         quoted(column.name)
-        if column.kind in ("date", "timestamp")
-        else f"CAST({quoted(column.name)} AS {column.kind})"
+        if column.type in ("date", "timestamp")
+        else f"CAST({quoted(column.name)} AS {column.type})"
         for column in table.columns
     )
     cursor = reader.execute(f"SELECT {', '.join(cells)} FROM {quoted(table.name)}")

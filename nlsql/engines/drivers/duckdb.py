@@ -9,15 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import msgspec
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.connection import ONE_STATEMENT, ONLY_QUERIES, WRITE_REFUSED, QueryError, Row
-from nlsql.engines.execution import Database, Limits, Query
+from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
 from nlsql.engines.files import Contents, file_for
-from nlsql.engines.pool import Batch, Pool
+from nlsql.engines.pool import Pool
 from nlsql.engines.statement import check_standard
-from nlsql.errors import InputError
+from nlsql.engines.url import PLACEHOLDER, path_of
+from nlsql.errors import InputError, StrPath
+from nlsql.sql.schema import Table
 
 _FETCHED_ROWS = 256
 
@@ -61,7 +65,24 @@ _DEFINITIONS = """
 """
 
 
-class DuckdbEngine:
+def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> Engine:
+    return DuckdbEngine(path_of(db), cache)
+
+
+def open_copy_target(db: str, db_id: str) -> Target:
+    path = Path(str(path_of(db)).replace(PLACEHOLDER, db_id))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        connection = duckdb.connect(path.absolute(), config={"autoinstall_known_extensions": False})
+    except OSError as error:
+        raise InputError.unwritable(path, error) from error
+    except duckdb.Error as error:
+        cause = f"cannot be opened by DuckDB: {_first_line(error)}"
+        raise InputError("unwritable_file", cause, file=path) from None
+    return _CopyTarget(connection, duckdb.Error)
+
+
+class DuckdbEngine(Engine):
     """One file for every question, or a path that holds `{db_id}`."""
 
     name = "duckdb"
@@ -89,7 +110,7 @@ class DuckdbEngine:
         key = ["schema", self.name, self.version, digest]
         tables, impure, definitions = json.loads(self._cache.remember(key, lambda: _inspect(path)))
         self._volatility[db_id] = Volatility([*_VOLATILE.split(), *impure], definitions)
-        return Database(digest, tables)
+        return Database(digest, msgspec.convert(tables, tuple[Table, ...]))
 
     def origin(self, db_id: str) -> str:
         # A query may name the catalog, which is named after the file.
@@ -99,7 +120,7 @@ class DuckdbEngine:
         pool = Pool(
             queries,
             limits,
-            open_session=lambda db_id: DuckdbSession(self._paths[db_id], limits),
+            connect=lambda db_id: DuckdbConnection(self._paths[db_id], limits),
             is_volatile=lambda query: self._volatility[query.db_id].affects(query.sql),
         )
         with closing(pool.run(jobs)) as batches:
@@ -109,7 +130,7 @@ class DuckdbEngine:
                 yield batch
 
 
-class DuckdbSession:
+class DuckdbConnection:
     """An instance of its own, since the memory limit and the settings belong to an instance."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
@@ -121,7 +142,7 @@ class DuckdbSession:
         try:
             literal = quoted(str(path.absolute()), "'")
             # A catalog is named after its file, and the instance's own is `memory`.
-            alias = " AS memory_db" * (path.name.lower().partition(".")[0] == "memory")
+            alias = " AS memory_db" if path.name.lower().partition(".")[0] == "memory" else ""
             self._instance.execute(f"ATTACH {literal}{alias} (TYPE duckdb, READ_ONLY); {_LOCK}")
             [(name,)] = self.ask("SELECT database_name FROM duckdb_databases() WHERE readonly")
             self._use = f"USE {quoted(name)}"
@@ -168,7 +189,7 @@ class DuckdbSession:
             raise QueryError("sql", ONLY_QUERIES)
 
     def _fault(self, error: duckdb.Error, names_are_data: bool) -> Exception:
-        message = str(error).partition("\n")[0]
+        message = _first_line(error)
         if isinstance(error, duckdb.OutOfMemoryException) or "Out of Memory Error" in str(error):
             megabytes = self._limits.max_memory >> 20
             return QueryError("too_large", f"the query is too large for {megabytes} MiB of memory")
@@ -187,17 +208,25 @@ class DuckdbSession:
         )
 
 
+class _CopyTarget(Target):
+    def insert(self, table: SourceTable, rows: Sequence[Row]) -> None:
+        # A list for each column is hundreds of times as fast as a statement for each row.
+        lists = ", ".join(f"unnest(?::{self._types[c.type]}[])" for c in table.columns)
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        self._cursor.execute(f"INSERT INTO {quoted(table.name)} SELECT {lists}", columns)
+
+
 def _inspect(path: Path) -> str:
-    with closing(DuckdbSession(path, Limits())) as session:
+    with closing(DuckdbConnection(path, Limits())) as connection:
         try:
-            tables = tables_of(session.ask(_COLUMNS), session.ask(_KEYS))
-            impure = [name for (name,) in session.ask(_IMPURE_FUNCTIONS)]
-            definitions = session.ask(_DEFINITIONS)
+            tables = tables_of(connection.ask(_COLUMNS), connection.ask(_KEYS))
+            impure = [name for (name,) in connection.ask(_IMPURE_FUNCTIONS)]
+            definitions = connection.ask(_DEFINITIONS)
         except duckdb.Error as error:
             raise _broken(path, error) from None
     if not tables:
         raise InputError("missing_database", "the database has no table", file=path)
-    return json.dumps([tables, impure, definitions])
+    return json.dumps([msgspec.to_builtins(tables), impure, definitions])
 
 
 def _pending_log(path: Path) -> Path | None:
@@ -206,5 +235,9 @@ def _pending_log(path: Path) -> Path | None:
 
 
 def _broken(path: Path, error: duckdb.Error) -> InputError:
-    first_line = str(error).partition("\n")[0]
-    return InputError("corrupt_database", f"cannot be read by DuckDB ({first_line})", file=path)
+    cause = f"cannot be read by DuckDB ({_first_line(error)})"
+    return InputError("corrupt_database", cause, file=path)
+
+
+def _first_line(error: duckdb.Error) -> str:
+    return str(error).partition("\n")[0]

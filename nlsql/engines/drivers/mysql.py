@@ -1,25 +1,28 @@
 """MySQL, through PyMySQL."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
 import pymysql  # type: ignore[import-untyped]
 
+from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, tables_of
 from nlsql.engines.connection import InterruptionError, QueryError, Row
+from nlsql.engines.copy.targets import STANDARD_TYPES, SourceColumn, SourceTable, Target
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
     Facts,
     NoSuchDatabaseError,
+    ServerEngine,
     backstop_milliseconds,
     misspelt_url,
 )
 from nlsql.engines.statement import check_mysql
 from nlsql.engines.url import ServerUrl
-from nlsql.errors import InputError
+from nlsql.errors import InputError, StrPath
 
 _COM_RESET_CONNECTION = 0x1F
 _TEXT_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset", "collation")
@@ -71,7 +74,15 @@ _SETTINGS = """
 """
 
 
-def open_connection(url: ServerUrl) -> Any:
+def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> ServerEngine:
+    return ServerEngine(ServerUrl.parse(db), MysqlConnection, data_version)
+
+
+def open_copy_target(db: str, db_id: str) -> Target:
+    return _CopyTarget(_connect(ServerUrl.parse(db).filled(db_id)), pymysql.Error)
+
+
+def _connect(url: ServerUrl) -> Any:
     """Raises `InterruptionError` if the server cannot be reached or refuses."""
     known = (*_TEXT_OPTIONS, *_FLAG_OPTIONS)
     if not url.database or not url.options.keys() <= set(known):
@@ -107,11 +118,11 @@ def open_connection(url: ServerUrl) -> Any:
         raise misspelt_url() from None
 
 
-class MysqlSession:
+class MysqlConnection:
     def __init__(self, url: ServerUrl, limits: Limits) -> None:
         self.columns: list[str] = []
         self._url = url
-        self._connection = open_connection(url)
+        self._connection = _connect(url)
         # MariaDB skips the versioned comment, and lacks the setting in it. A server's own cap on
         # rows would cut results short without a word.
         self._settings = (
@@ -157,7 +168,7 @@ class MysqlSession:
         self._reset()
 
     def cancel(self) -> None:
-        with closing(open_connection(self._url)) as other:
+        with closing(_connect(self._url)) as other:
             other.query(f"KILL {self._connection.thread_id():d}")
 
     def close(self) -> None:
@@ -206,3 +217,33 @@ def _interruption(error: Exception) -> InterruptionError:
     is_lost = not number or number in _CLIENT_FAULTS
     message = "connection lost" if is_lost else f"MySQL error {number}"
     return InterruptionError(message, was_killed=number in _KILLED)
+
+
+class _CopyTarget(Target):
+    longest_name = 4 * 64  # It counts 64 characters, and refuses a longer name by itself.
+    _mark = "`"
+    _types = STANDARD_TYPES | {"text": "LONGTEXT", "blob": "LONGBLOB", "timestamp": "DATETIME"}
+    _schema = "DATABASE()"
+
+    def begin(self) -> None:
+        # In any other mode, MySQL changes a value that does not fit.
+        self._cursor.execute("SET SESSION sql_mode = 'STRICT_ALL_TABLES', autocommit = 0")
+
+    def insert(self, table: SourceTable, rows: Sequence[Row]) -> None:
+        # The rows are escaped here, since `executemany` takes a `%` in a name for a parameter.
+        values = ", ".join(self._cursor.mogrify("%s", [row]) for row in rows)
+        self._cursor.execute(f"INSERT INTO {self._quoted(table.name)} VALUES {values}")
+
+    def undo(self) -> None:
+        if not self._connection.open:  # Ctrl-C closes it.
+            self._connection.connect()
+        super().undo()
+        # CREATE TABLE commits, so a rollback leaves the tables.
+        for name in self.created:
+            self._cursor.execute(f"DROP TABLE {self._quoted(name)}")
+
+    def _type(self, column: SourceColumn, table: SourceTable) -> str:
+        # A key needs a length.
+        if column.name in table.primary_key and column.type in ("text", "blob"):
+            return f"{'VARCHAR' if column.type == 'text' else 'VARBINARY'}({column.longest or 1})"
+        return super()._type(column, table)

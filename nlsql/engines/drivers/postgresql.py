@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import psycopg
@@ -9,20 +9,23 @@ from psycopg.abc import AdaptContext, Buffer
 from psycopg.adapt import Loader
 from psycopg.pq import Conninfo, Format
 
-from nlsql.engines.catalog import Volatility, tables_of
+from nlsql.engines.cache import Cache
+from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.cells import opaque
 from nlsql.engines.connection import ONE_STATEMENT, InterruptionError, QueryError, Row
+from nlsql.engines.copy.targets import SourceTable, Target
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
     Facts,
     NoSuchDatabaseError,
+    ServerEngine,
     backstop_milliseconds,
     misspelt_url,
 )
 from nlsql.engines.statement import check_standard
 from nlsql.engines.url import ServerUrl
-from nlsql.errors import InputError
+from nlsql.errors import InputError, StrPath
 
 # By SQLSTATE, or its class.
 _KILLED = ("57014", "57P01")
@@ -81,7 +84,15 @@ _SETTINGS = """
 """
 
 
-def open_connection(url: ServerUrl) -> psycopg.Connection[Any]:
+def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> ServerEngine:
+    return ServerEngine(ServerUrl.parse(db), PostgresqlConnection, data_version)
+
+
+def open_copy_target(db: str, db_id: str) -> Target:
+    return _CopyTarget(_connect(ServerUrl.parse(db).filled(db_id)), psycopg.Error)
+
+
+def _connect(url: ServerUrl) -> psycopg.Connection[Any]:
     """Raises `InterruptionError` if the server cannot be reached or refuses."""
     if not url.options.keys() <= {option.keyword.decode() for option in Conninfo.get_defaults()}:
         raise InputError("invalid_url", "the URL has an option that libpq lacks", option="db")
@@ -104,14 +115,14 @@ def open_connection(url: ServerUrl) -> psycopg.Connection[Any]:
         raise misspelt_url() from None
 
 
-class PostgresqlSession:
+class PostgresqlConnection:
     def __init__(self, url: ServerUrl, limits: Limits) -> None:
         self.columns: list[str] = []
         self._url = url
         self._begin = (
             f"BEGIN READ ONLY; SET LOCAL statement_timeout = {backstop_milliseconds(limits)}"
         )
-        self._connection = open_connection(url)
+        self._connection = _connect(url)
         for name in (*_WIDER_THAN_PYTHON, "json", "jsonb"):
             self._connection.adapters.register_loader(name, _TolerantLoader)
 
@@ -201,3 +212,13 @@ class _TolerantLoader(Loader):
         except (psycopg.DataError, ArithmeticError, RuntimeError, ValueError):
             text = bytes(data).decode(errors="replace")
             return opaque(psycopg.adapters.types[self.oid].name, text)
+
+
+class _CopyTarget(Target):
+    folds_names = True
+    longest_name = 63
+
+    def insert(self, table: SourceTable, rows: Sequence[Row]) -> None:
+        with self._cursor.copy(f"COPY {quoted(table.name)} FROM STDIN") as stream:
+            for row in rows:
+                stream.write_row(row)

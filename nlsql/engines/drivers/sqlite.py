@@ -1,28 +1,34 @@
 """SQLite files, run by the Rust core."""
 
-import json
+import os
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
+import msgspec
+
 from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.execution import Database, Execution, Limits, Query
+from nlsql.engines.execution import Batch, Database, Engine, Execution, Limits, Query
 from nlsql.engines.files import Contents, file_for, is_file_name
-from nlsql.errors import InputError
+from nlsql.engines.registry import SQLITE, entry_for
+from nlsql.engines.url import PLACEHOLDER, is_url, path_of
+from nlsql.errors import InputError, StrPath
+from nlsql.sql.schema import Table
 
 _SUFFIXES = (".sqlite", ".sqlite3", ".db")
 _POLL_SECONDS = 0.02
 
 
-class SqliteEngine:
+class SqliteEngine(Engine):
     """One database file, or a folder of `<db_id>/<db_id>.sqlite` or `<db_id>.sqlite`.
 
-    With `is_pattern`, the location is a file that serves every question, or holds `{db_id}`.
+    A URL names a file that serves every question. A URL or a path may hold `{db_id}`.
     """
 
     name = "sqlite"
 
-    def __init__(self, location: Path, cache: Cache, *, is_pattern: bool = False) -> None:
+    def __init__(self, db: StrPath, cache: Cache) -> None:
+        location, is_pattern = path_of(db), is_url(db) or PLACEHOLDER in os.fspath(db)
         if not (is_pattern or location.exists()):
             raise InputError("missing_database", "no such database file or folder", file=location)
         self.version = _core.sqlite_version()
@@ -78,16 +84,10 @@ class SqliteEngine:
         path = self._paths[db_id]
         digest = self._contents.digest(path)
         key = ["schema", self.version, digest]
-        return Database(
-            digest, json.loads(self._cache.remember(key, lambda: _core.sqlite_inspect(path)))
-        )
+        tables = self._cache.remember(key, lambda: _core.sqlite_inspect(path))
+        return Database(digest, msgspec.json.decode(tables, type=tuple[Table, ...]))
 
-    def origin(self, db_id: str) -> str:
-        return ""
-
-    def run(
-        self, queries: Sequence[Query], limits: Limits, jobs: int | None
-    ) -> Generator[list[tuple[int, Execution]]]:
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         paths = {db_id: str(path) for db_id, path in self._paths.items()}
         work = [(paths[query.db_id], query.sql) for query in queries]
         pool = _core.SqlitePool(work, limits.to_json(), jobs)
@@ -98,3 +98,12 @@ class SqliteEngine:
                 yield [(position, Execution(*fields)) for position, fields in ended]
         finally:
             pool.close()
+
+
+def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> Engine:
+    return SqliteEngine(db, cache)
+
+
+def connect_sqlite(db: StrPath, cache: Cache) -> SqliteEngine | None:
+    """For work that only SQLite can do. `None` if `db` is another engine's; no server is called."""
+    return SqliteEngine(db, cache) if entry_for(db) is SQLITE else None

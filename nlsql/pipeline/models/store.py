@@ -1,94 +1,49 @@
-"""Replies and daily counts on disk, shared by threads and processes.
+"""Models' replies and daily counts, each in a cache of its own that never evicts."""
 
-Whatever goes wrong with the disk, the run goes on without it.
-"""
-
-import shutil
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-from nlsql import _core
-from nlsql.errors import needing_extra, warn
-
-_T = TypeVar("_T")
-_CHECK_BYTES = 16
-_LOCK_WAIT_SECONDS = 5
+from nlsql.engines.cache import Cache
 
 
 class Store:
     """With no `directory`, it holds no values, and counts only in memory."""
 
     def __init__(self, directory: Path | None) -> None:
-        with needing_extra("pipeline", "calling a model"):
-            import diskcache  # type: ignore[import-untyped]
-
-        self._diskcache = diskcache
-        self._directory = directory
-        self._cache: Any = None
-        self._counts: Counter[str] = Counter()
-        self._lock = threading.RLock()
-        self._was_reset = False
+        adopt = partial(_adopt, directory / "cache.db") if directory else None
+        self._cache = Cache(directory, is_permanent=True, on_connect=adopt)
+        self._saved: Counter[str] = Counter()
+        self._unsaved: Counter[str] = Counter()
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
-        stored = self._use(lambda cache: cache.get(key))
-        if not isinstance(stored, bytes):
-            return None
-        value = stored[_CHECK_BYTES:]
-        return value if stored[:_CHECK_BYTES] == _core.digest([key.encode(), value]) else None
+        return self._cache.get_one(key.encode())
 
     def put(self, key: str, value: bytes) -> None:
-        self._use(lambda cache: cache.set(key, _core.digest([key.encode(), value]) + value))
+        self._cache.put(key.encode(), value)
+        self._cache.save()
 
     def add(self, key: str, amount: int) -> int:
-        """Adds to a count in one step, and gives the sum."""
+        """Adds to a count, and gives the sum. What the disk refuses is counted in memory."""
         with self._lock:
-            total = self._use(lambda cache: cache.incr(key, amount) if amount else cache.get(key))
-            self._counts[key] = total if isinstance(total, int) else self._counts[key] + amount
-            return self._counts[key]
+            self._unsaved[key] += amount
+            if (total := self._cache.add(key.encode(), self._unsaved[key])) is not None:
+                self._saved[key], self._unsaved[key] = total, 0
+            return self._saved[key] + self._unsaved[key]
 
     def close(self) -> None:
-        with self._lock, suppress(sqlite3.Error):
-            cache, self._cache = self._cache, None
-            if cache is not None:
-                cache.close()
+        self._cache.close()
 
-    def _use(self, action: Callable[[Any], _T]) -> _T | None:
-        with self._lock:
-            while self._directory is not None:
-                try:
-                    return action(self._open(self._directory))
-                except self._diskcache.Timeout:
-                    break  # Another process has it.
-                except Exception as error:  # Damaged bytes can make diskcache raise anything.
-                    self._recover(self._directory, error)
-            return None
 
-    def _open(self, directory: Path) -> Any:
-        if self._cache is None:
-            for folder in (directory.parent, directory):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._cache = self._diskcache.Cache(
-                directory,
-                timeout=_LOCK_WAIT_SECONDS,
-                eviction_policy="none",  # Every entry was paid for.
-                disk_min_file_size=1 << 30,
-                sqlite_mmap_size=0,  # A mapped file that is cut short kills the process.
-            )
-        return self._cache
-
-    def _recover(self, directory: Path, error: Exception) -> None:
-        self.close()
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-        if code in damage and not self._was_reset:
-            self._was_reset = True
-            shutil.rmtree(directory, ignore_errors=True)
-            warn(f"the cache {directory} was damaged, and starts afresh")
-        else:
-            self._directory = None
-            warn(f"the cache {directory} cannot be used ({error}); going on without it")
+def _adopt(old_file: Path, connection: sqlite3.Connection) -> None:
+    """Copies, once, the entries of earlier releases, whose keys and values have the same form."""
+    if old_file.is_file() and connection.execute("PRAGMA user_version").fetchone() == (0,):
+        # An old file that cannot be read must not pass for damage to the new one.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(old_file)) as old, connection:
+            entries = old.execute("SELECT CAST(key AS BLOB), value FROM Cache")
+            connection.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", entries)
+            connection.execute("PRAGMA user_version = 1")

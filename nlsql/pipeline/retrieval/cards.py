@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
 from nlsql.console.escape import one_line, printable
 from nlsql.engines.catalog import quoted
+from nlsql.engines.registry import entry_named
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.descriptions import read_descriptions
+from nlsql.sql.schema import Column, ForeignKey, Table
 
 Rows = Sequence[Sequence[Any]]
 Ask = Callable[[list[str]], Sequence[Rows | None]]
@@ -26,61 +27,45 @@ _BINARY = re.compile("blob|binary|bytea", re.IGNORECASE)
 _TEXT_LIKE = ("$date", "$time", "$timestamp")
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
-    name: str
-    type: str = ""
+class CardColumn(Column, frozen=True):
     description: str = ""
     samples: tuple[Sample, ...] = ()
     """The commonest first. Search reads them all, and a prompt shows a few."""
 
 
-@dataclass(frozen=True, slots=True)
-class ForeignKey:
-    columns: tuple[str, ...]
-    table: str
-    references: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Card:
-    table: str
-    columns: tuple[Column, ...]
-    primary_key: tuple[str, ...] = ()
-    foreign_keys: tuple[ForeignKey, ...] = ()
+class Card(Table, frozen=True):
+    columns: tuple[CardColumn, ...] = ()
     hints: tuple[str, ...] = ()
     dialect: str = "sqlite"
+    """The name of its engine."""
 
 
 def read_cards(
-    tables: Sequence[Mapping[str, Any]],
-    ask: Ask,
-    descriptions: Path | None = None,
-    *,
-    dialect: str = "sqlite",
+    tables: Sequence[Table], ask: Ask, descriptions: Path | None = None, *, dialect: str = "sqlite"
 ) -> list[Card]:
     """A card for each table of an engine's schema. `dialect` is the engine's name.
 
     A column whose values cannot be read has no samples.
     """
     queries = {
-        (table["name"], column["name"]): _sample_query(table["name"], column["name"], dialect)
+        (table.name, column.name): _sample_query(table.name, column.name, dialect)
         for table in tables
-        for column in table["columns"]
-        if not _BINARY.search(column["type"] or "")
+        for column in table.columns
+        if not _BINARY.search(column.type)
     }
     rows = dict(zip(queries, ask(list(queries.values())), strict=True))
     described = read_descriptions(descriptions, tables) if descriptions else {}
 
-    def column_of(table: str, name: str, declared: str | None) -> Column:
-        samples = dict.fromkeys(_samples(rows.get((table, name)) or ()))
-        return Column(name, declared or "", described.get((table, name), ""), tuple(samples))
+    def column_of(table: Table, column: Column) -> CardColumn:
+        place = table.name, column.name
+        samples = dict.fromkeys(_samples(rows.get(place) or ()))
+        return CardColumn(column.name, column.type, described.get(place, ""), tuple(samples))
 
     return [
         Card(
-            table["name"],
-            tuple(column_of(table["name"], c["name"], c["type"]) for c in table["columns"]),
-            tuple(table["primary_key"]),
+            table.name,
+            tuple(column_of(table, column) for column in table.columns),
+            table.primary_key,
             tuple(_foreign_keys(table, tables)),
             dialect=dialect,
         )
@@ -112,17 +97,15 @@ def _samples(rows: Rows) -> Iterator[Sample]:
                 yield from (cell[kind] for kind in _TEXT_LIKE if kind in cell)
 
 
-def _foreign_keys(
-    table: Mapping[str, Any], tables: Sequence[Mapping[str, Any]]
-) -> Iterator[ForeignKey]:
+def _foreign_keys(table: Table, tables: Sequence[Table]) -> Iterator[ForeignKey]:
     """SQLite lets a key name its parent in any case, leave its columns out, or have no parent."""
-    for key in table["foreign_keys"]:
-        parents = [other for other in tables if other["name"].lower() == key["table"].lower()]
+    for key in table.foreign_keys:
+        parents = [other for other in tables if other.name.lower() == key.table.lower()]
         if parents:
-            parent = min(parents, key=lambda other: other["name"] != key["table"])
-            references = tuple(filter(None, key["references"])) or tuple(parent["primary_key"])
-            if len(references) == len(key["columns"]):
-                yield ForeignKey(tuple(key["columns"]), parent["name"], references)
+            parent = min(parents, key=lambda other: other.name != key.table)
+            references = tuple(filter(None, key.references)) or parent.primary_key
+            if len(references) == len(key.columns):
+                yield ForeignKey(key.columns, parent.name, references)
 
 
 def render(cards: Sequence[Card], style: str = "ddl") -> str:
@@ -155,9 +138,10 @@ def _create_table(card: Card, keys: Sequence[ForeignKey]) -> str:
         parent = f"{_table_name(key.table, card.dialect)} ({names(key.references)})"
         parts.append((f"FOREIGN KEY ({names(key.columns)}) REFERENCES {parent}", ""))
     lines = [f"-- {one_line(hint)}" for hint in card.hints]
-    lines.append(f"CREATE TABLE {_table_name(card.table, card.dialect)} (")
+    lines.append(f"CREATE TABLE {_table_name(card.name, card.dialect)} (")
     for number, (definition, note) in enumerate(parts, 1):
-        lines.append(f"  {definition}{',' * (number < len(parts))}{note and ' -- '}{note}")
+        line = f"  {definition}," if number < len(parts) else f"  {definition}"
+        lines.append(f"{line} -- {note}" if note else line)
     return "\n".join([*map(_on_one_line, lines), ");"])
 
 
@@ -165,7 +149,7 @@ def _m_schema(cards: Sequence[Card]) -> str:
     """The layout of XiYan-SQL (Gao et al., 2024)."""
     lines = ["【Schema】"]
     for card in cards:
-        lines += [", ".join([f"# Table: {card.table}", *map(one_line, card.hints)]), "["]
+        lines += [", ".join([f"# Table: {card.name}", *map(one_line, card.hints)]), "["]
         for number, column in enumerate(card.columns, 1):
             facts = [
                 f"{column.name}:{column.type}" if column.type else column.name,
@@ -173,11 +157,12 @@ def _m_schema(cards: Sequence[Card]) -> str:
                 "Primary Key" if column.name in card.primary_key else "",
                 f"Examples: [{_examples(column)}]" if column.samples else "",
             ]
-            lines.append(f"({', '.join(filter(None, facts))}){',' * (number < len(card.columns))}")
+            comma = "," if number < len(card.columns) else ""
+            lines.append(f"({', '.join(filter(None, facts))}){comma}")
         lines.append("]")
     joins = [
         " AND ".join(
-            f"{card.table}.{own}={key.table}.{theirs}"
+            f"{card.name}.{own}={key.table}.{theirs}"
             for own, theirs in zip(key.columns, key.references, strict=True)
         )
         for card in cards
@@ -192,10 +177,10 @@ STYLES: Final[Mapping[str, Callable[[Sequence[Card]], str]]] = {"ddl": _ddl, "m-
 
 
 def _keys_within(card: Card, cards: Sequence[Card]) -> list[ForeignKey]:
-    return [key for key in card.foreign_keys if any(key.table == other.table for other in cards)]
+    return [key for key in card.foreign_keys if any(key.table == other.name for other in cards)]
 
 
-def _examples(column: Column) -> str:
+def _examples(column: CardColumn) -> str:
     return ", ".join(
         quoted(sample, "'") if isinstance(sample, str) else str(sample)
         for sample in column.samples[:_SAMPLES_SHOWN]
@@ -208,10 +193,9 @@ def _on_one_line(text: str) -> str:
 
 
 def _name(name: str, dialect: str) -> str:
-    return quoted(name, "`" if dialect == "mysql" else '"')
+    return quoted(name, entry_named(dialect).quote)
 
 
 def _table_name(name: str, dialect: str) -> str:
-    """These engines call a table outside the default schema `schema.table`."""
-    parts = name.split(".", 1) if dialect in ("postgresql", "duckdb") else [name]
+    parts = name.split(".", 1) if entry_named(dialect).has_schemas else [name]
     return ".".join(_name(part, dialect) for part in parts)

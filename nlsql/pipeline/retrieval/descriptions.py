@@ -1,15 +1,16 @@
 """Reads BIRD's `database_description` folders: a CSV file for each table, a row for each column."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from nlsql import _core
 from nlsql.engines.files import is_file_name
-from nlsql.engines.url import PLACEHOLDER, engine_of, path_of
+from nlsql.engines.registry import entry_for
+from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.errors import InputError, StrPath, warn
+from nlsql.sql.schema import Table
 
 _FOLDER = "database_description"
 _NAME = "originalcolumnname"
@@ -20,30 +21,27 @@ _key = _core.column_key
 
 def descriptions_for(db: StrPath, db_id: str) -> Path | None:
     """The folder of descriptions beside a database's file, if there is one. `db` is `--db`."""
-    if engine_of(db) in ("postgresql", "mysql") or not is_file_name(db_id):
+    if entry_for(db).is_server or not is_file_name(db_id):
         return None
     location = Path(str(path_of(db)).replace(PLACEHOLDER, db_id))
-    if not location.is_dir():
-        homes = [location.parent]
-    else:
-        homes = [location / db_id, *[location] * (location.resolve().name == db_id)]
+    homes = [location / db_id if location.is_dir() else location.parent]
+    if location.is_dir() and location.resolve().name == db_id:
+        homes.append(location)
     return next((home / _FOLDER for home in homes if (home / _FOLDER).is_dir()), None)
 
 
-def read_descriptions(
-    folder: Path, tables: Sequence[Mapping[str, Any]]
-) -> dict[tuple[str, str], str]:
+def read_descriptions(folder: Path, tables: Sequence[Table]) -> dict[tuple[str, str], str]:
     """What is said of each (table, column). A file that cannot be read costs only a warning."""
     files = {path.stem: path for path in sorted(folder.glob("*.[cC][sS][vV]"))}
     described = {}
     for table in tables:
-        if (stem := _meant(table["name"], list(files))) is None:
+        if (stem := _meant(table.name, list(files))) is None:
             continue
-        names = [column["name"] for column in table["columns"]]
+        names = [column.name for column in table.columns]
         try:
             for written, notes in _entries(files[stem]):
                 if (column := _meant(written, names)) is not None:
-                    described[table["name"], column] = _description(column, notes)
+                    described[table.name, column] = _description(column, notes)
         except InputError as error:
             warn(f"{error}; the table goes without its descriptions")
     return described

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.errors import InputError, StrPath, needing_extra, warn
@@ -57,7 +59,7 @@ class Glossary:
 
     def annotate(self, cards: Sequence[Card], db_id: str) -> list[Card]:
         """The cards, each with the hints that name its table, so that search finds it by them."""
-        hints: dict[str, list[str]] = {card.table.casefold(): [] for card in cards}
+        hints: dict[str, list[str]] = {card.name.casefold(): [] for card in cards}
         unknown: dict[str, None] = {}
         for entry in self._of(db_id):
             for table in entry.tables:
@@ -67,7 +69,7 @@ class Glossary:
                     unknown[table] = None
         if unknown:
             warn(f"the glossary names tables that {db_id} does not have: {some(list(unknown))}")
-        return [replace(card, hints=tuple(hints[card.table.casefold()])) for card in cards]
+        return [replace(card, hints=tuple(hints[card.name.casefold()])) for card in cards]
 
     def _of(self, db_id: str) -> list[Entry]:
         """A database's own meaning of a term takes the place of the general one."""

@@ -36,7 +36,7 @@ class Index:
     """
 
     def __init__(self, cards: Sequence[Card], embedder: Embedder, directory: Path | None) -> None:
-        self._cards = {card.table: card for card in cards}
+        self._cards = {card.name: card for card in cards}
         self._embedder = embedder
         self._directory = directory
         self._graph = graph_of(cards)

@@ -11,12 +11,12 @@ _LONGEST_BRIDGE = 3
 
 def graph_of(cards: Sequence[Card]) -> Graph:
     """Each table's neighbours, whichever of the two holds the key."""
-    graph: dict[str, set[str]] = {card.table: set() for card in cards}
+    graph: dict[str, set[str]] = {card.name: set() for card in cards}
     for card in cards:
         for key in card.foreign_keys:
-            if key.table in graph and key.table != card.table:
-                graph[card.table].add(key.table)
-                graph[key.table].add(card.table)
+            if key.table in graph and key.table != card.name:
+                graph[card.name].add(key.table)
+                graph[key.table].add(card.name)
     return graph
 
 

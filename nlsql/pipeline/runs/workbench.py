@@ -8,9 +8,9 @@ from itertools import product
 from pathlib import Path
 from typing import Self
 
-from nlsql.engines.cache import Cache, cache_directory
-from nlsql.engines.registry import connect
-from nlsql.engines.sweep import Executions, Progress
+from nlsql.engines.cache import cache_directory
+from nlsql.engines.session import open_session
+from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.freezing.execute import Setup
 from nlsql.importers.source import Record
@@ -123,13 +123,19 @@ class Workbench:
         known_models: Mapping[str, Model] | None,
     ) -> None:
         self._db = db
-        self._setup = setup
         self._known = known_models or {}
         self._directory = cache_directory() if setup.cache else None
         with ExitStack() as stack:
-            self._cache = stack.enter_context(Cache(self._directory))
-            self.engine = connect(db, self._cache, setup.data_version)
-            self._executions = stack.enter_context(Executions())
+            self._session = stack.enter_context(
+                open_session(
+                    db,
+                    limits=setup.limits,
+                    jobs=setup.jobs,
+                    cache=setup.cache,
+                    data_version=setup.data_version,
+                )
+            )
+            self.engine = self._session.engine
             self._client = stack.enter_context(Client(calling or Calling(cache=setup.cache)))
             self._stack = stack.pop_all()
 
@@ -165,14 +171,7 @@ class Workbench:
         pool = None if fewshot is None else read_pool(fewshot, encoder, directory)
         if pool and is_evaluation:
             pool.check(tasks)
-        databases = Databases(
-            self.engine,
-            (task.db_id for task in tasks),
-            self._executions,
-            limits=self._setup.limits,
-            cache=self._cache,
-            jobs=self._setup.jobs,
-        )
+        databases = Databases(self._session, (task.db_id for task in tasks))
         self._stack.callback(databases.stop)
         briefer = Briefer(
             databases,

@@ -94,7 +94,7 @@ class Briefer:
             hints=glossary.hints_for(task.question, task.db_id) if glossary else [],
             examples=examples,
         )
-        return Briefing(task, messages, [card.table for card in cards], seconds)
+        return Briefing(task, messages, [card.name for card in cards], seconds)
 
     def _index(self, task: Task, options: Configuration) -> Index:
         deck = task.db_id, options.hints

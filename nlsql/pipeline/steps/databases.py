@@ -6,35 +6,22 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 
-from nlsql.engines.cache import Cache
-from nlsql.engines.execution import Engine, Execution, Limits, Query
+from nlsql.engines.execution import Execution, Query
 from nlsql.engines.pool import cores
-from nlsql.engines.sweep import Executions
+from nlsql.engines.session import Session
 
 
 class Databases:
     """Threads may share it. Each query runs once, whoever asks for it and however it ends."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        db_ids: Iterable[str],
-        executions: Executions,
-        *,
-        limits: Limits,
-        cache: Cache,
-        jobs: int | None,
-    ) -> None:
-        self.dialect = engine.name
-        self.described = {db_id: engine.describe(db_id) for db_id in sorted(set(db_ids))}
-        self._engine = engine
-        self._executions = executions
-        self._limits = limits
-        self._cache = cache
+    def __init__(self, session: Session, db_ids: Iterable[str]) -> None:
+        self.dialect = session.engine.name
+        self.described = session.describe(db_ids)
+        self._session = session
         self._lock = threading.Lock()
         self._turns = defaultdict[Query, threading.Lock](threading.Lock)
         # More queries than cores would slow each other into timeouts.
-        self._slots = threading.Semaphore(jobs or cores())
+        self._slots = threading.Semaphore(session.jobs or cores())
         self._is_stopped = False
 
     def run(self, db_id: str, texts: Sequence[str]) -> list[Execution]:
@@ -45,30 +32,15 @@ class Databases:
         with ExitStack() as held:
             for turn in turns:
                 held.enter_context(turn)
-            if new := [query for query in dict.fromkeys(queries) if query not in self._executions]:
-                self._execute(new)
-        with self._lock:
-            return [self._executions[query] for query in queries]
+            if new := [query for query in queries if query not in self._session]:
+                with self._slots:
+                    self._raise_if_stopped()
+                    self._session.run(new, jobs=1, progress=self._raise_if_stopped)
+        return [self._session[query] for query in queries]
 
     def stop(self) -> None:
         """Makes every `run`, now and later, raise `CancelledError`."""
         self._is_stopped = True
-
-    def _execute(self, queries: Sequence[Query]) -> None:
-        with self._slots, Executions() as ended:
-            self._raise_if_stopped()
-            ended.run(
-                queries,
-                self._engine,
-                self.described,
-                limits=self._limits,
-                cache=self._cache,
-                jobs=1,
-                progress=self._raise_if_stopped,
-            )
-            with self._lock:
-                for query in queries:
-                    self._executions.add(query, ended[query])
 
     def _raise_if_stopped(self, *_: int) -> None:
         if self._is_stopped:

@@ -7,6 +7,7 @@ ends the last message, exactly as it was asked.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nlsql.engines.registry import entry_named
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.calls import Message
 from nlsql.pipeline.steps.answer import Attempt
@@ -20,7 +21,6 @@ EMPTY_RESULT = (
     "(spelling, letter case, date format), and its joins against the keys."
 )
 
-_DIALECTS = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MySQL", "duckdb": "DuckDB"}
 _SEPARATE_COLUMNS = (
     "Return each requested attribute as its own column, unless one combined string is asked for."
 )
@@ -50,7 +50,7 @@ def opening(
         *configuration.directives,
         _DIVIDE_AND_CONQUER if configuration.divide_and_conquer else _ONLY_SQL,
     ]
-    role = f"You answer questions about a database with {_DIALECTS.get(dialect, dialect)} queries."
+    role = f"You answer questions about a database with {entry_named(dialect).title} queries."
     sections = [
         f"Schema:\n{schema.strip()}",
         examples and "Solved examples, whose schemas may differ:",

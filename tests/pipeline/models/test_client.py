@@ -168,10 +168,10 @@ def test_half_a_surrogate_pair_stops_nothing(server, model, ask):
 
 def test_a_damaged_cache_starts_afresh(server, model, ask):
     ask(model)
-    for file in Path("cache").glob("*/cache.db*"):
+    for file in Path("cache").glob("*/cache.sqlite*"):
         file.unlink()
     for folder in ("replies", "usage"):
-        Path("cache", folder, "cache.db").write_bytes(b"not a database" * 100)
+        Path("cache", folder, "cache.sqlite").write_bytes(b"not a database" * 100)
     with pytest.warns(InputWarning, match="was damaged"):
         assert not ask(model).cached
     assert ask(model).cached
@@ -179,9 +179,11 @@ def test_a_damaged_cache_starts_afresh(server, model, ask):
 
 def test_a_damaged_entry_is_asked_for_again(server, model, ask):
     ask(model)
-    with closing(sqlite3.connect("cache/replies/cache.db")) as connection, connection:
-        [(value,)] = connection.execute("SELECT value FROM Cache")
-        connection.execute("UPDATE Cache SET value = ?", [value.replace(b"SELECT 1", b"SELECT 9")])
+    with closing(sqlite3.connect("cache/replies/cache.sqlite")) as connection, connection:
+        [(value,)] = connection.execute("SELECT value FROM entries")
+        connection.execute(
+            "UPDATE entries SET value = ?", [value.replace(b"SELECT 1", b"SELECT 9")]
+        )
     assert ask(model).text == "SELECT 1"
     assert len(server.requests) == 2
 

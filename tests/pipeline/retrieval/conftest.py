@@ -2,10 +2,8 @@ import json
 
 import pytest
 
-from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Limits, Query
-from nlsql.engines.registry import connect
-from nlsql.engines.sweep import Executions
+from nlsql.engines.session import open_session
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.cards import read_cards
 from nlsql.pipeline.retrieval.descriptions import descriptions_for
@@ -19,18 +17,17 @@ def cards_of():
     """Reads a database's cards through its engine."""
 
     def read(db, db_id="shop"):
-        with Cache(None) as cache, Executions() as done:
-            engine = connect(db, cache)
-            name = engine.find([db_id])[db_id]
-            database = engine.describe(name)
+        with open_session(db, limits=Limits(), cache=False) as session:
+            name = session.find([db_id])[db_id]
+            database = session.describe([name])[name]
 
             def ask(statements):
                 queries = [Query(name, sql) for sql in statements]
-                done.run(queries, engine, {name: database}, limits=Limits(), cache=cache)
-                return [json.loads(done[query].rows or "null") for query in queries]
+                session.run(queries)
+                return [json.loads(session[query].rows or "null") for query in queries]
 
             descriptions = descriptions_for(db, db_id)
-            return read_cards(database.tables, ask, descriptions, dialect=engine.name)
+            return read_cards(database.tables, ask, descriptions, dialect=session.engine.name)
 
     return read
 

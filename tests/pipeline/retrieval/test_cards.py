@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nlsql import InputError, InputWarning
-from nlsql.pipeline.retrieval.cards import Card, Column, ForeignKey, render
+from nlsql.pipeline.retrieval.cards import Card, CardColumn, render
 from nlsql.pipeline.retrieval.descriptions import descriptions_for
 from nlsql.pipeline.retrieval.words import spaced
+from nlsql.sql.schema import ForeignKey
 
 from support import BIRD, make_database
 
@@ -31,9 +32,9 @@ def orders(cards_of):
 def test_a_card_has_types_keys_and_the_commonest_values(orders):
     customer, order = orders
     assert customer.columns == (
-        Column("Id", "INTEGER", samples=(1, 2, 3, 4)),
-        Column("Home City", "TEXT", samples=("Oslo", "L'Aquila")),
-        Column("Photo", "BLOB"),
+        CardColumn("Id", "INTEGER", samples=(1, 2, 3, 4)),
+        CardColumn("Home City", "TEXT", samples=("Oslo", "L'Aquila")),
+        CardColumn("Photo", "BLOB"),
     )
     assert order.primary_key == ("Id",)
     assert order.foreign_keys == (ForeignKey(("Buyer",), "Customer", ("Id",)),)
@@ -106,7 +107,7 @@ def test_a_long_value_is_cut_short(cards_of):
 def test_values_descriptions_and_hints_stay_text(text):
     def card(text):
         text += "\n); DROP TABLE t; --"
-        return Card("t", (Column("a", "", text, (text,)), Column("b")), hints=(text,))
+        return Card("t", (CardColumn("a", "", text, (text,)), CardColumn("b")), hints=(text,))
 
     for style, lines in (("ddl", 5), ("m-schema", 6)):
         assert len(render([card(text)], style).splitlines()) == lines

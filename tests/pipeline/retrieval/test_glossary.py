@@ -106,4 +106,4 @@ def test_the_demos_glossary_agrees_with_its_questions(cards_of):
         for card in terms.annotate(cards_of(demo.database, "forum"), "forum"):
             for hint in card.hints:
                 condition = hint.rpartition(" with ")[2].partition(";")[0]
-                assert db.execute(f"SELECT 1 FROM {card.table} WHERE {condition}").fetchone()
+                assert db.execute(f"SELECT 1 FROM {card.name} WHERE {condition}").fetchone()

@@ -15,26 +15,29 @@ from nlsql import InputError, InputWarning
 from nlsql.pipeline.models.client import Calling, Client
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.retrieval import embedding, store
-from nlsql.pipeline.retrieval.cards import Card, Column, ForeignKey
+from nlsql.pipeline.retrieval.cards import Card, CardColumn
 from nlsql.pipeline.retrieval.embedding import HostedEmbedder, embedder
 from nlsql.pipeline.retrieval.index import MODES, Index
 from nlsql.pipeline.retrieval.joins import graph_of, widened
 from nlsql.pipeline.retrieval.passages import passages
 from nlsql.pipeline.retrieval.words import words
+from nlsql.sql.schema import ForeignKey
 
 from replay import ReplayServer
 
 
 def card(table, *columns, to=(), **more):
-    columns = [column if isinstance(column, Column) else Column(column) for column in columns]
+    columns = [
+        column if isinstance(column, CardColumn) else CardColumn(column) for column in columns
+    ]
     keys = tuple(ForeignKey(("ref",), parent, ("id",)) for parent in to)
     return Card(table, tuple(columns), foreign_keys=keys, **more)
 
 
 CARDS = [
-    card("Doctor", "FullName", Column("Ward", samples=("Cardiology",))),
+    card("Doctor", "FullName", CardColumn("Ward", samples=("Cardiology",))),
     card("InvoiceLine", "UnitPrice", to=["Doctor"]),
-    card("Vehicle", "Make", Column("Km", description="the odometer's reading")),
+    card("Vehicle", "Make", CardColumn("Km", description="the odometer's reading")),
     card("Weather", "Rainfall", hints=('"scorcher" means a hot day',)),
 ]
 
@@ -55,7 +58,7 @@ class Counting:
 
 def best(index, question, mode="hybrid"):
     (found,) = index.search(question, mode=mode, k=1)
-    return found.table
+    return found.name
 
 
 def folders():
@@ -83,7 +86,7 @@ def test_dense_search_finds_a_table_by_meaning(default_embedder):
 def test_the_last_column_of_a_wide_table_is_found(default_embedder):
     from tokenizers import Tokenizer
 
-    dense_text = Column("note", description="7,!" * 900)
+    dense_text = CardColumn("note", description="7,!" * 900)
     wide = card("Survey", *(f"q{n}" for n in range(200)), dense_text, "FavouriteIceCream")
     tokenizer = Tokenizer.from_file(str(embedding._default_folder() / "tokenizer.json"))
     tokenizer.no_truncation()
@@ -114,7 +117,7 @@ def test_widening_adds_the_bridge_and_no_other_neighbour():
     index = Index([*cards, card("locker", to=["student"])], None, None)
     for widen, added in ((False, set()), (True, {"link"})):
         found = index.search("students and courses", mode="bm25", k=2, widen=widen)
-        assert {each.table for each in found} == {"student", "course"} | added
+        assert {each.name for each in found} == {"student", "course"} | added
 
 
 @pytest.mark.parametrize(

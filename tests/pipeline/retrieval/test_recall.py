@@ -46,7 +46,7 @@ def figures(folder, questions, found, sizes):
 
     records = [
         {"gold_sql": question.record["gold_sql"], "gold_rows": [], "candidates": []}
-        | {"question_id": question.id, "retrieved_tables": [card.table for card in cards]}
+        | {"question_id": question.id, "retrieved_tables": [card.name for card in cards]}
         for question, cards in zip(questions, found, strict=True)
     ]
     snapshot = write_jsonl(folder / "retrieved.jsonl", records)

@@ -1,0 +1,121 @@
+"""The one way to run queries: each distinct query once, and none that the cache already holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
+from nlsql.engines.execution import Database, Engine, Execution, Limits, NoEngine, Query
+from nlsql.engines.registry import connect, entry_named
+from nlsql.engines.sweep import Executions, Progress, pack, slow_first, unpack
+from nlsql.errors import InputError, StrPath, needing_extra
+
+
+class Session:
+    """An engine, its databases, and what came of the queries run so far: `session[query]`.
+
+    Threads may share it, once its databases are described.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        local_engine: Engine,
+        cache: Cache,
+        executions: Executions,
+        *,
+        limits: Limits,
+        jobs: int | None,
+        progress: Progress | None,
+    ) -> None:
+        self.engine = engine
+        self.local_engine = local_engine
+        """Runs on this machine, even where `engine` is a cluster."""
+        self.limits = limits
+        self.jobs = jobs
+        self.progress = progress
+        self.databases: dict[str, Database] = {}
+        """Those described so far."""
+        self._cache = cache
+        self._executions = executions
+        self._base_keys: dict[str, bytes] = {}
+
+    def __contains__(self, query: Query) -> bool:
+        return query in self._executions
+
+    def __getitem__(self, query: Query) -> Execution:
+        return self._executions[query]
+
+    @property
+    def dialect(self) -> str:
+        """sqlglot's name for the engine's SQL."""
+        return entry_named(self.engine.name).dialect
+
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        """The name to query by, for each of a run's databases that exists."""
+        return self.engine.find(db_ids)
+
+    def describe(self, names: Iterable[str]) -> dict[str, Database]:
+        """The databases that `find` gave these names, sorted by name. Each is checked once."""
+        engine, wanted = self.engine, sorted(set(names))
+        for name in wanted:
+            if name not in self.databases:
+                database = self.databases[name] = engine.describe(name)
+                setting = f"{engine.name} {engine.version} {self.limits.to_json()}"
+                self._base_keys[name] = cache_key([setting, database.sha256, engine.origin(name)])
+        return {name: self.databases[name] for name in wanted}
+
+    def run(
+        self, queries: Iterable[Query], *, jobs: int | None = None, progress: Progress | None = None
+    ) -> None:
+        """Runs the queries that are new. `jobs` and `progress` replace the session's own."""
+        progress = progress or self.progress
+        uncached = self._load_cached([q for q in dict.fromkeys(queries) if q not in self])
+        keys = sorted(uncached, key=lambda key: slow_first(uncached[key][0]))
+        todo = [uncached[key][0] for key in keys]
+        ended = 0
+        with closing(self.engine.run(todo, self.limits, jobs or self.jobs)) as batches:
+            for batch in batches:
+                for position, execution in batch:
+                    for query in uncached[keys[position]]:
+                        self._executions.add(query, execution)
+                    if execution.repeatable:
+                        self._cache.put(keys[position], pack(execution))
+                self._cache.save_now_and_then()
+                ended += len(batch)
+                if progress:
+                    progress(ended, len(todo))
+        self._cache.save()
+
+    def _load_cached(self, queries: Sequence[Query]) -> dict[bytes, list[Query]]:
+        """Returns the rest, by cache key. Databases with the same content share their keys."""
+        self.describe(query.db_id for query in queries)
+        by_key: dict[bytes, list[Query]] = {}
+        for query in queries:
+            by_key.setdefault(key_within(self._base_keys[query.db_id], query.sql), []).append(query)
+        for key, packed in self._cache.get(list(by_key)):
+            for query in by_key.pop(key, ()):
+                self._executions.add(query, unpack(packed))
+        return by_key
+
+
+@contextmanager
+def open_session(
+    db: StrPath | None,
+    *,
+    limits: Limits,
+    jobs: int | None = None,
+    cache: bool = True,
+    data_version: str | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Session]:
+    """With no `db`, no database is found. With a `scheduler`, a Dask cluster runs the queries."""
+    with Cache(cache_directory() if cache else None) as store, closing(Executions()) as executions:
+        engine = local = NoEngine() if db is None else connect(db, store, data_version)
+        if scheduler is not None:
+            if db is None:
+                raise InputError("missing_option", "--scheduler needs --db", option="db")
+            with needing_extra("cluster", "--scheduler"):
+                from nlsql.engines.cluster.engine import ClusterEngine
+            engine = ClusterEngine(scheduler, local, db, data_version, cache=cache)
+        yield Session(engine, local, store, executions, limits=limits, jobs=jobs, progress=progress)
