@@ -371,6 +371,6 @@ def test_a_malformed_address_is_refused_and_not_repeated(shop, address):
 
 def test_a_missing_extra_says_how_to_install_it(shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster.engine")]:
+    for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster")]:
         monkeypatch.delitem(sys.modules, name)
     assert "pip install '.[cluster]'" in str(refusal(None, scheduler="127.0.0.1:0"))

@@ -47,7 +47,7 @@ def test_an_unknown_name_is_refused_with_the_known_ones():
 def test_an_entry_agrees_with_its_module_and_with_sqlglot(entry):
     assert hasattr(entry.load(), "open_copy_target") == entry.takes_copies
     assert sqlglot_dialect(entry.name) == entry.dialect
-    assert Dialect.get_or_raise(entry.dialect).IDENTIFIER_START == entry.quote
+    assert entry.quote == Dialect.get_or_raise(entry.dialect).IDENTIFIER_START
 
 
 def test_a_module_and_an_entry_make_a_new_engine(execute, shop, monkeypatch):

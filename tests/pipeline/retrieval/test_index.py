@@ -6,10 +6,10 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from nlsql import InputError, InputWarning
 from nlsql.pipeline.models.client import Calling, Client
