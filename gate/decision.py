@@ -90,7 +90,7 @@ class Report(NamedTuple):
             "sources": self.sources,
             "stale": tally.number(reason="stale_label"),
             "changed_results": tally.number(result_changed=True),
-            "unknown_labels": tally.unknown_labels,
+            "unknown_labels": tally.strays.count,
             "baseline": baseline and baseline.to_dict(),
             "bundled": self.evidence.is_bundled,
             "passed": self.passed,
@@ -130,7 +130,8 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
         require_severity=policy.require_release_ready,
         watched=policy.require_pass,
     )
-    version = _system_version(release, (verdicts.header or {}).get("system_version"))
+    header = verdicts.header
+    version = _system_version(release, header.system_version if header else None)
     counts = Counts.of(verdicts, policy)
     evidence = Evidence(policy, counts, verdicts, _against_baseline(release, policy), is_bundled)
     asked = list(requirements(evidence))
@@ -140,8 +141,8 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
             "requirement can be checked on it; gate the runs that it was merged from"
         )
         raise InputError("gold_informed", cause, file=release.responses)
-    left_out = (verdicts.header or {}).get("missing", ())
-    if policy.allow_partial and any(entry["reason"] == "other_shard" for entry in left_out):
+    left_out = header.missing if header else ()
+    if policy.allow_partial and any(entry.reason == "other_shard" for entry in left_out):
         cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
         raise InputError("lone_shard", cause, file=release.responses)
     return Report(stem(release.responses), version, evidence, asked)

@@ -15,6 +15,7 @@ from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
 from nlsql.freezing.freeze import freeze
 from nlsql.scoring.score import Score, score_all
+from nlsql.snapshot.file import read_snapshot
 from nlsql.wording import count
 
 if TYPE_CHECKING:
@@ -103,9 +104,7 @@ def tell_written(snapshots: Sequence[Path], folder: Path) -> None:
 
 def _print_shards(shards: Sequence[Path], output_format: str) -> None:
     """An empty shard has no score, and is no error: a matrix may have more jobs than questions."""
-    from nlsql.freezing.shards_merge import checked_header
-
-    kept = [shard for shard in shards if (checked_header(shard) or {}).get("questions")]
+    kept = [shard for shard in shards if read_snapshot(shard).questions]
     empty = "" if kept else ", and has no questions"
     tell(f"This is one shard{empty}. Put them all together with nlsql merge --by shards.")
     if kept or output_format == "json":
@@ -117,7 +116,7 @@ def _moves(
 ) -> Iterator[tuple[str, "Moves"]]:
     """What moved in each run whose predictions were themselves a frozen snapshot."""
     for old, new, run in zip(sources, snapshots, scores, strict=True):
-        if run.header and run.header["parents"]:
+        if run.frozen and run.frozen.parents:
             from nlsql.analysis.audit.moves import moved_verdicts
 
             yield run.name, moved_verdicts(old, new)

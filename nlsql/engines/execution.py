@@ -9,10 +9,12 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from nlsql.errors import InputError
-from nlsql.sql.schema import Table
+from nlsql.snapshot.header import Database
+from nlsql.snapshot.model import Result, Rows
 
 MAX_SQL_LENGTH = 1_000_000
 _MIB = 1 << 20
+_OWN_BYTES = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,26 +52,26 @@ class Query(NamedTuple):
     sql: str
 
 
-class Execution(NamedTuple):
-    """What came of one query: `frozen` and perhaps `rows`, as JSON, or an error."""
+class Execution(Struct, frozen=True):
+    """What came of one query."""
 
-    frozen: bytes | None
-    rows: bytes | None
-    error: str | None
-    error_kind: str | None
+    result: Result
     repeatable: bool
     """Another run on the same data would end the same way, so this one may be cached."""
     seconds: float
 
+    @property
+    def rows(self) -> Rows | None:
+        return self.result if isinstance(self.result, Rows) else None
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes."""
+        return _OWN_BYTES + (len(self.result.kept or b"") if isinstance(self.result, Rows) else 0)
+
 
 Batch = list[tuple[int, Execution]]
 """Queries that have ended, each with its position among those that were asked for."""
-
-
-class Database(Struct, frozen=True):
-    sha256: str
-    """Identifies the content. For a live server: its name, its schema and its data version."""
-    tables: tuple[Table, ...]
 
 
 class Engine(Protocol):

@@ -17,6 +17,7 @@ from nlsql.engines.cells import comparable
 from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError, Row
 from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.errors import InputError
+from nlsql.snapshot.model import Failure, Rows
 from nlsql.wording import as_unicode
 
 _POLL_SECONDS = 0.02
@@ -96,7 +97,7 @@ class Pool:
         if _KILLS_SESSIONS.search(query.sql) or all(
             loss.error.was_killed and loss.seconds < _AT_ONCE_SECONDS for loss in retries
         ):
-            return Execution(None, None, "the query ends its own session", "sql", False, seconds)
+            return Execution(Failure("sql", "the query ends its own session"), False, seconds)
         cause = f"a query on {query.db_id} was cut off {_RETRIES + 1} times ({error})"
         raise _stopped(cause, query.db_id)
 
@@ -210,18 +211,20 @@ class _Worker:
     def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
         repeatable = not self._pool.is_volatile(query)
         try:
-            frozen, rows = self._record(connection, query.sql)
+            rows = self._record(connection, query.sql)
         except QueryError as error:
             kind, message = _explain(error, query.sql, self._pool.limits)
             repeatable &= error.repeatable
-            return Execution(None, None, message, kind, repeatable, time.monotonic() - started)
-        return Execution(frozen, rows, None, None, repeatable, time.monotonic() - started)
+            return Execution(
+                Failure(kind, as_unicode(message)), repeatable, time.monotonic() - started
+            )
+        return Execution(rows, repeatable, time.monotonic() - started)
 
-    def _record(self, connection: Connection, sql: str) -> tuple[bytes, bytes | None]:
+    def _record(self, connection: Connection, sql: str) -> Rows:
         if re.search("[\0\ud800-\udfff]", sql):
             raise QueryError("sql", "the SQL holds a NUL character or half a surrogate pair")
         limits = self._pool.limits
-        recorder = _core.RowRecorder(limits.to_json())
+        recorder = _core.RowRecorder(limits)
         with closing(connection.rows(sql)) as rows:
             # A batch is an iterator, so only one row is held at a time, however wide.
             cells: Iterator[Row] = map(comparable, rows)
@@ -281,7 +284,7 @@ def _attempts_write(sql: str) -> bool:
 
 def _timed_out(limits: Limits, seconds: float) -> Execution:
     message = f"stopped at the time limit of {limits.timeout:g} s"
-    return Execution(None, None, message, "timeout", False, seconds)
+    return Execution(Failure("timeout", message), False, seconds)
 
 
 def _stopped(cause: str, db_id: str) -> InputError:

@@ -12,10 +12,11 @@ import msgspec
 
 from nlsql.engines.catalog import Volatility
 from nlsql.engines.connection import Connection, InterruptionError
-from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, warn
+from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
 CONNECT_SECONDS = 10

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
-from nlsql.engines.execution import Database, Engine, Execution, Limits, NoEngine, Query
+from nlsql.engines.execution import Engine, Execution, Limits, NoEngine, Query
 from nlsql.engines.registry import connect, entry_named
-from nlsql.engines.sweep import Executions, Progress, pack, slow_first, unpack
+from nlsql.engines.sweep import PACKING, Executions, Progress, pack, slow_first, unpack
 from nlsql.errors import InputError, StrPath, needing_extra
+from nlsql.snapshot.header import Database
 
 
 class Session:
@@ -60,7 +61,7 @@ class Session:
         for name in wanted:
             if name not in self.databases:
                 database = self.databases[name] = engine.describe(name)
-                setting = f"{engine.name} {engine.version} {self.limits.to_json()}"
+                setting = f"{engine.name} {engine.version} {self.limits.to_json()} {PACKING}"
                 self._base_keys[name] = cache_key([setting, database.sha256, engine.origin(name)])
         return {name: self.databases[name] for name in wanted}
 

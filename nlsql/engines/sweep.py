@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import IO
 
-import orjson
+from msgspec import msgpack
 
 from nlsql import _core
 from nlsql.engines.execution import Execution, Query
@@ -14,6 +14,11 @@ Progress = Callable[[int, int], None]
 """Called with the number of queries that have ended, and the number that must run."""
 
 _ROWS_IN_MEMORY_BYTES = 64 << 20
+
+pack = msgpack.Encoder().encode
+unpack = msgpack.Decoder(Execution).decode
+PACKING = "msgpack 1"
+"""A part of the cache's keys. It changes whenever `Execution` or its packing does."""
 
 
 class Executions:
@@ -31,7 +36,7 @@ class Executions:
             self._file.close()
 
     def __contains__(self, query: Query) -> bool:
-        return query in self._executions
+        return query in self._executions or query in self._spilled
 
     def __getitem__(self, query: Query) -> Execution:
         if self._file is None or query not in self._spilled:
@@ -42,12 +47,12 @@ class Executions:
             return unpack(self._file.read(length))
 
     def add(self, query: Query, execution: Execution) -> None:
-        self._bytes_held += len(execution.rows or b"") + len(execution.frozen or b"")
+        self._bytes_held += execution.size
         if self._bytes_held > _ROWS_IN_MEMORY_BYTES:
             with self._file_lock:
                 self._spilled[query] = self._spill(pack(execution))
-            execution = execution._replace(frozen=None, rows=None)
-        self._executions[query] = execution
+        else:
+            self._executions[query] = execution
 
     def _spill(self, packed: bytes) -> tuple[int, int]:
         import tempfile
@@ -65,13 +70,3 @@ class Executions:
 def slow_first(query: Query) -> tuple[int, str]:
     """Among the equally slow, queries on one database stand together, to share its pages."""
     return -_core.slowness(query.sql), query.db_id
-
-
-def pack(execution: Execution) -> bytes:
-    """Three lines of JSON, which itself holds no line break."""
-    return b"\n".join([orjson.dumps(execution[2:]), execution.frozen or b"", execution.rows or b""])
-
-
-def unpack(packed: bytes) -> Execution:
-    rest, frozen, rows = packed.split(b"\n", 2)
-    return Execution(frozen or None, rows or None, *orjson.loads(rest))

@@ -1,13 +1,11 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
-from functools import partial
-from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import msgspec
+from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.engines.execution import Engine, Limits, Query
@@ -16,24 +14,26 @@ from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable
-from nlsql.freezing.run import Item, Run, answer_fields, prepare, settle, sql_to_run, warn_of_fences
-from nlsql.importers.source import Record
-from nlsql.snapshot.writer import TOOL, write_snapshot
-from nlsql.wording import count, some
-
-if TYPE_CHECKING:
-    from nlsql.freezing.shards import Shard
+from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
+from nlsql.freezing.run import Run
+from nlsql.freezing.shards import keep_own_questions
+from nlsql.snapshot.file import write_snapshot
+from nlsql.snapshot.header import TOOL, Header, Versioned
+from nlsql.snapshot.model import Answer, Question, Snapshot
+from nlsql.sql.extract import EXTRACTOR_VERSION, Block
+from nlsql.wording import as_unicode, count, some
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
-    """Where and how queries are run."""
+class FreezeOptions:
+    """Where and how a run's queries are executed."""
 
     db: StrPath | None = field(repr=False)  # A URL may hold a password.
     data_version: str | None = None
     rule: str = "bird"
     skip_missing_db: bool = False
     extract: bool = False
+    block: Block = "last"
     limits: Limits = field(default_factory=Limits)
     jobs: int | None = None
     cache: bool = True
@@ -43,90 +43,128 @@ class Setup:
     """How often `r-ves` times each query."""
     scheduler: str | None = None
 
+    def __post_init__(self) -> None:
+        _core.rule_version(self.rule)  # This refuses an unknown rule.
+        if self.block not in ("last", "first"):
+            raise InputError("invalid_option", "block is last or first", option="block")
 
-def execute(
-    runs: Sequence[Run], targets: Sequence[Path], setup: Setup, shards: Sequence["Shard"] = ()
-) -> None:
+    def open_session(self) -> AbstractContextManager[Session]:
+        return open_session(
+            self.db,
+            limits=self.limits,
+            jobs=self.jobs,
+            cache=self.cache,
+            data_version=self.data_version,
+            scheduler=self.scheduler,
+            progress=self.progress,
+        )
+
+
+def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOptions) -> None:
     """Checks the databases, runs each distinct query once, and writes each run to its target.
 
-    With a shard for each run, all of a run is checked, and only that part of it is executed.
+    All of a run that has a `shard` is checked, and only that part of it is executed.
     """
-    setting = {
-        "tool": TOOL,
-        "rule": {"name": setup.rule, "version": _core.rule_version(setup.rule)},
-        "limits": asdict(setup.limits),
-        "extract": setup.extract,
-        "system_version": setup.system_version,
-    }
-    with open_session(
-        setup.db,
-        limits=setup.limits,
-        jobs=setup.jobs,
-        cache=setup.cache,
-        data_version=setup.data_version,
-        scheduler=setup.scheduler,
-        progress=setup.progress,
-    ) as session:
-        engine = session.engine
-        for run, shard in zip_longest(runs, shards):
-            whole, needed = run.items, shard.positions if shard else None
-            find_databases(run, engine, setup.db, skip_missing=setup.skip_missing_db, only=needed)
-            settle(run, extract=setup.extract, limits=setup.limits)
-            prepare(run, setup.rule)
-            if shard:
-                shard.narrow(run, whole)
-        pending = [[item.to_run() for item in run.items] for run in runs]
-        queries = [[query for answers in own for _, _, query in answers] for own in pending]
-        suites = _suites(engine, {query.db_id for own in queries for query in own}, setup.rule)
-        for own in queries:
-            own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
-        everything = [query for own in queries for query in own]
-        session.describe(query.db_id for query in everything)
+
+    def check_folders() -> None:
         for folder in {target.parent for target in targets}:
             check_writable(folder)
-        for run in runs:
-            warn_of_fences(run)
 
-        session.run(everything)
-        if setup.rule == "r-ves":
-            _time(runs, session, setup.repeats)
-        for run, answers, own, target in zip(runs, pending, queries, targets, strict=True):
-            used = {query.db_id for query in own}
-            header = {
-                "questions": len(run.items),
-                "engine": {"name": engine.name, "version": engine.version},
-                **setting,
-                "inputs": run.inputs,
-                "parents": run.parents,
-                "databases": msgspec.to_builtins(session.describe(used)),
-                "missing": run.missing,
-                **run.provenance,
-            }
-            line = partial(_line, engine.name, session, suites)
-            write_snapshot(target, header, map(line, run.items, answers))
+    with options.open_session() as session:
+        executed = _execute(runs, session, options, before_running=check_folders)
+        for (header, questions), target in zip(executed, targets, strict=True):
+            write_snapshot(target, header, questions)
 
 
-def _suites(engine: Engine, db_ids: Collection[str], rule: str) -> dict[str, list[str]]:
-    """For each database, the others on which its queries must also run."""
-    if _core.is_spider(rule):
-        return {db_id: engine.test_suite(db_id) for db_id in db_ids}
-    return {db_id: [] for db_id in db_ids}
+def freeze_in_memory(run: Run, session: Session, options: FreezeOptions) -> Snapshot:
+    """As `freeze_runs`, for one run that is only to be judged."""
+    ((header, questions),) = _execute([run], session, options)
+    return Snapshot(run.path, header, list(questions))
 
 
-def _time(runs: Sequence[Run], session: Session, repeats: int) -> None:
-    from nlsql.freezing.timing import time_ratios
+def _execute(
+    runs: Sequence[Run],
+    session: Session,
+    options: FreezeOptions,
+    before_running: Callable[[], None] = lambda: None,
+) -> list[tuple[Header, Iterator[Question]]]:
+    """A question gets its results only when it is asked for, so that few are in memory at once."""
+    for run in runs:
+        whole, needed = run.questions, run.shard.positions if run.shard else None
+        find_databases(
+            run, session.engine, options.db, skip_missing=options.skip_missing_db, only=needed
+        )
+        block = options.block if options.extract else None
+        prepare(run, rule=options.rule, block=block, limits=options.limits)
+        keep_own_questions(run, whole)
+    queries = [[query for q in run.questions for query in _queries(q)] for run in runs]
+    has_suites = _core.is_spider(options.rule)
+    suites = {
+        db_id: session.engine.test_suite(db_id) if has_suites else []
+        for db_id in {query.db_id for own in queries for query in own}
+    }
+    for own in queries:
+        own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
+    everything = [query for own in queries for query in own]
+    session.describe(query.db_id for query in everything)
+    before_running()
+    for run in runs:
+        warn_of_wrapped_sql(run)
 
-    timed = [
-        (candidate, (Query(item.db_id or "", gold), Query(item.db_id or "", sql)))
-        for run in runs
-        for item in run.items
-        for candidate in item.candidates
-        if (gold := sql_to_run(item.record, "gold_")) and (sql := sql_to_run(candidate, ""))
+    session.run(everything)
+    if options.rule == "r-ves":
+        from nlsql.freezing.timing import add_time_ratios
+
+        add_time_ratios(runs, session, options.repeats)
+    return [
+        (
+            _header(run, session, {query.db_id for query in own}, options),
+            (_with_results(question, session, suites) for question in run.questions),
+        )
+        for run, own in zip(runs, queries, strict=True)
     ]
-    ratios = time_ratios((pair for _, pair in timed), session, repeats)
-    for candidate, pair in timed:
-        if pair in ratios:
-            candidate["time_ratio"] = ratios[pair]
+
+
+def _queries(question: Question) -> list[Query]:
+    texts = map(sql_to_run, (*question.golds, *question.predictions))
+    return [Query(question.db_id or "", sql) for sql in texts if sql is not None]
+
+
+def _with_results(
+    question: Question, session: Session, suites: Mapping[str, Sequence[str]]
+) -> Question:
+    db_id, has_run = question.db_id or "", False
+
+    def executed(answer: Answer) -> Answer:
+        nonlocal has_run
+        if (sql := sql_to_run(answer)) is None:
+            return answer
+        has_run, others = True, suites[db_id]
+        on_suite = tuple(session[Query(other, sql)].result for other in others) if others else ()
+        return replace(answer, result=session[Query(db_id, sql)].result, on_suite=on_suite)
+
+    done = question.map_answers(golds=executed, predictions=executed)
+    return replace(done, dialect=session.engine.name) if has_run and not done.dialect else done
+
+
+def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions) -> Header:
+    return Header(
+        questions=len(run.questions),
+        engine=Versioned(session.engine.name, session.engine.version),
+        tool=TOOL,
+        rule=Versioned(options.rule, _core.rule_version(options.rule)),
+        limits=asdict(options.limits),
+        extract=options.extract,
+        extractor=Versioned(options.block, EXTRACTOR_VERSION) if options.extract else None,
+        system_version=options.system_version and as_unicode(options.system_version),
+        inputs=tuple(run.inputs),
+        parents=tuple(run.parents),
+        databases=session.describe(db_ids),
+        missing=tuple(run.missing),
+        shard=run.shard,
+        pipeline=run.pipeline,
+        sample=run.sample,
+    )
 
 
 def find_databases(
@@ -141,26 +179,26 @@ def find_databases(
 
     With `only`, no other question is refused for that.
     """
-    if not run.items:
+    if not run.questions:
         raise InputError("no_questions", "has no prediction for any question", file=run.path)
-    found = engine.find(list({item.db_id: None for item in run.items}))
+    found = engine.find(list({question.db_id: None for question in run.questions}))
     kept = []
     absent: dict[str, None] = {}
-    for item in run.items:
-        if item.db_id in found:
-            item.db_id = found[item.db_id]
-        elif item.needs_database():
-            if db is None:
-                cause = f"question {item.id} has SQL to run; say where with --db"
-                raise InputError("missing_option", cause, file=run.path, option="db")
-            if item.db_id is None:
-                cause = f"question {item.id} has no db_id; add one, or give --db a single file"
-                raise InputError("missing_field", cause, file=run.path, field="db_id")
-            if only is None or item.id in only:
-                absent[item.db_id] = None
-            run.leave_out(item, "no_database")
-            continue
-        kept.append(item)
+    for question in run.questions:
+        if (name := found.get(question.db_id)) is not None:
+            kept.append(question if name == question.db_id else replace(question, db_id=name))
+        elif not any(a.sql and not a.result for a in (*question.golds, *question.predictions)):
+            kept.append(question)
+        elif db is None:
+            cause = f"question {question.id} has SQL to run; say where with --db"
+            raise InputError("missing_option", cause, file=run.path, option="db")
+        elif question.db_id is None:
+            cause = f"question {question.id} has no db_id; add one, or give --db a single file"
+            raise InputError("missing_field", cause, file=run.path, field="db_id")
+        else:
+            if only is None or question.id in only:
+                absent[question.db_id] = None
+            run.leave_out(question, "no_database")
     if db is not None and absent and not (skip_missing and kept):
         advice = (
             "pass --skip-missing-db to leave their questions out"
@@ -171,34 +209,4 @@ def find_databases(
         )
         cause = f"{count(len(absent), 'database')} not found ({some(list(absent))}); {advice}"
         raise InputError("missing_database", cause, file=shown(db), databases=list(absent))
-    run.items = kept
-
-
-def _line(
-    dialect: str,
-    session: Session,
-    suites: Mapping[str, Sequence[str]],
-    item: Item,
-    pending: Sequence[tuple[Record, str, Query]],
-) -> Record:
-    # The results go into copies, so that only one line's are in memory at a time.
-    executed = {}
-    for answer, prefix, query in pending:
-        fields = answer_fields(session[query], prefix)
-        if others := suites[query.db_id]:
-            on_suite = (session[Query(other, query.sql)] for other in others)
-            fields[prefix + "on_suite"] = [answer_fields(execution, "") for execution in on_suite]
-        executed[id(answer)] = answer | fields
-
-    line: Record = {"question_id": item.id}
-    if item.db_id is not None:
-        line["db_id"] = item.db_id
-    if pending:
-        line["dialect"] = dialect
-    line |= executed.get(id(item.record), item.record)
-    if golds := line.get("gold_alternatives"):
-        line["gold_alternatives"] = [executed.get(id(gold), gold) for gold in golds]
-    if "first_pass" in line:
-        line["first_pass"] = executed.get(id(line["first_pass"]), line["first_pass"])
-    line["candidates"] = [executed.get(id(answer), answer) for answer in item.candidates]
-    return line
+    run.questions = kept

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Limits
@@ -11,14 +10,13 @@ from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
-from nlsql.freezing.execute import Setup, execute
+from nlsql.freezing.execute import FreezeOptions, freeze_runs
 from nlsql.freezing.run import Run, read_run
+from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
 from nlsql.importers.join import Skipped
 from nlsql.names import Names, pairs
-
-if TYPE_CHECKING:
-    from nlsql.freezing.shards import Shard
+from nlsql.sql.extract import Block
 
 
 def freeze(
@@ -34,6 +32,7 @@ def freeze(
     skip_missing_db: bool = False,
     allow_missing: bool = False,
     extract: bool = False,
+    block: Block = "last",
     limits: Limits | None = None,
     jobs: int | None = None,
     cache: bool = True,
@@ -50,7 +49,8 @@ def freeze(
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
 
     `fields` maps our field names to dotted paths in the predictions' records, and `gold_fields`
-    to those in the gold's. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
+    to those in the gold's. With `extract`, the SQL is taken out of each reply, and `block` says which
+    of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     """
     paths = as_paths(predictions)
@@ -60,27 +60,28 @@ def freeze(
         read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
         for path in paths
     ]
-    shards: list[Shard] = []
+    _refuse_same_names(runs)
+    suffix = ".jsonl"
     if shard is not None:
-        from nlsql.freezing.shards import shard_of
-
-        options = {
+        shared = {
             "fields": pairs(fields or {}),
             "gold_fields": pairs(gold_fields or {}),
             "data_version": data_version,
             "repeats": repeats,
         }
-        shards = [shard_of(run, questions, shard, options) for run in runs]
-    _refuse_same_names(runs)
-    targets = [Path(out, f"{part.name}.jsonl") for part in shards or runs]
+        for run in runs:
+            run.shard = shard_of(run, questions, shard, shared)
+        suffix = f".shard-{shard[0]}-of-{shard[1]}.jsonl"
+    targets = [Path(out, run.name + suffix) for run in runs]
     for target in targets:
         refuse_to_overwrite(target, [*paths, *([] if gold is None else [Path(gold)])])
-    setup = Setup(
+    options = FreezeOptions(
         db=db,
         data_version=data_version,
         rule=rule,
         skip_missing_db=skip_missing_db,
         extract=extract,
+        block=block,
         limits=limits or Limits(),
         jobs=jobs,
         cache=cache,
@@ -89,7 +90,7 @@ def freeze(
         scheduler=scheduler,
         progress=progress,
     )
-    execute(runs, targets, setup, shards)
+    freeze_runs(runs, targets, options)
     return targets
 
 

@@ -6,16 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import as_paths, refuse_to_overwrite
-from nlsql.freezing.frozen import Frozen, derived_header, read_frozen, write_derived
-from nlsql.freezing.shards_merge import checked_header
-from nlsql.importers.fields import GOLD_INFORMED, is_archived
+from nlsql.freezing.frozen import Frozen, derived_header, frozen_run
+from nlsql.importers.fields import is_archived
 from nlsql.importers.recorded import recorded
-from nlsql.importers.source import Record
 from nlsql.scoring.comparison import paired
 from nlsql.scoring.score import SLICES, QuestionOutcome, Score, run_names, score
-from nlsql.scoring.voting import Ballot, result_key, vote
+from nlsql.scoring.voting import vote
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.header import Merge
+from nlsql.snapshot.model import Question
+from nlsql.snapshot.notes import notes_of
+from nlsql.wording import as_unicode
 
 _SPENT = ("latency_ms", "input_tokens", "output_tokens", "tokens", "cost")
 
@@ -43,7 +48,7 @@ class _Offer(NamedTuple):
     """One run's answer to a question."""
 
     run: int
-    line: Record
+    question: Question
     judged: QuestionOutcome
 
 
@@ -82,12 +87,12 @@ def merge(
 
     offers = list(_offers(runs))
     choices = list(map(choose, offers))
-    lines = [_line(choice, runs, is_informed=is_informed) for choice in choices]
-    header = derived_header(runs) | {
-        "system_version": system_version,
-        "merge": {"by": by, "slices": list(slices)},
-    }
-    write_derived(target, header, lines)
+    header = structs.replace(
+        derived_header(runs),
+        system_version=system_version and as_unicode(system_version),
+        merge=Merge(by, tuple(slices)),
+    )
+    write_snapshot(target, header, (_merged(c, runs, is_informed=is_informed) for c in choices))
     return Merged(
         target,
         score(target),
@@ -98,10 +103,11 @@ def merge(
 
 
 def _read_whole(path: Path, name: str) -> Frozen:
-    if "shard" in (checked_header(path) or {}):
+    snapshot = read_snapshot(path)
+    if snapshot.header and snapshot.header.shard:
         cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
         raise InputError("lone_shard", cause, file=path)
-    return read_frozen(path, name)
+    return frozen_run(snapshot, name)
 
 
 def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:
@@ -109,7 +115,9 @@ def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:
     first, *others = runs
     for other in others:
         for key in ("engine", "rule"):
-            if (theirs := other.header[key]["name"]) != (ours := first.header[key]["name"]):
+            if (theirs := getattr(other.header, key).name) != (
+                ours := getattr(first.header, key).name
+            ):
                 cause = f"was frozen with the {key} {theirs}, and {first.path} with {ours}"
                 raise InputError(f"different_{key}", cause, file=other.path)
         asked = {question.question_id for question in other.score.per_question}
@@ -122,7 +130,7 @@ def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:
 def _offers(runs: Sequence[Frozen]) -> Iterator[list[_Offer]]:
     """For each question of the first run, the answers to it, in the order of the runs."""
     by_id = [
-        {judged.question_id: _Offer(at, line, judged) for line, judged in run.questions()}
+        {question.id: _Offer(at, question, judged) for question, judged in run.judged()}
         for at, run in enumerate(runs)
     ]
     for question_id in by_id[0]:
@@ -172,12 +180,9 @@ def _override(slices: set[tuple[str, str]], offers: Sequence[_Offer]) -> _Choice
 
 
 def _vote(rule: str, offers: Sequence[_Offer]) -> _Choice:
-    def ballot(offer: _Offer) -> Ballot:
-        candidates = offer.line["candidates"]
-        frozen = candidates[0].get("frozen") if candidates else None
-        return Ballot(result_key(frozen, rule), frozen["blank"]) if frozen else Ballot(None)
-
-    return _Choice(offers[vote(list(map(ballot, offers))).winner or 0], offers)
+    firsts = (offer.question.candidates[:1] for offer in offers)
+    results = [first[0].rows if first else None for first in firsts]
+    return _Choice(offers[vote(results, rule).winner or 0], offers)
 
 
 def _until_a_match(offers: Sequence[_Offer], *, fallback: int) -> _Choice:
@@ -191,14 +196,14 @@ def _matches(offer: _Offer) -> bool:
     return offer.judged.outcome == "match"
 
 
-def _line(choice: _Choice, runs: Sequence[Frozen], *, is_informed: bool) -> Record:
-    line = choice.offer.line
+def _merged(choice: _Choice, runs: Sequence[Frozen], *, is_informed: bool) -> Question:
+    question = choice.offer.question
     if len(choice.consulted) > 1:
         # One run's figures would understate the merge, and its repairs say nothing of it.
-        line = {k: v for k, v in line.items() if k == "error" or not is_archived(k)}
-        spent = [vars(recorded(offer.line)) for offer in choice.consulted]
-        for field in _SPENT:
-            if all(each[field] is not None for each in spent):
-                line[field] = sum(each[field] for each in spent)
-    marks = {GOLD_INFORMED: True} if is_informed else {}
-    return {**line, "merged_from": runs[choice.offer.run].score.name, **marks}
+        notes = {k: v for k, v in question.notes.items() if k == "error" or not is_archived(k)}
+        spent = [vars(recorded(offer.question)) for offer in choice.consulted]
+        known = [field for field in _SPENT if all(each[field] is not None for each in spent)]
+        totals = {field: sum(each[field] for each in spent) for field in known}
+        question = structs.replace(question, first_pass=None, notes=notes | notes_of(totals))
+    origin = notes_of({"merged_from": runs[choice.offer.run].score.name})
+    return structs.replace(question, gold_informed=is_informed, notes=question.notes | origin)

@@ -1,100 +1,44 @@
-"""A run that is ready to be executed: its questions, each with its candidates."""
+"""A run that is to be executed: the gold's questions, each with its candidates."""
 
-import json
 from dataclasses import dataclass, field
-from itertools import starmap
 from pathlib import Path
 
-from orjson import Fragment
+from msgspec.structs import replace
 
-from nlsql import _core
-from nlsql.engines.execution import MAX_SQL_LENGTH, Execution, Limits, Query
-from nlsql.errors import InputError, warn
+from nlsql.errors import InputError
 from nlsql.files.disk import stem
 from nlsql.importers.fields import is_archived
-from nlsql.importers.gold import Gold, Question, gold_in, has_gold
+from nlsql.importers.gold import Gold, gold_in, lacks_table
 from nlsql.importers.join import Skipped, join
-from nlsql.importers.predictions import Prediction, Predictions, read_predictions
-from nlsql.importers.source import Record, Shape
+from nlsql.importers.predictions import Predictions, read_predictions
+from nlsql.importers.source import Shape
 from nlsql.names import Names
-from nlsql.snapshot.writer import ANSWER_FIELDS, has_answer, is_frozen
-from nlsql.wording import as_unicode, count, some
+from nlsql.snapshot.header import File, Missing, Pipeline, Sample, Shard
+from nlsql.snapshot.model import Question
+from nlsql.wording import as_unicode
 
-_GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
-_RESULT_FIELDS = {
-    prefix: {prefix + name for name in (*ANSWER_FIELDS, "given")} for prefix in ("", "gold_")
+# A prediction's record may give what its gold does not: each field, after its key in a line.
+_DETAILS = {"question": "text"} | {
+    name: name
+    for name in ("evidence", "difficulty", "dialect", "tags", "condition_cols", "ignore_order")
 }
-_NOT_COPIED = {"question_id", "db_id", "candidates", "prediction", *_GOLD_FIELDS}
-
-
-@dataclass(slots=True)
-class Item:
-    """One line of the snapshot to come."""
-
-    id: str
-    db_id: str | None
-    record: Record
-    candidates: list[Record]
-
-    @property
-    def first_pass(self) -> Record | None:
-        attempt = self.record.get("first_pass")
-        return attempt if isinstance(attempt, dict) else None
-
-    def predictions(self) -> list[Record]:
-        """The candidates, and the attempt before repair."""
-        if "first_pass" in self.record and self.first_pass:
-            return [*self.candidates, self.first_pass]
-        return self.candidates
-
-    def answers(self) -> list[tuple[Record, str]]:
-        """Each gold and each prediction: where its fields are, and their prefix."""
-        answers = [(self.record, "gold_")]
-        for answer in (*self.record.get("gold_alternatives", ()), *self.predictions()):
-            answers.append((answer, ""))
-        return answers
-
-    def to_run(self) -> list[tuple[Record, str, Query]]:
-        """The answers that have SQL to run, each with its query."""
-        pending = []
-        for answer, prefix in self.answers():
-            if (sql := sql_to_run(answer, prefix)) is not None:
-                pending.append((answer, prefix, Query(self.db_id or "", sql)))
-        return pending
-
-    def needs_database(self) -> bool:
-        # Nearly always the gold does, which is quick to tell.
-        return _is_unanswered(self.record, "gold_") or any(starmap(_is_unanswered, self.answers()))
-
-
-def _is_unanswered(answer: Record, prefix: str) -> bool:
-    return bool(answer.get(prefix + "sql")) and not has_answer(answer, prefix)
 
 
 @dataclass
 class Run:
     name: str
     path: Path
-    items: list[Item]
-    inputs: list[Record]
-    missing: list[Record] = field(default_factory=list)
-    parents: list[Record] = field(default_factory=list)
-    provenance: Record = field(default_factory=dict)
-    """More keys for the snapshot's header."""
+    """The file that messages are to name."""
+    questions: list[Question]
+    inputs: list[File]
+    missing: list[Missing] = field(default_factory=list)
+    parents: list[File] = field(default_factory=list)
+    shard: Shard | None = None
+    pipeline: Pipeline | None = None
+    sample: Sample | None = None
 
-    def leave_out(self, question: Item | Question, reason: str) -> None:
-        entry = {"question_id": question.id, "db_id": question.db_id, "reason": reason}
-        self.missing.append(entry)
-
-
-def sql_to_run(answer: Record, prefix: str) -> str | None:
-    """The SQL of an answer that has no result yet and is no abstention."""
-    sql: str | None = answer.get(prefix + "sql")
-    is_settled = answer.get(prefix + "given") or answer.get(prefix + "error")
-    if sql is None or is_settled or _core.is_blank(sql):
-        return None
-    executed: str = answer.get(prefix + "executed_sql", sql)
-    return executed
+    def leave_out(self, question: Question, reason: str) -> None:
+        self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))
 
 
 def read_run(
@@ -106,9 +50,8 @@ def read_run(
     skipped: Skipped | None = None,
 ) -> Run:
     """Reads a prediction file, and joins it with `gold` or else with the gold that it carries."""
-    return run_of(
-        read_predictions(path, fields), gold, allow_missing=allow_missing, skipped=skipped
-    )
+    predictions = read_predictions(path, fields, with_gold=gold is None)
+    return run_of(predictions, gold, allow_missing=allow_missing, skipped=skipped)
 
 
 def run_of(
@@ -121,149 +64,54 @@ def run_of(
     """As `read_run`, for predictions that are already read."""
     source = predictions.source
     run = Run(stem(source.path), source.path, [], [source.describe("predictions")])
-    joined: list[Prediction | None] = list(predictions.entries)
+    joined: list[Question | None] = list(predictions.entries)
     if gold is None:
         gold = _own_gold(predictions)
     else:
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
     if source.header:
-        run.parents.append({"name": run.name, "sha256": source.sha256})
+        run.parents.append(File(name=as_unicode(run.name), sha256=source.sha256))
     # A question that the gold's or the predictions' own snapshot left out is still missing.
-    earlier = {
-        missing["question_id"]: missing
-        for header in (gold.source.header, source.header)
-        for missing in (header or {}).get("missing", ())
-    }
+    earlier = {missing.question_id: missing for missing in (*gold.source.missing, *source.missing)}
     for question, entry in zip(gold.questions, joined, strict=True):
-        name, db_id, record = question
-        before = earlier.pop(name, None)
+        before = earlier.pop(question.id, None)
         if entry is None:
-            run.leave_out(question, before["reason"] if before else "no_prediction")
-            continue
-        if name in gold.without_tables:
-            cause = f"has no gold table for question {name}, which {run.name} answers"
-            raise InputError("missing_gold", cause, file=gold.source.path, question_id=name)
-        record = record.copy()
-        if "gold_alternatives" in record:
-            record["gold_alternatives"] = [dict(other) for other in record["gold_alternatives"]]
-        for key in entry.record:
-            if key not in _NOT_COPIED and (key not in record or is_archived(key)):
-                record[key] = entry.record[key]
-        run.items.append(Item(name, db_id or entry.db_id, record, entry.candidates))
+            run.leave_out(question, before.reason if before else "no_prediction")
+        elif lacks_table(question):
+            cause = f"has no gold table for question {question.id}, which {run.name} answers"
+            raise InputError("missing_gold", cause, file=gold.source.path, question_id=question.id)
+        elif source.shape is Shape.RECORDS:
+            run.questions.append(_with_record(question, entry))
+        else:
+            db_id = question.db_id or entry.db_id
+            run.questions.append(replace(question, db_id=db_id, candidates=entry.candidates))
     if gold.source.header:
         run.missing.extend(earlier.values())
     return run
 
 
+def _with_record(question: Question, entry: Question) -> Question:
+    """The gold has the last word on the question, and the prediction's record on the answer."""
+    of_gold = {key for key, name in _DETAILS.items() if getattr(question, name)} | {*question.notes}
+    notes = {key: own for key, own in entry.notes.items() if key not in of_gold or is_archived(key)}
+    return replace(
+        question,
+        db_id=question.db_id or entry.db_id,
+        candidates=entry.candidates,
+        first_pass=entry.first_pass or question.first_pass,
+        gold_informed=entry.gold_informed or question.gold_informed,
+        notes=question.notes | notes,
+        **{name: getattr(entry, name) for key, name in _DETAILS.items() if key not in of_gold},
+    )
+
+
 def _own_gold(predictions: Predictions) -> Gold:
-    source = predictions.source
+    source, entries = predictions.source, predictions.entries
     if source.shape is Shape.RECORDS:
-        gold = gold_in(source, [entry.record for entry in predictions.entries])
-        is_ranking = not any("sql" in c for entry in predictions.entries for c in entry.candidates)
-        if is_ranking or any(map(has_gold, gold.questions)):
-            return gold
+        answers = [candidate for entry in entries for candidate in entry.candidates]
+        is_ranking = all(answer.sql is None and "raw" not in answer.notes for answer in answers)
+        if is_ranking or any(entry.has_gold for entry in entries):
+            return gold_in(source, entries)
     cause = "does not carry its gold; name the gold file with --gold"
     raise InputError("missing_gold", cause, file=source.path)
-
-
-def settle(run: Run, *, extract: bool, limits: Limits) -> None:
-    """Records all that needs no database: results given, and predictions that are no SQL."""
-    for item in run.items:
-        try:
-            for answer, prefix in item.answers():
-                if not _RESULT_FIELDS[prefix].isdisjoint(answer):
-                    _settle_given(answer, prefix, limits)
-                if prefix + "sql" in answer:
-                    _settle_sql(answer, prefix, extract=extract and not prefix)
-        except InputError as error:
-            cause = f"question {item.id}: {error.cause}"
-            raise InputError(error.reason, cause, file=run.path, question_id=item.id) from None
-
-
-def prepare(run: Run, rule: str) -> None:
-    """Records the SQL that is to run, where the rule changes it."""
-    is_changed, damaged = _core.is_spider(rule), {}
-    for item in run.items:
-        for answer, prefix in item.answers():
-            answer.pop(prefix + "executed_sql", None)
-            if is_changed and (sql := sql_to_run(answer, prefix)) is not None:
-                is_gold = not any(answer is prediction for prediction in item.predictions())
-                if (prepared := _core.prepare_sql(rule, sql, is_gold)) != sql:
-                    answer[prefix + "executed_sql"] = prepared
-                if not is_gold and "value" in sql and _core.spider_damages_names(sql):
-                    damaged[item.id] = sql
-    if damaged:
-        warn(
-            f"{run.path}: the rule {rule} puts 1 for every lower-case 'value', which damages a "
-            f"name or a string in {count(len(damaged), 'prediction')} ({some(list(damaged))})"
-        )
-    if rule != "spider2" and any("condition_cols" in item.record for item in run.items):
-        warn(f"{run.path}: the gold has Spider 2.0's standards, which only --rule spider2 applies")
-
-
-def warn_of_fences(run: Run) -> None:
-    texts = (candidate.get("sql") for item in run.items for candidate in item.candidates)
-    if fenced := sum(1 for sql in texts if sql and "```" in sql and _core.is_fenced(sql)):
-        warn(
-            f"{run.path}: Markdown fences in {count(fenced, 'prediction')}, which will fail; "
-            "pass --extract to take the SQL out"
-        )
-
-
-def _settle_given(answer: Record, prefix: str, limits: Limits) -> None:
-    rows, frozen = answer.pop(prefix + "rows", None), answer.pop(prefix + "frozen", None)
-    if isinstance(answer.get(prefix + "on_suite"), list) and not is_frozen(frozen):
-        cause = f"a snapshot keeps results of its own under {prefix}on_suite; rename that field"
-        raise InputError("reserved_field", cause)
-    if answer.get(prefix + "error"):
-        answer[prefix + "given"] = True
-        return
-    answer.pop(prefix + "error", None)  # Harnesses write 0, "" or [] for no error.
-    if rows is not None:
-        recorded = _core.record_rows(json.dumps(rows).encode(), limits.to_json())
-        answer.update(answer_fields(Execution(*recorded), prefix), **{prefix + "given": True})
-    elif is_frozen(frozen):
-        if not limits.keep_rows:
-            frozen.pop("first_rows", None)
-        answer.update({prefix + "frozen": frozen, prefix + "given": True})
-    else:
-        answer.pop(prefix + "given", None)
-
-
-def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
-    sql, is_given = answer[prefix + "sql"], answer.get(prefix + "given")
-    if sql is None and (prefix or is_given):
-        del answer[prefix + "sql"]
-    elif not isinstance(sql, str):
-        answer["raw"] = answer.pop("sql")
-        _fail(answer, prefix, "the prediction is not a string")
-    elif len(sql) > MAX_SQL_LENGTH and not is_given:
-        # Only its start is kept, and `given` stops a later freeze from running that.
-        answer.update({prefix + "sql": sql[:1000] + "…", prefix + "given": True})
-        _fail(answer, prefix, f"the SQL is longer than {MAX_SQL_LENGTH:,} characters", "too_large")
-    elif (mended := as_unicode(sql)) != sql:
-        answer[prefix + "sql"] = mended
-        _fail(answer, prefix, "the SQL is not valid Unicode")
-        answer[prefix + "given"] = True
-    elif prefix and not is_given and _core.is_blank(sql):
-        _fail(answer, prefix, "the gold holds no SQL")
-    elif extract and not is_given and (extracted := _core.extract_sql(sql)) != sql:
-        answer.update(sql=extracted, raw=sql)
-        if _core.is_blank(extracted):
-            _fail(answer, prefix, "the reply's code fence holds no SQL")
-
-
-def _fail(answer: Record, prefix: str, message: str, kind: str = "not_sql") -> None:
-    if not answer.get(prefix + "error"):
-        answer.update({prefix + "error": message, prefix + "error_kind": kind})
-
-
-def answer_fields(execution: Execution, prefix: str) -> Record:
-    """An execution as a snapshot's fields. Its JSON is spliced in, and never parsed."""
-    if execution.frozen is None:
-        return {prefix + "error": execution.error, prefix + "error_kind": execution.error_kind}
-    fields = {prefix + "frozen": Fragment(execution.frozen)}
-    if execution.rows is not None:
-        fields[prefix + "rows"] = Fragment(execution.rows)
-    return fields

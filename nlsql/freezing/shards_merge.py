@@ -1,59 +1,43 @@
 """Makes of a run's shards the snapshot that one `freeze` would have written."""
 
-import heapq
-import io
-import json
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from orjson import Fragment
+from msgspec import structs
 
-from nlsql import _core
 from nlsql.engines.files import is_file_name
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
-from nlsql.freezing.shards import Shard
-from nlsql.importers.source import Record
-from nlsql.scoring.score import score
-from nlsql.snapshot.writer import HEADER_MARK, write_snapshot
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.header import Header, Missing, Shard
 from nlsql.wording import count, some
 
-_MARKS = (HEADER_MARK, "checksum", "shard")
-_OWN = (*_MARKS, "questions", "databases", "missing")
+_OWN_TO_EACH = ("checksum", "shard", "questions", "databases", "missing")
 
 
 class _Part(NamedTuple):
     path: Path
-    header: Mapping[str, Any]
+    header: Header
     shard: Shard
 
-    def setting(self) -> Record:
+    def setting(self) -> dict[str, Any]:
         """All that is the same in every shard of a run, by name."""
-        shared = {key: value for key, value in self.header.items() if key not in _OWN}
+        shared = {k: v for k, v in structs.asdict(self.header).items() if k not in _OWN_TO_EACH}
         return {"number_of_shards": self.shard.count, **shared, **self.shard.options}
 
-    def missing(self) -> list[Record]:
+    def missing(self) -> list[Missing]:
         """Those of its own questions that it left out."""
-        return [m for m in self.header["missing"] if m["question_id"] in self.shard.positions]
+        return [m for m in self.header.missing if m.question_id in self.shard.positions]
 
-    def contents(self) -> dict[str, dict[str, str]]:
+    def contents(self) -> dict[str | None, dict[str, str]]:
         """For each database that it looked for, the digest of that and of its test suite's."""
-        found: dict[str, dict[str, str]] = {entry["db_id"]: {} for entry in self.missing()}
-        databases = self.header["databases"]
+        found: dict[str | None, dict[str, str]] = {entry.db_id: {} for entry in self.missing()}
+        databases = self.header.databases
         for name, database in databases.items():
             folder = name.partition("/")[0]
-            found.setdefault(folder if folder in databases else name, {})[name] = database["sha256"]
+            found.setdefault(folder if folder in databases else name, {})[name] = database.sha256
         return found
-
-    def lines(self) -> Iterator[tuple[int, bytes]]:
-        """Each question as it is written, after its position in the whole run."""
-        left_out = {entry["question_id"] for entry in self.missing()}
-        positions = [at for name, at in self.shard.positions.items() if name not in left_out]
-        lines = _lines(self.path)
-        next(lines)
-        return zip(positions, lines, strict=True)
 
 
 def merge_shards(shards: StrPath | Sequence[StrPath], *, out: StrPath) -> list[Path]:
@@ -77,46 +61,17 @@ def merge_shards(shards: StrPath | Sequence[StrPath], *, out: StrPath) -> list[P
         _check_databases(parts)
         refuse_to_overwrite(target, paths)
     for parts, target in zip(wholes, targets, strict=True):
-        # Spliced in and never parsed, so that every value keeps its bytes.
-        lines = (Fragment(line) for _, line in heapq.merge(*(part.lines() for part in parts)))
-        write_snapshot(target, _header(parts), cast("Iterator[Record]", lines))
+        _write_whole(parts, target)
     return targets
 
 
-def checked_header(path: Path) -> Mapping[str, Any] | None:
-    """The header of an undamaged snapshot, even of a shard that has no questions."""
-    try:
-        return score(path).header
-    except InputError as error:
-        # The core says this only of a file that has passed its other checks.
-        if error.reason != "no_questions":
-            raise
-        with closing(_lines(path)) as lines:
-            return cast("Record | None", json.loads(next(lines, b"null")))
-
-
 def _read(path: Path) -> _Part:
-    header = checked_header(path)
-    if header is None or "shard" not in header:
+    header = read_snapshot(path).header
+    if header is None or header.shard is None:
         raise InputError("not_a_shard", "is not a shard from nlsql freeze --shard", file=path)
-    if header["shard"].keys() != Shard.__annotations__.keys():
-        cause = "is a shard of another release; merge with the release that froze it"
-        raise InputError("invalid_header", cause, file=path)
-    shard = Shard(**header["shard"])
-    if not is_file_name(f"{shard.run}.jsonl"):
+    if not is_file_name(f"{header.shard.run}.jsonl"):
         raise InputError("invalid_header", "its run's name cannot be a file's", file=path)
-    return _Part(path, header, shard)
-
-
-def _lines(path: Path) -> Generator[bytes]:
-    """Streams a file as `freeze` wrote it. One that was compressed is read whole."""
-    try:
-        with path.open("rb") as file:
-            is_plain = file.peek(1).startswith(b"{")
-            lines = file if is_plain else io.BytesIO(_core.read_text(path)[0].encode())
-            yield from filter(None, map(bytes.strip, lines))
-    except OSError as error:
-        raise InputError.unreadable(path, error) from error
+    return _Part(path, header, header.shard)
 
 
 def _targets(runs: Sequence[str], out: Path) -> list[Path]:
@@ -157,12 +112,12 @@ def _check_each_once(parts: Sequence[_Part]) -> None:
     if positions != list(range(whole.questions)):
         cause = f"the shards of {whole.run} do not hold each question once; freeze them all again"
         raise InputError("foreign_shard", cause, run=whole.run)
-    if not any(part.header["questions"] for part in parts):
+    if not any(part.header.questions for part in parts):
         raise InputError("no_questions", f"no shard of {whole.run} has a question", run=whole.run)
 
 
 def _check_databases(parts: Sequence[_Part]) -> None:
-    seen: dict[str, tuple[Path, dict[str, str]]] = {}
+    seen: dict[str | None, tuple[Path, dict[str, str]]] = {}
     for part in parts:
         for name, content in part.contents().items():
             other, expected = seen.setdefault(name, (part.path, content))
@@ -176,14 +131,17 @@ def _check_databases(parts: Sequence[_Part]) -> None:
                 raise InputError("foreign_shard", cause, file=part.path, **details)
 
 
-def _header(parts: Sequence[_Part]) -> Record:
-    first = parts[0].header
+def _write_whole(parts: Sequence[_Part], target: Path) -> None:
     positions = {name: at for part in parts for name, at in part.shard.positions.items()}
-    databases = {name: db for part in parts for name, db in part.header["databases"].items()}
-    in_no_shard = [entry for entry in first["missing"] if entry["question_id"] not in positions]
+    databases = {name: db for part in parts for name, db in part.header.databases.items()}
+    in_no_shard = [m for m in parts[0].header.missing if m.question_id not in positions]
     left_out = [entry for part in parts for entry in part.missing()]
-    return {key: value for key, value in first.items() if key not in _MARKS} | {
-        "questions": sum(part.header["questions"] for part in parts),
-        "databases": {name: databases[name] for name in sorted(databases)},
-        "missing": in_no_shard + sorted(left_out, key=lambda m: positions[m["question_id"]]),
-    }
+    questions = [question for part in parts for question in read_snapshot(part.path).questions]
+    header = structs.replace(
+        parts[0].header,
+        questions=len(questions),
+        databases=dict(sorted(databases.items())),
+        missing=(*in_no_shard, *sorted(left_out, key=lambda m: positions[m.question_id])),
+        shard=None,
+    )
+    write_snapshot(target, header, sorted(questions, key=lambda question: positions[question.id]))

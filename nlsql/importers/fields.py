@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from nlsql import _core
 from nlsql.errors import InputError
-from nlsql.importers.mapping import ABSENT, follow, key_for
 from nlsql.importers.source import Layout, Record, Shape, Source, read_source
 from nlsql.names import Names, pairs
-from nlsql.snapshot.writer import thawed
-from nlsql.wording import some
+from nlsql.wording import as_unicode, some
+
+_Value = TypeVar("_Value")
 
 # Each table gives, for each of our fields, the column keys that mean it, the surest first.
 _QUESTION = {
@@ -30,9 +30,6 @@ _PREDICTED_SQL = ("predictedsql", "predsql", "generatedsql", "prediction", "pred
 
 GOLD: Names = {**_QUESTION, "gold_sql": _GOLD_SQL}
 PREDICTION: Names = {**_QUESTION, "prediction": _PREDICTED_SQL, "gold_sql": _GOLD_SQL}
-
-GOLD_INFORMED = "gold_informed"
-"""It stands on every line, so that whatever is made from any of them has it too."""
 
 ARCHIVED: Mapping[str, Sequence[str]] = {
     "stored_verdict": (
@@ -54,7 +51,7 @@ ARCHIVED: Mapping[str, Sequence[str]] = {
     "steps": ("steps",),
     "vote": ("vote",),
     "merged_from": ("mergedfrom",),
-    GOLD_INFORMED: ("goldinformed",),
+    "gold_informed": ("goldinformed",),
 }
 """Fields that describe one system's answer, and not the question. They keep their own names."""
 
@@ -82,22 +79,24 @@ def read_fields(path: Path, known: Names, fields: Names | None) -> tuple[Source,
     answers = keys("prediction", "candidates", "gold_sql", "gold_rows")
     source = read_source(path, Layout(keys(*known, *paths), answers, records_at))
     if source.shape is Shape.RECORDS:
-        records = list(thawed(source.entries, source.header))
-        return source, _renamed(_mapped(source, records, paths), known, settled=paths)
+        return source, _renamed(_mapped(source, paths), known, already_named=paths)
     if paths or records_at:
         cause = "has no records whose fields could be mapped; if they are nested, map records too"
         raise InputError("unknown_format", cause, file=path)
     return source, []
 
 
-def values_of(record: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+def values_of(record: Mapping[str, _Value], keys: Sequence[str]) -> dict[str, _Value]:
     """The record's fields that have one of these column keys, the surest first."""
     columns = [column for column in record if _key(column) in keys]
     return {column: record[column] for column in sorted(columns, key=lambda c: keys.index(_key(c)))}
 
 
+@lru_cache(maxsize=1024)
 def is_archived(column: str) -> bool:
-    return _key(column) in _ARCHIVED_KEYS
+    """Whether the field describes one system's answer, and not the question."""
+    column = as_unicode(column)
+    return _key(column) in _ARCHIVED_KEYS or _core.is_error_key(column)
 
 
 def without_answer(record: Record) -> Record:
@@ -120,7 +119,8 @@ def _paths(fields: Names, known: Names) -> dict[str, list[str]]:
     return paths
 
 
-def _mapped(source: Source, records: list[Record], paths: dict[str, list[str]]) -> list[Record]:
+def _mapped(source: Source, paths: dict[str, list[str]]) -> list[Record]:
+    records = list(source.entries)
     if not paths or not records:
         return records
     # What has our name, or would be preferred, is not what the user has pointed at.
@@ -128,11 +128,13 @@ def _mapped(source: Source, records: list[Record], paths: dict[str, list[str]]) 
     displaced = {*paths, *(rivals[ours] for ours in paths if ours in rivals)}
     result, found = [], set()
     for record in records:
-        moved = {key_for(record, path) for theirs in paths.values() for path in theirs}
-        mapped = {k: v for k, v in record.items() if k not in moved and k not in displaced}
+        keys = list(record)
+        moved = {_core.find_key(keys, path) for theirs in paths.values() for path in theirs}
+        mapped = {
+            k: record[k] for at, k in enumerate(keys) if at not in moved and k not in displaced
+        }
         for ours, theirs in paths.items():
-            values = [value for path in theirs if (value := follow(record, path)) is not ABSENT]
-            if values:
+            if values := _core.follow(record, theirs):
                 mapped[ours] = next((value for value in values if value is not None), None)
                 found.add(ours)
         result.append(mapped)
@@ -142,10 +144,10 @@ def _mapped(source: Source, records: list[Record], paths: dict[str, list[str]]) 
     return result
 
 
-def _renamed(records: list[Record], known: Names, settled: Iterable[str]) -> list[Record]:
+def _renamed(records: list[Record], known: Names, already_named: Iterable[str]) -> list[Record]:
     """The records with our names for the fields that we know, and the other fields as they are."""
     columns = dict.fromkeys(chain.from_iterable(records))
-    done = set(settled)
+    done = set(already_named)
     free = {_key(column): column for column in columns if column not in done}
     if "candidates" in done or ("candidates" in free and "prediction" not in done):
         done.add("prediction")
@@ -158,17 +160,6 @@ def _renamed(records: list[Record], known: Names, settled: Iterable[str]) -> lis
             renames[ours if ours in columns else theirs] = ours
             done.add(ours)
     return [{renames.get(key, key): value for key, value in r.items()} for r in records]
-
-
-def name_in(source: Source, position: int, record: Record, field: str) -> str | None:
-    """An id or a database's name as text; `None` if the record has none."""
-    value = record.get(field)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int | None):
-        cause = f"{field} must be a string or a whole number"
-        raise source.error(position, "wrong_type", cause, field=field)
-    return None if value is None else str(value).strip() or None
 
 
 def numbered(ids: Iterable[str]) -> list[str]:

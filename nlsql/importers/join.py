@@ -1,15 +1,17 @@
 """Gives each question its prediction, and refuses any file that does not fit its gold."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.errors import InputError, warn
 from nlsql.importers.fields import numbered
-from nlsql.importers.gold import Gold, Question
-from nlsql.importers.predictions import Prediction, Predictions
-from nlsql.importers.source import Record, Shape
-from nlsql.wording import as_unicode, count, some
+from nlsql.importers.gold import Gold
+from nlsql.importers.predictions import Predictions
+from nlsql.importers.source import Shape
+from nlsql.snapshot.model import Question
+from nlsql.wording import count, some
 
 _ALLOW = "pass --allow-missing to freeze the rest"
 
@@ -22,7 +24,7 @@ Skipped = Callable[[str], bool]
 
 def join(
     gold: Gold, predictions: Predictions, *, allow_missing: bool, skipped: Skipped | None = None
-) -> list[Prediction | None]:
+) -> list[Question | None]:
     """The prediction for each of the gold's questions, or `None` for one that may be left out.
 
     Revisions of a benchmark differ in a few questions. Records with ids may hold one that the gold
@@ -30,28 +32,29 @@ def join(
     """
 
     def is_skipped(db_id: str | None) -> bool:
-        has_ids = has_records and entries[0].key is not None
+        has_ids = has_records and bool(entries[0].id)
         return bool(has_ids and db_id and skipped and skipped(db_id))
 
     source, entries = predictions.source, predictions.entries
-    joined: list[Prediction | None] = [None] * len(gold.questions)
+    joined: list[Question | None] = [None] * len(gold.questions)
     has_records = source.shape is Shape.RECORDS
     positions = _positions(gold, predictions, is_skipped)
     if source.shape is Shape.VALUES:
         entries = [_without_db_suffix(entry, gold.db_ids) for entry in entries]
-    wordings = {_wording(q.record) for q in gold.questions} - {None} if has_records else set()
+    wordings = {_wording(q) for q in gold.questions} - {None} if has_records else set()
     for at, position in enumerate(positions):
         if position is None:
             continue
-        (name, db_id, record), entry = gold.questions[position], entries[at]
+        question, entry = gold.questions[position], entries[at]
+        name, db_id = question.id, question.db_id
         if entry.db_id != db_id and entry.db_id and db_id:
             cause = (
                 f"the prediction is for the database {entry.db_id}, but question {name} "
                 f"is about {db_id}; was it made for another gold file?"
             )
             raise source.error(at, "db_mismatch", cause, question_id=name)
-        asked = _wording(entry.record) if wordings else None
-        if asked in wordings and _wording(record) not in (asked, None):
+        asked = _wording(entry) if wordings else None
+        if asked in wordings and _wording(question) not in (asked, None):
             cause = (
                 f"the prediction joins question {name}, but has the text of another; "
                 "give each record the question_id that it has in the gold"
@@ -65,13 +68,14 @@ def join(
     if not all(joined):
         if not allow_missing:
             _refuse_gaps(gold, predictions, joined, is_skipped)
-        if not any(entry.key for entry in entries):
+        if not any(entry.id for entry in entries):
             warn(
                 f"{source.path} has no question ids, so the predictions that it lacks are taken to "
                 "be the last; a gap before them would shift every later one"
             )
     if has_records:
         _warn_of_other_gold(gold.questions, joined, predictions)
+    if has_records and predictions.is_one_column:
         _warn_of_copied_gold(gold.questions, joined, predictions)
     return joined
 
@@ -79,13 +83,13 @@ def join(
 def _refuse_gaps(
     gold: Gold,
     predictions: Predictions,
-    joined: Sequence[Prediction | None],
+    joined: Sequence[Question | None],
     is_skipped: Callable[[str | None], bool],
 ) -> None:
     """But for the questions that a parent snapshot left out, and repeats that would not run."""
     source = predictions.source
     lacking = [q.id for q, entry in zip(gold.questions, joined, strict=True) if entry is None]
-    excused = {missing["question_id"] for missing in (source.header or {}).get("missing", ())}
+    excused = {missing.question_id for missing in source.missing}
     repeats = (gold.questions[at] for at in _repeats(gold) if joined[at] is None)
     excused.update(question.id for question in repeats if is_skipped(question.db_id))
     if new := [name for name in lacking if name not in excused]:
@@ -97,9 +101,8 @@ def _refuse_gaps(
         raise InputError("missing_predictions", cause, file=source.path, **sizes)
 
 
-def _wording(record: Record) -> str | None:
-    text = record.get("question")
-    return text.strip() or None if isinstance(text, str) else None
+def _wording(question: Question) -> str | None:
+    return (question.text or "").strip() or None
 
 
 def _positions(
@@ -107,15 +110,15 @@ def _positions(
 ) -> Sequence[int | None]:
     """For each entry, the position of its question in the gold."""
     source, entries = predictions.source, predictions.entries
-    keys = [entry.key for entry in entries]
+    keys = [entry.id for entry in entries]
     if not any(keys):
         return _in_order(gold, predictions)
     if source.shape is Shape.KEYED and keys == list(gold.positions):
         return range(len(keys))
-    if None in keys:
+    if "" in keys and source.shape is Shape.RECORDS:
         cause = "the record has no question_id, although others have"
-        raise source.error(keys.index(None), "missing_field", cause, field="question_id")
-    names = numbered(key for key in keys if key is not None)
+        raise source.error(keys.index(""), "missing_field", cause, field="question_id")
+    names = numbered(keys)
     ids = {question.id: position for position, question in enumerate(gold.questions)}
     # A data frame with a gap in its id column writes 7 as 7.0.
     by_id = [ids.get(name, ids.get(name.removesuffix(".0"))) for name in names]
@@ -151,9 +154,9 @@ def _by_key(
 ) -> Sequence[int | None]:
     """BIRD's keys are positions. Other keys are taken as ids, but never a mixture."""
     source, size = predictions.source, len(gold.questions)
-    by_position = [gold.positions.get(entry.key or "") for entry in predictions.entries]
+    by_position = [gold.positions.get(entry.id) for entry in predictions.entries]
     found = len(by_position)
-    is_run = {entry.key for entry in predictions.entries} == set(map(str, range(found)))
+    is_run = {entry.id for entry in predictions.entries} == set(map(str, range(found)))
     if None not in by_position:
         if None not in by_id and by_id != by_position and not is_run:
             cause = (
@@ -200,25 +203,26 @@ def _refuse_dropped_repeats(gold: Gold, predictions: Predictions, found: int) ->
         raise _count_error(gold, predictions, found, f", of which {len(repeats)} are repeats")
 
 
-def _without_db_suffix(entry: Prediction, db_ids: set[str | None]) -> Prediction:
+def _without_db_suffix(entry: Question, db_ids: set[str | None]) -> Question:
     """A line may end in `<tab>db_id`, as a gold file's does."""
-    line = entry.candidates[0]["sql"]
-    if entry.db_id is None and isinstance(line, str):
-        sql, tab, last = line.rstrip().rpartition("\t")
+    first = entry.candidates[0]
+    if entry.db_id is None and first.sql is not None:
+        sql, tab, last = first.sql.rstrip().rpartition("\t")
         if tab and last in db_ids:
-            return replace(entry, db_id=last, candidates=[{"sql": sql}])
+            return replace(entry, db_id=last, candidates=(replace(first, sql=sql),))
     return entry
 
 
 def _warn_of_copied_gold(
-    questions: Sequence[Question], joined: Sequence[Prediction | None], predictions: Predictions
+    questions: Sequence[Question], joined: Sequence[Question | None], predictions: Predictions
 ) -> None:
     """A record may hold the gold as `SQL`, and its answer under a name that we do not know."""
-    pairs = [(q.record, entry.record) for q, entry in zip(questions, joined, strict=True) if entry]
-    if len(pairs) >= _TOO_MANY_TO_COINCIDE and all(
-        "prediction" in theirs and theirs["prediction"] == ours.get("gold_sql")
-        for ours, theirs in pairs
-    ):
+    pairs = [
+        (q.gold, e.candidates[0])
+        for q, e in zip(questions, joined, strict=True)
+        if e and e.candidates
+    ]
+    if len(pairs) >= _TOO_MANY_TO_COINCIDE and all(gold.sql == own.sql for gold, own in pairs):
         warn(
             f"{predictions.source.path}: every prediction is the gold's own text; if the answers "
             "are in another field, name it predicted_sql"
@@ -226,14 +230,14 @@ def _warn_of_copied_gold(
 
 
 def _warn_of_other_gold(
-    questions: Sequence[Question], joined: Sequence[Prediction | None], predictions: Predictions
+    questions: Sequence[Question], joined: Sequence[Question | None], predictions: Predictions
 ) -> None:
     differing = []
     for question, entry in zip(questions, joined, strict=True):
-        ours, theirs = question.record.get("gold_sql"), entry and entry.record.get("gold_sql")
-        if not (ours and isinstance(theirs, str) and theirs.strip()) or ours == theirs:
+        ours, theirs = question.gold.sql, entry and entry.gold.sql
+        if not (ours and theirs and theirs.strip()) or ours == theirs:
             continue
-        if _core.fingerprint(as_unicode(ours)) != _core.fingerprint(as_unicode(theirs)):
+        if _core.fingerprint(ours) != _core.fingerprint(theirs):
             differing.append(question.id)
     if differing:
         warn(

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from nlsql.importers.fields import ARCHIVED, values_of
+from nlsql.importers.fields import ARCHIVED, is_archived, values_of
 from nlsql.importers.source import Record
 from nlsql.importers.stored import Claim, read_claim, stored_verdicts
+from nlsql.snapshot.model import Question
+from nlsql.snapshot.notes import read_note
 
 _T = TypeVar("_T")
 
@@ -23,7 +25,6 @@ class Recorded:
     tokens: float | None
     cost: float | None
     retrieved_tables: list[str] | None
-    first_pass: Record | None
     first_pass_claim: bool | None
     final_claim: bool | None
     repaired: bool | None
@@ -31,8 +32,9 @@ class Recorded:
     """Fields whose value makes no sense, and is left out."""
 
 
-def recorded(record: Record) -> Recorded:
+def recorded(question: Question) -> Recorded:
     """Reads a question's fields, under any of their names. A table's cells may all be text."""
+    record = {key: read_note(question.notes, key) for key in question.notes if is_archived(key)}
     unreadable: list[str] = []
 
     def read(field: str, parse: Callable[[Any], _T], within: Record = record) -> _T | None:
@@ -55,10 +57,11 @@ def recorded(record: Record) -> Recorded:
     if tokens is None and sent is not None and received is not None:
         tokens = sent + received
 
-    first_pass, repaired = read("first_pass", _object), read("repair_attempted", _flag)
+    read("first_pass", _object)  # An attempt that could be read is `question.first_pass`.
+    repaired = read("repair_attempted", _flag)
     if repaired is None and (attempts := read("attempts", _attempts)) is not None:
         repaired = attempts > 1
-    final = next(map(read_claim, stored_verdicts(record).values()), None)
+    final = next(map(read_claim, stored_verdicts(question).values()), None)
     return Recorded(
         latency_ms=latency_ms,
         input_tokens=sent,
@@ -66,7 +69,6 @@ def recorded(record: Record) -> Recorded:
         tokens=tokens,
         cost=read("cost", _amount),
         retrieved_tables=read("retrieved_tables", _tables),
-        first_pass=first_pass,
         first_pass_claim=read("first_pass_match", _flag),
         final_claim=None if final is None else final is Claim.MATCH,
         repaired=repaired,

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 from nlsql import _core
 from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.files.disk import sha256
-from nlsql.importers.mapping import find_records
-from nlsql.snapshot.writer import HEADER_MARK, holds_frozen
+from nlsql.importers.nested import find_records
+from nlsql.snapshot.file import read_snapshot
+from nlsql.snapshot.header import File, Header, Missing
+from nlsql.wording import as_unicode
 
 Record = dict[str, Any]
 
@@ -51,7 +53,7 @@ class Source:
     line_of: Callable[[int], int | None]
     """The line of the entry at a position. Only errors ask, so it may be slow."""
     keys: Sequence[str] = ()
-    header: Record | None = None
+    header: Header | None = None
     """The header, if the file is a frozen snapshot."""
     is_table: bool = False
     """Its cells are all text, whatever they stand for."""
@@ -74,9 +76,13 @@ class Source:
         text = self.piped or "".join(f"{sha256(part)}  {part.name}\n" for part in self.parts)
         return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
-    def describe(self, role: str) -> Record:
-        """What a snapshot's header records of an input. The folder is left out."""
-        return {"role": role, "name": self.path.name, "sha256": self.sha256}
+    @property
+    def missing(self) -> Sequence[Missing]:
+        """The questions that it leaves out, if it is a frozen snapshot."""
+        return self.header.missing if self.header else ()
+
+    def describe(self, role: str) -> File:
+        return File(role=role, name=as_unicode(self.path.name), sha256=self.sha256)
 
 
 def read_source(path: Path, layout: Layout) -> Source:
@@ -97,12 +103,6 @@ def read_source(path: Path, layout: Layout) -> Source:
     return replace(source, piped=text) if path.is_fifo() else source
 
 
-def snapshot_records(path: Path) -> Sequence[Record]:
-    """A snapshot's questions as they are written, for the fields that the core passes over."""
-    text, _ = _core.read_text(path)
-    return _json(path, text, Layout(["candidates"], ["candidates"])).entries
-
-
 def _lines(text: str) -> list[str]:
     """Unlike `str.splitlines`, this leaves a form feed or U+2028 inside its line."""
     newline = "\n" if "\n" in text else "\r"
@@ -110,7 +110,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _table(path: Path, field_keys: Collection[str]) -> Source:
-    columns, rows, guessed_encoding = json.loads(_core.read_table(path, list(field_keys)))
+    columns, rows, guessed_encoding = _core.read_table(path, list(field_keys))
     warn_guessed_encoding(path, guessed_encoding)
     if repeated := _repeated(filter(None, columns)):
         cause = f"two columns are named {repeated}"
@@ -155,10 +155,10 @@ def _json(path: Path, text: str, layout: Layout) -> Source:
         is_records = any(isinstance(entry, dict) for entry in first)
         shape = Shape.RECORDS if is_records else Shape.VALUES
         source = Source(path, shape, first, lambda at: line_at(_offset(text, starts[0], at)))
-    elif isinstance(first, dict) and HEADER_MARK in first:
-        _core.score(path, '{"per_question": false, "fields": []}')  # refuses a damaged one
+    elif isinstance(first, dict) and first.get("nlsql_snapshot") is not None:
+        header = read_snapshot(path).header  # This refuses a damaged snapshot.
         source = Source(
-            path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=first
+            path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=header
         )
     elif is_lone_object and (nested := _nested(path, first, layout)) is not None:
         source = Source(path, Shape.RECORDS, nested, lambda _: None)
@@ -176,10 +176,6 @@ def _json(path: Path, text: str, layout: Layout) -> Source:
         for position, entry in enumerate(source.entries):
             if not isinstance(entry, dict):
                 raise source.error(position, "wrong_type", "each entry must be a JSON object")
-            # Its old results would pass for rows executed elsewhere, and nothing would run.
-            if source.header is None and holds_frozen(entry):
-                cause = "the line is from a frozen snapshot, but the file lacks its header"
-                raise source.error(position, "truncated", cause)
     return source
 
 

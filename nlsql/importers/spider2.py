@@ -23,6 +23,7 @@ def standards_in(folder: Path) -> Path:
 
 
 def is_standard(record: Record) -> bool:
+    """Whether the record says how to judge a question, and leaves its gold to a table."""
     has_gold = record.get("gold_sql") or "gold_rows" in record or "gold_frozen" in record
     return "condition_cols" in record and not has_gold
 

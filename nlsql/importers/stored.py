@@ -1,11 +1,14 @@
 """What a harness wrote down about an answer: its verdict, and any error."""
 
-from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
 from nlsql import _core
 from nlsql.importers.fields import ARCHIVED, values_of
+from nlsql.snapshot.model import Question
+from nlsql.snapshot.notes import Notes, read_note
+
+_VERDICT_KEYS = ARCHIVED["stored_verdict"]
 
 
 class Claim(Enum):
@@ -27,9 +30,6 @@ _WORDS = {
 _CLAIMS = {word: claim for claim, words in _WORDS.items() for word in words.split()}
 _NUMBERS = {"1": Claim.MATCH, "0": Claim.MISMATCH}
 
-# How a table spells "no error", since its cells are all text.
-_NO_ERROR = {"", "0", "false", "none", "null", "nan", "[]", "{}"}
-
 
 def read_claim(value: object) -> Claim | None:
     """`None` for anything that is not plainly a verdict: a blank, 0.5, an unknown word."""
@@ -41,17 +41,13 @@ def read_claim(value: object) -> Claim | None:
     return _NUMBERS.get(text.removesuffix(".0"))
 
 
-def stored_verdicts(record: Mapping[str, Any]) -> dict[str, Any]:
+def stored_verdicts(question: Question) -> dict[str, Any]:
     """The fields that may hold the verdict. Our own name for it leaves no doubt."""
-    if "stored_verdict" in record:
-        return {"stored_verdict": record["stored_verdict"]}
-    return values_of(record, ARCHIVED["stored_verdict"])
+    notes = question.notes
+    keys = ["stored_verdict"] if "stored_verdict" in notes else values_of(notes, _VERDICT_KEYS)
+    return {key: read_note(notes, key) for key in keys}
 
 
-def stored_error(record: Mapping[str, Any]) -> Any:
-    """The error that the record reports, in a field for errors or as its verdict; or `None`."""
-    for error in values_of(record, ARCHIVED["error"]).values():
-        if error and str(error).strip().lower() not in _NO_ERROR:
-            return error
-    verdicts = stored_verdicts(record).values()
-    return next((verdict for verdict in verdicts if read_claim(verdict) is Claim.FAILED), None)
+def stored_error(notes: Notes) -> str | None:
+    """The error that a question's or an answer's notes report, by that name or as a verdict."""
+    return _core.reported_error(values_of(notes, [*ARCHIVED["error"], *_VERDICT_KEYS]))

@@ -31,7 +31,7 @@ class Counts(NamedTuple):
         allowed, rejected, no_data, unlabelled = (
             tally.number(verdict=verdict) for verdict in VERDICTS
         )
-        missing = len(tally.header["missing"]) if tally.header else 0
+        missing = len(tally.header.missing) if tally.header else 0
         complete = unlabelled == 0 and (missing == 0 or policy.allow_partial)
         return cls(
             questions=tally.questions,

@@ -1,6 +1,5 @@
 """Writes labels files: the pairs still to label, new labels, and merges."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,9 +39,9 @@ class Sheet:
 
     @classmethod
     def read(cls, path: Path, judging: Judging) -> Self:
-        cells = json.loads(_core.read_label_cells(path, json.dumps(judging.vocabulary())))
-        filled = [{at: cell for at, cell in enumerate(row) if cell} for row in cells["rows"]]
-        names = _distinct_names(cells["columns"], used={at for row in filled for at in row})
+        columns, cells = _core.read_label_cells(path, judging.vocabulary())
+        filled = [{at: cell for at, cell in enumerate(row) if cell} for row in cells]
+        names = _distinct_names(columns, used={at for row in filled for at in row})
         rows: list[Row] = [{names[at]: cell for at, cell in row.items()} for row in filled]
         return cls(list(names.values()), rows)
 
@@ -205,7 +204,7 @@ def merge_labels(
     judging, target, paths = judging or Judging(), Path(out), as_paths(files)
     check_updatable(target)
     existing = [target] if target.exists() else []
-    _core.check_labels([*existing, *paths], json.dumps(judging.vocabulary()))
+    _core.check_labels([*existing, *paths], judging.vocabulary())
     sheet = open_for_update(target, judging)
     before = len(sheet.rows)
     for path in paths:

@@ -1,15 +1,18 @@
 """The verdicts on a run's pairs. The join itself is in Rust."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from nlsql import _core
 from nlsql.errors import warn, warn_guessed_encoding
 from nlsql.labels.judging import Judging
 from nlsql.names import pairs
+from nlsql.snapshot.header import Header
+from nlsql.snapshot.model import Snapshot
 from nlsql.wording import count, some
 
 VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
@@ -36,7 +39,19 @@ REASONS = {
 """What a verdict rests on, or why a pair has none."""
 
 
-class Decision(NamedTuple):
+class VerdictPolicy(Struct, frozen=True):
+    """The choices that change which verdict a pair gets."""
+
+    rules_version: int
+    labels_only: bool
+    accept_weak: bool
+    reject_mismatch: bool
+    stale_on_result_change: bool
+    carry_over: bool
+    top_k: int | None
+
+
+class Decision(Struct, frozen=True):
     verdict: str
     reason: str
     severity: str | None
@@ -63,81 +78,90 @@ class Pair(NamedTuple):
     seen: str
 
 
-class Tally(NamedTuple):
-    header: Mapping[str, Any] | None
+class StrayLabels(Struct, frozen=True):
+    """Labels for questions that the run does not have."""
+
+    count: int
+    example_ids: Sequence[str]
+    respelled_id: str | None
+    """The id of a question whose labels seem to stand under another spelling of it."""
+
+
+class Tally(Struct, frozen=True):
+    header: Header | None
     signature: str
     gold_informed: bool
     questions: int
     abstained: int
     widest: int
     """The most pairs that any one question has."""
-    decisions: Mapping[Decision, int]
+    decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
     """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
     watched: Mapping[str, Sequence[str]]
-    unknown_labels: int
+    strays: StrayLabels
+    guessed_encodings: Sequence[tuple[str, str]]
+    """Each labels file that is not Unicode, with the encoding that it was read in."""
 
     def number(self, **wanted: object) -> int:
         """How many pairs have a decision with these fields."""
         return sum(
             pairs
-            for decision, pairs in self.decisions.items()
+            for decision, pairs in self.decisions
             if all(getattr(decision, name) == value for name, value in wanted.items())
         )
 
     def why(self, verdict: str) -> str:
         """What the pairs with this verdict rest on, the commonest first."""
         reasons = Counter[str]()
-        for decision, number in self.decisions.items():
+        for decision, number in self.decisions:
             if decision.verdict == verdict:
                 reasons[decision.reason] += number
         return ", ".join(f"{REASONS[reason]} ({n:,})" for reason, n in reasons.most_common())
 
 
 def tally(
-    responses: Path,
+    responses: Path | Snapshot,
     labels: Sequence[Path],
     judging: Judging,
     *,
     listed: int | None,
     require_severity: bool = False,
     watched: Sequence[str] = (),
+    rules_version: int = _core.RULES_VERSION,
 ) -> Tally:
     """Decides every pair, and lists up to `listed` of each verdict (`None`: all)."""
-    switches = ("labels_only", "accept_weak", "stale_on_result_change", "carry_over", "top_k")
-    policy = {name: getattr(judging, name) for name in switches}
-    options = {
-        "rule": judging.rule,
-        "policy": {**policy, "reject_mismatch": judging.on_mismatch == "rejected"},
-        "fields": pairs(judging.fields),
-        "vocabulary": judging.vocabulary(),
-        "require_severity": require_severity,
-        "listed": listed,
-        "watched": list(watched),
-    }
-    raw = json.loads(_core.tally(responses, labels, json.dumps(options)))
-    for path, encoding in raw["guessed_encodings"]:
-        warn_guessed_encoding(path, encoding)
-    _warn_of_strays(raw["strays"])
-    return Tally(
-        header=raw["header"],
-        signature=raw["signature"],
-        gold_informed=raw["gold_informed"],
-        questions=raw["questions"],
-        abstained=raw["abstained"],
-        widest=raw["widest"],
-        decisions={Decision(**decision): pairs for decision, pairs in raw["decisions"]},
-        listed=[Pair(**pair) for pair in raw["pairs"]],
-        watched=raw["watched"],
-        unknown_labels=raw["strays"]["count"],
+    policy = VerdictPolicy(
+        rules_version=rules_version,
+        labels_only=judging.labels_only,
+        accept_weak=judging.accept_weak,
+        reject_mismatch=judging.on_mismatch == "rejected",
+        stale_on_result_change=judging.stale_on_result_change,
+        carry_over=judging.carry_over,
+        top_k=judging.top_k,
     )
+    verdicts = _core.tally(
+        responses,
+        labels,
+        rule=judging.rule,
+        policy=policy,
+        fields=pairs(judging.fields),
+        vocabulary=judging.vocabulary(),
+        require_severity=require_severity,
+        listed=listed,
+        watched=watched,
+    )
+    for path, encoding in verdicts.guessed_encodings:
+        warn_guessed_encoding(path, encoding)
+    _warn_of_strays(verdicts.strays)
+    return verdicts
 
 
-def _warn_of_strays(strays: Mapping[str, Any]) -> None:
-    if strays["count"]:
-        respelled = strays["respelled_id"]
+def _warn_of_strays(strays: StrayLabels) -> None:
+    if strays.count:
+        respelled = strays.respelled_id
         hint = f"; a spreadsheet may have changed the id {respelled}" if respelled else ""
         warn(
-            f"{count(strays['count'], 'label')} for unknown questions, such as "
-            f"{some(strays['example_ids'])}{hint}"
+            f"{count(strays.count, 'label')} for unknown questions, such as "
+            f"{some(strays.example_ids)}{hint}"
         )

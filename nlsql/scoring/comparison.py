@@ -1,7 +1,7 @@
 """One run against another, question by question."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,6 +9,8 @@ from nlsql.errors import InputError, StrPath, warn
 from nlsql.names import Names
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
 from nlsql.scoring.statistics import mcnemar_p, paired_interval
+from nlsql.snapshot.header import Header
+from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, p_value, points, some
 
 _NOISE_LEVEL = 0.05
@@ -95,17 +97,21 @@ class Comparison(Change):
 
 
 def compare(
-    old: StrPath, new: StrPath, *, rule: str | None = None, fields: Names | None = None
+    old: StrPath | Snapshot,
+    new: StrPath | Snapshot,
+    *,
+    rule: str | None = None,
+    fields: Names | None = None,
 ) -> Comparison:
     """What changed from one run to the next.
 
     Runs whose questions, gold, databases or rule differ raise `InputError`, with the difference
     named: no question is dropped to make them fit.
     """
-    paths = [Path(old), Path(new)]
+    paths = [path_of(old), path_of(new)]
     before, after = (
-        replace(score(path, rule=rule, per_question=True, fields=fields), name=name)
-        for path, name in zip(paths, run_names(paths), strict=True)
+        score(run, rule=rule, per_question=True, fields=fields).named(name)
+        for run, name in zip((old, new), run_names(paths), strict=True)
     )
     pairs = paired(before, after, paths)
     by_slice: dict[tuple[str, str], list[tuple[QuestionOutcome, QuestionOutcome]]] = {}
@@ -173,16 +179,13 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
     refuse_any("gold", "the gold differs", changed_gold)
     reworded = [b.question_id for a, b in pairs if a.wording_digest != b.wording_digest]
     refuse_any("questions", "the wording or the db_id differs", reworded)
-    if old.header and new.header:
-        ours, theirs = new.header["databases"], old.header["databases"]
+    if old.frozen and new.frozen:
+        ours, theirs = new.frozen.databases, old.frozen.databases
         both = [name for name in ours if name in theirs]
-        if changed := [name for name in both if ours[name]["sha256"] != theirs[name]["sha256"]]:
+        if changed := [name for name in both if ours[name].sha256 != theirs[name].sha256]:
             refuse("databases", f"the content of a database differs ({some(changed)})", changed)
-        settings = [key for key in ("engine", "extract") if old.header[key] != new.header[key]]
-        settings += ["timeout"] * (
-            old.header["limits"]["timeout"] != new.header["limits"]["timeout"]
-        )
-        if settings:
+        before, after = _settings(old.frozen), _settings(new.frozen)
+        if settings := [name for name in before if before[name] != after[name]]:
             warn(f"the runs differ in their {' and '.join(settings)}, which can move a verdict")
     else:
         # A plain snapshot records no database, but the same gold must give the same rows.
@@ -190,3 +193,8 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
         moved = [name for name, both_rows in digests if len(both_rows - {None}) > 1]
         refuse_any("databases", "the same gold gave other rows", moved)
     return pairs
+
+
+def _settings(header: Header) -> dict[str, object]:
+    extract = header.extract, header.extractor
+    return {"engine": header.engine, "extract": extract, "timeout": header.limits.get("timeout")}

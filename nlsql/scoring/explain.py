@@ -1,18 +1,19 @@
 """Why each question went as it did. The diffs themselves are in Rust."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from nlsql import _core
 from nlsql.errors import StrPath
 from nlsql.files.disk import stem
 from nlsql.names import Names, pairs
+from nlsql.snapshot.model import Snapshot, path_of
 
 
-class Tag(NamedTuple):
+class Tag(Struct, frozen=True):
     name: str
     kind: str
     """`result`, `pattern`, `structure` or `failure`."""
@@ -22,10 +23,10 @@ class Tag(NamedTuple):
 
 @cache
 def glossary() -> Mapping[str, Tag]:
-    return {entry["name"]: Tag(**entry) for entry in json.loads(_core.glossary())}
+    return {tag.name: tag for tag in _core.glossary()}
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     """A way in which the results differ, with rows that show it."""
 
     tag: str
@@ -33,23 +34,42 @@ class Finding(NamedTuple):
     pred_rows: Sequence[str]
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     indent: int
     text: str
     marked: bool
 
 
-class Shown(NamedTuple):
+class ExcerptRow(Struct, frozen=True):
+    number: int
+    """From 1."""
+    cells: Sequence[str]
+    mark: str | None
+    changed: Sequence[int]
+    """The columns whose value is nowhere in the other result's column."""
+
+
+class Excerpt(Struct, frozen=True):
+    """Part of a result. A row's or a column's mark is `absent`, `repeated`, `moved` or `changed`."""
+
+    row_count: int
+    kept: int
+    marked: int | None
+    """How many of the kept rows are marked; `None` if there is no whole result to compare with."""
+    columns: Sequence[str | None]
+    rows: Sequence[ExcerptRow]
+
+
+class Shown(Struct, frozen=True):
     """One query, and part of what came of it."""
 
     sql: str | None
     lines: Sequence[Line]
     error: str | None
-    result: Mapping[str, Any] | None
-    """The core's `Excerpt`: rows and columns, with those that differ marked."""
+    result: Excerpt | None
 
 
-class Exhibit(NamedTuple):
+class Exhibit(Struct, frozen=True):
     """A candidate beside its gold."""
 
     rank: int
@@ -62,10 +82,11 @@ class Exhibit(NamedTuple):
 
     @property
     def is_abstention(self) -> bool:
-        return self.candidate_id is None and not any(self.pred)
+        pred = self.pred
+        return self.candidate_id is None and not (pred.sql or pred.error or pred.result)
 
 
-class Explanation(NamedTuple):
+class Explanation(Struct, frozen=True):
     """Its SQL and example rows are there only if it was explained alone; its wording, then or
     with an exhibit."""
 
@@ -91,6 +112,7 @@ class Explanation(NamedTuple):
     evidence: str | None
     gold_lines: Sequence[Line]
     pred_lines: Sequence[Line]
+    exhibit: Exhibit | None
 
     @property
     def tags(self) -> set[str]:
@@ -117,49 +139,25 @@ class Explained(NamedTuple):
 
 
 def explain(
-    snapshot: StrPath, *, rule: str | None = None, question: str | None = None
+    snapshot: StrPath | Snapshot, *, rule: str | None = None, question: str | None = None
 ) -> Explained:
     """Explains each question's first candidate; or only `question`, and then in full."""
-    path, options = Path(snapshot), json.dumps({"rule": rule, "question": question})
-    return Explained(stem(path), list(map(_explanation, json.loads(_core.explain(path, options)))))
+    return Explained(stem(path_of(snapshot)), _core.explain(snapshot, rule=rule, question=question))
 
 
 def exhibits(
-    snapshot: Path, *, rule: str | None, fields: Names, rows: int, candidates: int | None
+    snapshot: StrPath | Snapshot,
+    *,
+    rule: str | None,
+    fields: Names,
+    rows: int,
+    candidates: int | None,
 ) -> list[tuple[Explanation, Exhibit]]:
     """Each question's first `candidates` (`None`: all), with up to `rows` rows of each result.
 
     A question's first entry is as `explain` gives it, and is there even if the system abstained.
     """
-    extent = {"rows": rows, "candidates": candidates}
-    options = json.dumps({"rule": rule, "fields": pairs(fields), "exhibits": extent})
-    found = json.loads(_core.explain(snapshot, options))
-    shown = [_exhibit(**raw["exhibit"]) for raw in found]
-    return list(zip(map(_explanation, found), shown, strict=True))
-
-
-def _exhibit(gold: dict[str, Any], pred: dict[str, Any], **others: Any) -> Exhibit:
-    def shown(lines: list[dict[str, Any]], **rest: Any) -> Shown:
-        return Shown(lines=[Line(**line) for line in lines], **rest)
-
-    return Exhibit(gold=shown(**gold), pred=shown(**pred), **others)
-
-
-def _explanation(raw: dict[str, Any]) -> Explanation:
-    del raw["score"]
-    raw.pop("exhibit", None)
-    structure = raw.pop("structure") or {}
-    gold, pred = structure.get("gold") or {}, structure.get("pred") or {}
-    gold_lines, pred_lines = structure.get("lines") or ([], [])
-    return Explanation(
-        findings=[Finding(**finding) for finding in raw.pop("findings")],
-        differences=structure.get("tags", []),
-        patterns=pred.get("patterns", []),
-        component_f1=structure.get("f1"),
-        gold_patterns=gold.get("patterns", []),
-        gold_clauses=gold.get("clauses", []),
-        gold_tables=gold.get("tables"),
-        gold_lines=[Line(**line) for line in gold_lines],
-        pred_lines=[Line(**line) for line in pred_lines],
-        **raw,
+    found = _core.explain(
+        snapshot, rule=rule, fields=pairs(fields), rows=rows, candidates=candidates
     )
+    return [(explanation, explanation.exhibit) for explanation in found if explanation.exhibit]

@@ -1,7 +1,6 @@
 """The same runs under several rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ class SideBySide(NamedTuple):
         }
 
     def named_by_rule(self) -> list[Score]:
-        return [replace(score, name=f"{score.name} ({score.rule})") for score in self.scores]
+        return [score.named(f"{score.name} ({score.rule})") for score in self.scores]
 
     def blocks(self) -> Iterator[Block]:
         rules = [score.rule for score in self.runs[0]]

@@ -1,17 +1,20 @@
 """A snapshot's accuracy."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import msgspec
 
 from nlsql import _core
 from nlsql.errors import StrPath, warn
 from nlsql.files.disk import stem
 from nlsql.names import Names, pairs
 from nlsql.scoring.statistics import wilson_interval
+from nlsql.snapshot.header import Header
+from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count
 
 OUTCOMES = (
@@ -66,6 +69,23 @@ class QuestionOutcome(NamedTuple):
     gold_rows_digest: str | None
 
 
+class OutcomeCounts(msgspec.Struct, frozen=True):
+    """What the core counts in a snapshot. What never occurs is left out."""
+
+    header: Header | None
+    rule: str
+    signature: str
+    gold_informed: bool
+    total: float | None
+    """The sum of the questions' scores, under a graded rule."""
+    outcomes: dict[str, int]
+    weak: dict[str, int]
+    suspect: int
+    slices: dict[str, dict[str, tuple[int, int]]]
+    """By kind of slice, then by value: the questions and the matches."""
+    questions: list[QuestionOutcome]
+
+
 @dataclass(frozen=True)
 class Score(Accuracy):
     name: str
@@ -82,20 +102,29 @@ class Score(Accuracy):
     suspect: int
     """The matches that a probe has shown to be luck. They are among `matched`."""
     slices: Mapping[str, Mapping[str, Accuracy]]
-    header: Mapping[str, Any] | None
-    """A frozen snapshot's header."""
+    frozen: Header | None
+    """How the run was frozen; `None` for a plain snapshot."""
     per_question: Sequence[QuestionOutcome]
     """Empty unless asked for."""
 
     @property
+    def header(self) -> Mapping[str, Any] | None:
+        """A frozen snapshot's first line, as JSON has it."""
+        line: Mapping[str, Any] | None = msgspec.json.decode(msgspec.json.encode(self.frozen))
+        return line
+
+    @property
     def missing(self) -> int:
         """Questions of the gold that the run leaves out. They are not among `questions`."""
-        return len(self.header["missing"]) if self.header else 0
+        return len(self.frozen.missing) if self.frozen else 0
 
     @property
     def without_suspects(self) -> Accuracy:
         """The accuracy if no suspect match is right."""
         return Accuracy(self.questions, self.matched - self.suspect)
+
+    def named(self, name: str) -> Self:
+        return replace(self, name=name)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -118,7 +147,7 @@ class Score(Accuracy):
 
 
 def score(
-    snapshot: StrPath,
+    snapshot: StrPath | Snapshot,
     *,
     rule: str | None = None,
     per_question: bool = False,
@@ -129,28 +158,29 @@ def score(
     `rule` defaults to the one that the run was frozen with. `fields` maps our field names to those
     of a plain snapshot. The file is read as a stream: only `per_question` takes much memory.
     """
-    path = Path(snapshot)
-    options = {"rule": rule, "per_question": per_question, "fields": pairs(fields or {})}
-    raw = json.loads(_core.score(path, json.dumps(options)))
-    outcomes = {outcome: raw["outcomes"].get(outcome, 0) for outcome in OUTCOMES}
+    counted = _core.score(
+        snapshot, rule=rule, per_question=per_question, fields=pairs(fields or {})
+    )
+    outcomes = {outcome: counted.outcomes.get(outcome, 0) for outcome in OUTCOMES}
+    questions = sum(outcomes.values())
     return Score(
-        questions=sum(outcomes.values()),
+        questions=questions,
         matched=outcomes["match"],
-        name=stem(path),
-        rule=raw["rule"],
-        signature=raw["signature"],
-        gold_informed=raw["gold_informed"],
-        score=raw["total"] and raw["total"] / sum(outcomes.values()),
+        name=stem(path_of(snapshot)),
+        rule=counted.rule,
+        signature=counted.signature,
+        gold_informed=counted.gold_informed,
+        score=counted.total and counted.total / questions,
         outcomes=outcomes,
-        weak={weakness: raw["weak"].get(weakness, 0) for weakness in WEAKNESSES},
-        suspect=raw["suspect"],
+        weak={weakness: counted.weak.get(weakness, 0) for weakness in WEAKNESSES},
+        suspect=counted.suspect,
         slices={
             kind: {value: Accuracy(*parts[value]) for value in sorted(parts, key=slice_order)}
             for kind in SLICES
-            for parts in [raw["slices"].get(kind, {})]
+            for parts in [counted.slices.get(kind, {})]
         },
-        header=raw["header"],
-        per_question=[QuestionOutcome(**question) for question in raw["questions"]],
+        frozen=counted.header,
+        per_question=counted.questions,
     )
 
 
@@ -169,11 +199,11 @@ def score_all(
         if undecided := run.outcomes["undecided"]:
             advice = (
                 "its rows were not all kept (see --keep-rows), or it cannot tell"
-                if run.header
+                if run.frozen
                 else "nlsql freeze executes SQL that has no rows yet"
             )
             warn(f"{path}: {run.rule} leaves {count(undecided, 'question')} undecided; {advice}")
-    return [replace(run, name=name) for run, name in zip(scores, names, strict=True)]
+    return [run.named(name) for run, name in zip(scores, names, strict=True)]
 
 
 def run_names(snapshots: Sequence[Path]) -> list[str]:

@@ -1,10 +1,7 @@
 """How two queries differ in structure."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-
-import msgspec
 
 from nlsql import _core
 from nlsql.sql.schema import Column, Table
@@ -32,8 +29,10 @@ def diff_sql(
     `schema` gives each table's columns. Without it, names are resolved by what the two queries
     show. SQL that does not parse is tagged so, and never raises.
     """
-    tables = [Table(name, tuple(map(Column, names))) for name, names in (schema or {}).items()]
-    described = json.dumps(msgspec.to_builtins(tables), ensure_ascii=False)
-    texts = gold_sql, pred_sql, dialect, described
-    tags, f1, components = _core.diff_sql(*map(as_unicode, texts))
-    return SqlDiff(tuple(tags), f1, json.loads(components))
+    tables = [
+        Table(as_unicode(name), tuple(Column(as_unicode(column)) for column in columns))
+        for name, columns in (schema or {}).items()
+    ]
+    texts = as_unicode(gold_sql), as_unicode(pred_sql), as_unicode(dialect)
+    tags, f1, components = _core.diff_sql(*texts, tables or None)
+    return SqlDiff(tuple(tags), f1, components)

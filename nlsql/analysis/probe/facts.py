@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.catalog import quoted
-from nlsql.engines.execution import Database
 from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
 _KINDS = ("unique", "not_null", "foreign_key")

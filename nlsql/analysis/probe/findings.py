@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from nlsql.scoring.score import Score
 
@@ -17,6 +19,26 @@ UNTESTED = {
     "fails": "a query does not run on a copy of the schema",
 }
 """Why nothing was learnt of a pair."""
+
+
+class Counterexample(Struct, frozen=True):
+    """Rows on which two queries disagree. The fields are those of `Suspect`."""
+
+    causes: list[dict[str, Any]]
+    tables: list[dict[str, Any]]
+    gold_rows: list[list[Any]]
+    rows: list[list[Any]]
+    replay: str
+
+
+class Probed(Struct, frozen=True):
+    """What the core's search made of one matching pair."""
+
+    question_id: str
+    rank: int
+    status: Literal["same_sql", "agrees", "differs", "untested"]
+    detail: Counterexample | str | None = None
+    """The counterexample of a pair that differs, or the key in `UNTESTED` for one that is."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import asdict
+
 from nlsql.analysis.diagnosis import Bucket, Diagnosis
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
 from nlsql.scoring.explain import Explanation, Line, glossary
@@ -149,9 +151,9 @@ def question_json(diagnosis: Diagnosis) -> dict[str, Any]:
             "error": answer.error,
             "tags": sorted(answer.tags),
             "component_f1": answer.component_f1,
-            "findings": [finding._asdict() for finding in answer.findings],
-            "gold_lines": [line._asdict() for line in answer.gold_lines],
-            "pred_lines": [line._asdict() for line in answer.pred_lines],
+            "findings": [asdict(finding) for finding in answer.findings],
+            "gold_lines": [asdict(line) for line in answer.gold_lines],
+            "pred_lines": [asdict(line) for line in answer.pred_lines],
         }
 
     answers = [described(run.name, run.questions[0]) for run in diagnosis.runs]

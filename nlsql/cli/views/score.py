@@ -43,7 +43,7 @@ def score_blocks(
 
 
 def _was_probed(run: Score) -> bool:
-    return bool(run.suspect) or "probe" in (run.header or {})
+    return bool(run.suspect) or bool(run.frozen and run.frozen.probe)
 
 
 def _suspect_figures(run: Score) -> list[Cell]:

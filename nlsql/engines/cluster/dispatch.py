@@ -23,7 +23,8 @@ from distributed.utils import silence_logging_cmgr
 
 from nlsql import _core
 from nlsql.engines.cluster.worker import Reply, work
-from nlsql.engines.execution import Batch, Execution, Query
+from nlsql.engines.execution import Batch, Query
+from nlsql.engines.sweep import unpack
 from nlsql.errors import InputError
 from nlsql.wording import some
 
@@ -190,7 +191,7 @@ class Dispatch:
             worker, (reason, fault) = reply["worker"], reply["fault"]
             cause = f"the worker {worker} cannot use the database {db_id}: {fault}"
             raise InputError(reason, cause, worker=worker, database=db_id)
-        return [(position, Execution(*fields)) for position, fields in reply["ended"].items()]
+        return [(position, unpack(packed)) for position, packed in reply["ended"].items()]
 
     def _scheduler_lost(self) -> InputError:
         cause = f"the scheduler has gone, or has dropped the work; {_KEPT}"

@@ -7,10 +7,11 @@ from collections.abc import Generator, Sequence
 from nlsql import _core
 from nlsql.engines.cluster.dispatch import Dispatch
 from nlsql.engines.cluster.worker import Target, encode_order
-from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.registry import entry_for
 from nlsql.engines.url import is_url, path_of
 from nlsql.errors import InputError, StrPath
+from nlsql.snapshot.header import Database
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})")
 

@@ -19,6 +19,7 @@ from nlsql import _core
 from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.execution import Engine, Limits, Query
 from nlsql.engines.registry import connect
+from nlsql.engines.sweep import pack
 from nlsql.engines.url import shown
 from nlsql.errors import InputError
 
@@ -77,8 +78,8 @@ def _run(
     with closing(engine.run(list(queries.values()), limits, 1)) as batches:
         for batch in batches:
             for at, execution in batch:
-                ended[positions[at]] = tuple(execution)
-                size += len(execution.rows or b"") + len(execution.frozen or b"")
+                ended[positions[at]] = pack(execution)
+                size += execution.size
             # Only just after a query has ended, when the next has done little to throw away.
             is_due = batch and (time.monotonic() - started > _TASK_SECONDS or size > _TASK_BYTES)
             if is_due or _is_unwanted(worker):

@@ -15,12 +15,13 @@ from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.connection import ONE_STATEMENT, ONLY_QUERIES, WRITE_REFUSED, QueryError, Row
 from nlsql.engines.copy.targets import SourceTable, Target
-from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import Contents, file_for
 from nlsql.engines.pool import Pool
 from nlsql.engines.statement import check_standard
 from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.errors import InputError, StrPath
+from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
 _FETCHED_ROWS = 256

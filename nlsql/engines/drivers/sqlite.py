@@ -8,11 +8,12 @@ import msgspec
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.execution import Batch, Database, Engine, Execution, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import Contents, file_for, is_file_name
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of
 from nlsql.errors import InputError, StrPath
+from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
 _SUFFIXES = (".sqlite", ".sqlite3", ".db")
@@ -84,18 +85,20 @@ class SqliteEngine(Engine):
         path = self._paths[db_id]
         digest = self._contents.digest(path)
         key = ["schema", self.version, digest]
-        tables = self._cache.remember(key, lambda: _core.sqlite_inspect(path))
+        tables = self._cache.remember(
+            key, lambda: msgspec.json.encode(_core.sqlite_inspect(path)).decode()
+        )
         return Database(digest, msgspec.json.decode(tables, type=tuple[Table, ...]))
 
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         paths = {db_id: str(path) for db_id, path in self._paths.items()}
         work = [(paths[query.db_id], query.sql) for query in queries]
-        pool = _core.SqlitePool(work, limits.to_json(), jobs)
+        pool = _core.SqlitePool(work, limits, jobs)
         try:
             while (ended := pool.poll(_POLL_SECONDS)) is not None:
                 for db_id in {queries[position].db_id for position, _ in ended}:
                     self._contents.refuse_if_changed(self._paths[db_id])
-                yield [(position, Execution(*fields)) for position, fields in ended]
+                yield ended
         finally:
             pool.close()
 

@@ -1,6 +1,5 @@
 """Reads BIRD's `database_description` folders: a CSV file for each table, a row for each column."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +55,7 @@ def _meant(written: str, names: Sequence[str]) -> str | None:
 
 
 def _entries(path: Path) -> Iterator[tuple[str, list[str]]]:
-    header, rows, _ = json.loads(_read_table(path))
+    header, rows, _ = _read_table(path)
     # A byte-order mark that was itself decoded and saved again leaves letters before the name.
     keys = [_NAME if key.endswith(_NAME) else key for key in map(_key, header)]
     name = next((key for key in (_NAME, _NOTES[0]) if key in keys), None)
@@ -67,7 +66,7 @@ def _entries(path: Path) -> Iterator[tuple[str, list[str]]]:
         yield row.get(name, "").strip(), [row.get(key, "") for key in _NOTES]
 
 
-def _read_table(path: Path) -> str:
+def _read_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str | None]:
     known = [_NAME, *_NOTES]
     try:
         return _core.read_table(path, known)

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use nlsql_core::digest::Digests;
 use nlsql_core::gate::{self, Policy, Vocabulary};
+use nlsql_core::rule::Rule;
 use nlsql_core::snapshot::{Fields, Header, Reading};
 use pyo3::prelude::*;
 use pythonize::pythonize;
@@ -91,6 +93,12 @@ pub fn explain(
     let exhibits = rows.map(|rows| Extent { rows, candidates });
     let options = Options { rule, question, reading: reading(fields), exhibits };
     Ok(EXPLANATION.list_of(py, &py.detach(|| explain(snapshot.source(), &options))?)?)
+}
+
+/// A digest that results share exactly when they vote together under the rule.
+#[pyfunction]
+pub fn result_class(rule: &str, digests: Typed<Digests>) -> Result<String> {
+    Ok(Rule::named(rule)?.class_of(&digests.0).to_string())
 }
 
 #[pyfunction]

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Raises `nlsql.errors.InputError`.
-pub(crate) struct Error(PyErr);
+pub struct Error(PyErr);
 
 impl From<nlsql_core::error::InputError> for Error {
     fn from(error: nlsql_core::error::InputError) -> Self {
@@ -76,7 +76,9 @@ mod _compare {
     use super::Result;
     use super::convert::{Object, TABLE, Typed};
     #[pymodule_export]
-    use super::judging::{check_labels, explain, glossary, probe, read_label_cells, score, tally};
+    use super::judging::{
+        check_labels, explain, glossary, probe, read_label_cells, result_class, score, tally,
+    };
     #[pymodule_export]
     use super::rows::compare_results;
     #[pymodule_export]

@@ -11,7 +11,7 @@ mod tolerant;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use crate::digest::{Digester, Summary};
+use crate::digest::{Digest, Digester, Digests, Summary};
 use crate::error::{InputError, Result};
 use crate::snapshot::Rows;
 use crate::structure::{Catalog, Dialect};
@@ -268,6 +268,16 @@ impl Rule {
         gold_sql: Option<&str>,
     ) -> Result<Comparison> {
         self.compare(&Pair::alone(Side::in_memory(gold)?, Side::in_memory(pred)?, gold_sql))
+    }
+
+    /// The digest that sorts results into classes, as for a vote. A rule with a tolerance or a
+    /// choice of columns has no classes, so under it a class holds only the very same rows.
+    pub fn class_of(self, digests: &Digests) -> Digest {
+        match self {
+            Self::Bird | Self::RVes => digests.set,
+            Self::Ordered => digests.ordered,
+            _ => digests.bag,
+        }
     }
 
     /// The verdict of an exact rule, computing only the digests that it needs.

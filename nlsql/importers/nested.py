@@ -1,4 +1,4 @@
-"""Finds records, and their fields, where the user says that they are."""
+"""Finds the list of records inside a harness's report."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,41 +8,7 @@ from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.wording import some
 
-ABSENT: Any = object()
-
 _MAX_DEPTH = 4
-
-
-def follow(value: Any, path: str) -> Any:
-    """What stands at a dotted path such as `reply.choices.0.sql`, or `ABSENT`.
-
-    A key may itself hold dots, as a flattened table's columns do. A null on the way gives null.
-    """
-    if value is None:
-        return None
-    if isinstance(value, list):
-        value = {str(index): item for index, item in enumerate(value)}
-    if not isinstance(value, dict):
-        return ABSENT
-    if (key := key_for(value, path)) is not None:
-        return value[key]
-    for dot in (at for at, character in enumerate(path) if character == "."):
-        key = key_for(value, path[:dot])
-        if key is not None and (found := follow(value[key], path[dot + 1 :])) is not ABSENT:
-            return found
-    return ABSENT
-
-
-def key_for(record: Mapping[str, Any], name: str) -> str | None:
-    """The record's key for `name`: itself, or else the same in another case or spacing."""
-    if name in record:
-        return name
-    wanted = _steps(name)
-    return next((key for key in record if _steps(key) == wanted), None) if all(wanted) else None
-
-
-def _steps(path: str) -> list[str]:
-    return [_core.column_key(step) for step in path.split(".")]
 
 
 def find_records(
@@ -53,8 +19,8 @@ def find_records(
     Unless `paths` say where it is, it is the one list whose objects have a key in `answer_keys`.
     """
     if paths:
-        for path in paths:
-            if isinstance(records := follow(document, path), list):
+        for records in _core.follow(document, paths):
+            if isinstance(records, list):
                 return records
         cause = f"has no list of records at {some(paths)}"
         raise InputError("missing_field", cause, file=file, field="records")

@@ -1,0 +1,30 @@
+"""Reads and writes a snapshot's file. The core parses and encodes each line."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nlsql import _core
+from nlsql.errors import InputError
+from nlsql.files.disk import replacing
+from nlsql.names import Names, pairs
+from nlsql.snapshot.header import Header
+from nlsql.snapshot.model import Question, Snapshot
+
+
+def read_snapshot(path: Path, fields: Names | None = None) -> Snapshot:
+    """The whole snapshot, frozen or plain. `fields` says where a plain one keeps our fields."""
+    return Snapshot(path, *_core.read_snapshot(path, fields=pairs(fields or {})))
+
+
+def write_snapshot(path: Path, header: Header, questions: Iterable[Question]) -> None:
+    """Writes the whole snapshot or nothing, with one question in memory at a time."""
+    writer = _core.SnapshotWriter(header)
+    with replacing(path, durable=False) as file:
+        file.write(writer.header_line())
+        for question in questions:
+            try:
+                file.write(writer.line(question))
+            except InputError as error:
+                raise InputError(error.reason, error.cause, file=path, **error.details) from None
+        file.seek(0)
+        file.write(writer.header_line())

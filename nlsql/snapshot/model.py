@@ -1,0 +1,157 @@
+"""A snapshot as typed values. The core's `snapshot/question.rs` has the same types.
+
+They are frozen: `msgspec.structs.replace` makes a changed copy.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nlsql.errors import StrPath
+from nlsql.snapshot.header import Header
+from nlsql.snapshot.notes import Notes, read_note
+
+ErrorKind = Literal["sql", "write", "timeout", "too_large", "not_sql"]
+
+
+class Digests(Struct, frozen=True):
+    set: str
+    """Equal when the distinct rows are the same."""
+    bag: str
+    """Equal when each row also occurs equally often."""
+    ordered: str
+    """Equal when the rows also come in the same order."""
+
+
+class Rows(Struct, frozen=True, tag=True):
+    """What a query returned."""
+
+    row_count: int
+    blank: bool
+    """No cell holds a value: the result is empty, or only NULL."""
+    digests: Digests
+    columns: tuple[str, ...] | None = None
+    """`None` for rows that no engine of ours produced."""
+    kept: bytes | None = None
+    """The rows that were kept, as JSON: all of them, the first few, or none."""
+    is_whole: bool = False
+
+    def values(self) -> list[list[Any]]:
+        """The kept rows. A cell that JSON cannot hold is an object such as `{"$date": …}`."""
+        rows: list[list[Any]] = json.loads(self.kept or b"[]")
+        return rows
+
+
+class Failure(Struct, frozen=True, tag=True):
+    """Why a query returned nothing."""
+
+    kind: ErrorKind
+    message: str
+
+
+Result = Rows | Failure
+
+
+class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A query and what came of it: the system's, or a gold."""
+
+    id: str | None = None
+    sql: str | None = None
+    result: Result | None = None
+    """`None` until it has run, and for an abstention."""
+    is_given: bool = False
+    """The result came with the prediction, so no engine of ours can produce it again."""
+    executed_sql: str | None = None
+    """What ran, if that is not `sql`."""
+    on_suite: tuple[Result | None, ...] = ()
+    """Its results on the other databases of a test suite."""
+    time_ratio: float | None = None
+    """The gold's time over its own, if they were timed."""
+    is_suspect: bool = False
+    """A probe has found data on which it differs from the gold: see the note `suspect`."""
+    notes: Notes = {}
+
+    @property
+    def rows(self) -> Rows | None:
+        return self.result if isinstance(self.result, Rows) else None
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.result if isinstance(self.result, Failure) else None
+
+    @property
+    def reply(self) -> Any:
+        """The prediction as it was given, where that is not `sql`."""
+        return read_note(self.notes, "raw")
+
+    def without_result(self) -> Self:
+        """The same query, as it was before it ran."""
+        notes = {key: value for key, value in self.notes.items() if key != "suspect"}
+        return type(self)(id=self.id, sql=self.sql, notes=notes)
+
+
+class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    db_id: str | None = None
+    text: str | None = None
+    evidence: str | None = None
+    difficulty: str | None = None
+    dialect: str | None = None
+    tags: tuple[str, ...] = ()
+    gold: Answer = Answer()
+    alternatives: tuple[Answer, ...] = ()
+    """Other golds that are as right."""
+    condition_cols: tuple[tuple[int, ...], ...] | None = None
+    """Spider 2.0's standard: the columns that count, for every gold or for each."""
+    ignore_order: bool = False
+    gold_informed: bool = False
+    """The gold had a part in choosing the run's answers."""
+    candidates: tuple[Answer, ...] = ()
+    """Ranked, best first."""
+    first_pass: Answer | None = None
+    """The system's attempt before it repaired its answer."""
+    notes: Notes = {}
+    """A field above that was given in another form, such as `tags` as an object, is here too.
+    It is written from here."""
+
+    @property
+    def golds(self) -> tuple[Answer, ...]:
+        return self.gold, *self.alternatives
+
+    @property
+    def predictions(self) -> tuple[Answer, ...]:
+        return (*self.candidates, self.first_pass) if self.first_pass else self.candidates
+
+    @property
+    def has_gold(self) -> bool:
+        return bool((self.gold.sql or "").strip() or self.gold.result)
+
+    def map_answers(
+        self, *, golds: Callable[[Answer], Answer], predictions: Callable[[Answer], Answer]
+    ) -> Self:
+        """A copy in which each answer is what the function for its side makes of it."""
+        return replace(
+            self,
+            gold=golds(self.gold),
+            alternatives=self.alternatives and tuple(map(golds, self.alternatives)),
+            candidates=tuple(map(predictions, self.candidates)),
+            first_pass=self.first_pass and predictions(self.first_pass),
+        )
+
+
+class Snapshot(Struct, frozen=True):
+    """Whatever judges a snapshot's file takes this too."""
+
+    path: Path
+    """Its file, or what messages are to call it."""
+    header: Header | None
+    """A plain snapshot has none."""
+    questions: Sequence[Question]
+
+
+def path_of(snapshot: StrPath | Snapshot) -> Path:
+    return snapshot.path if isinstance(snapshot, Snapshot) else Path(snapshot)
