@@ -2,16 +2,21 @@
 
 import json
 import time
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from nlsql.engines.cache import Cache
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.url import PLACEHOLDER
 from nlsql.errors import InputError
 from nlsql.files.disk import sha256
 
 # A file system's clock may be this coarse, so a newer file could change and keep its times.
 _SETTLED_NANOSECONDS = 3 * 10**9
+_CHANGED = "the database changed while it was being read; freeze against a copy"
 
 _Stamp = list[tuple[str, int, int, int, int]]
 
@@ -21,38 +26,69 @@ def is_file_name(db_id: str) -> bool:
     return Path(db_id).name == db_id and db_id != ".." and len(db_id) <= 200
 
 
-def file_for(template: Path, db_id: str | None) -> Path | None:
-    """The file of `db_id`, if it exists. A path with no `{db_id}` serves every question."""
-    if PLACEHOLDER not in str(template):
-        if not template.is_file():
-            raise InputError("missing_database", "no such database file", file=template)
-        return template
-    if not (db_id and is_file_name(db_id)):
-        return None
-    path = Path(str(template).replace(PLACEHOLDER, db_id))
-    return path if path.is_file() else None
+class FileEngine(Engine):
+    """Knows a database by its bytes, and stops the run if they change.
 
+    `location` is one file that serves every question, or a path that holds `{db_id}`.
+    """
 
-class Contents:
-    """Identifies files by their bytes, with those of the log that `pending_log` finds."""
-
-    def __init__(self, cache: Cache, pending_log: Callable[[Path], Path | None]) -> None:
+    def __init__(self, location: Path, cache: Cache) -> None:
+        self._location = location
         self._cache = cache
-        self._pending_log = pending_log
+        self._paths: dict[str, Path] = {}
         self._stamps: dict[Path, _Stamp] = {}
+        self._digests: dict[Path, str] = {}
 
-    def digest(self, path: Path) -> str:
-        stamp = self._stamps[path] = self._stamp(path)
-        files = [Path(name) for name, *_ in stamp]
-        if all(time.time_ns() - max(file[-2:]) > _SETTLED_NANOSECONDS for file in stamp):
-            return self._cache.remember(["sha256", json.dumps(stamp)], lambda: sha256(*files))
-        return sha256(*files)
+    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
+        found, is_alone = {}, len(set(db_ids) - {None}) <= 1
+        for db_id in db_ids:
+            if path := self._locate(db_id, is_alone=is_alone):
+                found[db_id] = db_id or path.stem
+                self._paths[found[db_id]] = path
+        return found
 
-    def refuse_if_changed(self, path: Path) -> None:
-        """Raises if the file is no longer the one whose digest was taken."""
-        if self._stamp(path) != self._stamps[path]:
-            cause = "the database changed while it was being read; freeze against a copy"
-            raise InputError("database_changed", cause, file=path)
+    def path(self, db_id: str) -> Path:
+        """The file of a database that `find` has found."""
+        return self._paths[db_id]
+
+    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+        with closing(self._execute(queries, limits, jobs)) as batches:
+            for batch in batches:
+                for path in {self._paths[queries[position].db_id] for position, _ in batch}:
+                    if self._stamp(path) != self._stamps[path]:
+                        raise InputError("database_changed", _CHANGED, file=path)
+                yield batch
+
+    @abstractmethod
+    def _execute(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
+        """As `Engine.run`."""
+
+    @abstractmethod
+    def _pending_log(self, path: Path) -> Path | None:
+        """The file that holds changes which are not yet in the database's own."""
+
+    def _locate(self, db_id: str | None, *, is_alone: bool) -> Path | None:
+        """The file of `db_id`, if it exists. `is_alone` if the run names no other database."""
+        if PLACEHOLDER not in str(self._location):
+            if not self._location.is_file():
+                raise InputError("missing_database", "no such database file", file=self._location)
+            return self._location
+        if not (db_id and is_file_name(db_id)):
+            return None
+        path = Path(str(self._location).replace(PLACEHOLDER, db_id))
+        return path if path.is_file() else None
+
+    def _digest(self, path: Path) -> str:
+        if path not in self._digests:
+            stamp = self._stamps[path] = self._stamp(path)
+            compute = partial(sha256, *(Path(name) for name, *_ in stamp))
+            if all(time.time_ns() - max(file[-2:]) > _SETTLED_NANOSECONDS for file in stamp):
+                self._digests[path] = self._cache.remember(["sha256", json.dumps(stamp)], compute)
+            else:
+                self._digests[path] = compute()
+        return self._digests[path]
 
     def _stamp(self, path: Path) -> _Stamp:
         """What changes whenever the database's content does."""

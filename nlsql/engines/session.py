@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 
 from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
 from nlsql.engines.execution import Database, Engine, Execution, Limits, NoEngine, Query
@@ -10,34 +11,24 @@ from nlsql.engines.sweep import Executions, Progress, pack, slow_first, unpack
 from nlsql.errors import InputError, StrPath, needing_extra
 
 
+@dataclass(eq=False)
 class Session:
     """An engine, its databases, and what came of the queries run so far: `session[query]`.
 
     Threads may share it, once its databases are described.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        local_engine: Engine,
-        cache: Cache,
-        executions: Executions,
-        *,
-        limits: Limits,
-        jobs: int | None,
-        progress: Progress | None,
-    ) -> None:
-        self.engine = engine
-        self.local_engine = local_engine
-        """Runs on this machine, even where `engine` is a cluster."""
-        self.limits = limits
-        self.jobs = jobs
-        self.progress = progress
-        self.databases: dict[str, Database] = {}
-        """Those described so far."""
-        self._cache = cache
-        self._executions = executions
-        self._base_keys: dict[str, bytes] = {}
+    engine: Engine
+    local_engine: Engine
+    """Runs on this machine, even where `engine` is a cluster."""
+    limits: Limits
+    jobs: int | None
+    progress: Progress | None
+    _cache: Cache
+    _executions: Executions
+    databases: dict[str, Database] = field(default_factory=dict)
+    """Those described so far."""
+    _base_keys: dict[str, bytes] = field(default_factory=dict)
 
     def __contains__(self, query: Query) -> bool:
         return query in self._executions
@@ -118,4 +109,4 @@ def open_session(
             with needing_extra("cluster", "--scheduler"):
                 from nlsql.engines.cluster.engine import ClusterEngine
             engine = ClusterEngine(scheduler, local, db, data_version, cache=cache)
-        yield Session(engine, local, store, executions, limits=limits, jobs=jobs, progress=progress)
+        yield Session(engine, local, limits, jobs, progress, store, executions)

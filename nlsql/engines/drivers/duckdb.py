@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.connection import ONE_STATEMENT, ONLY_QUERIES, WRITE_REFUSED, QueryError, Row
 from nlsql.engines.copy.targets import SourceTable, Target
 from nlsql.engines.execution import Batch, Database, Engine, Limits, Query
-from nlsql.engines.files import Contents, file_for
+from nlsql.engines.files import FileEngine
 from nlsql.engines.pool import Pool
 from nlsql.engines.statement import check_standard
 from nlsql.engines.url import PLACEHOLDER, path_of
@@ -82,27 +81,13 @@ def open_copy_target(db: str, db_id: str) -> Target:
     return _CopyTarget(connection, duckdb.Error)
 
 
-class DuckdbEngine(Engine):
-    """One file for every question, or a path that holds `{db_id}`."""
-
+class DuckdbEngine(FileEngine):
     name = "duckdb"
     version = duckdb.__version__
 
     def __init__(self, location: Path, cache: Cache) -> None:
-        self._location = location
-        self._cache = cache
-        self._contents = Contents(cache, _pending_log)
-        self._paths: dict[str, Path] = {}
+        super().__init__(location, cache)
         self._volatility: dict[str, Volatility] = {}
-        self._digest = lru_cache(self._contents.digest)
-
-    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
-        found = {}
-        for db_id in db_ids:
-            if path := file_for(self._location, db_id):
-                found[db_id] = db_id or path.stem
-                self._paths[found[db_id]] = path
-        return found
 
     def describe(self, db_id: str) -> Database:
         path = self._paths[db_id]
@@ -116,18 +101,20 @@ class DuckdbEngine(Engine):
         # A query may name the catalog, which is named after the file.
         return self._paths[db_id].name
 
-    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+    def _execute(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
         pool = Pool(
             queries,
             limits,
             connect=lambda db_id: DuckdbConnection(self._paths[db_id], limits),
             is_volatile=lambda query: self._volatility[query.db_id].affects(query.sql),
         )
-        with closing(pool.run(jobs)) as batches:
-            for batch in batches:
-                for db_id in {queries[position].db_id for position, _ in batch}:
-                    self._contents.refuse_if_changed(self._paths[db_id])
-                yield batch
+        return pool.run(jobs)
+
+    def _pending_log(self, path: Path) -> Path | None:
+        log = Path(f"{path.resolve()}.wal")
+        return log if log.exists() else None
 
 
 class DuckdbConnection:
@@ -227,11 +214,6 @@ def _inspect(path: Path) -> str:
     if not tables:
         raise InputError("missing_database", "the database has no table", file=path)
     return json.dumps([msgspec.to_builtins(tables), impure, definitions])
-
-
-def _pending_log(path: Path) -> Path | None:
-    log = Path(f"{path.resolve()}.wal")
-    return log if log.exists() else None
 
 
 def _broken(path: Path, error: duckdb.Error) -> InputError:

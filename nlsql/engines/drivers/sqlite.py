@@ -9,7 +9,7 @@ import msgspec
 from nlsql import _core
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Batch, Database, Engine, Execution, Limits, Query
-from nlsql.engines.files import Contents, file_for, is_file_name
+from nlsql.engines.files import FileEngine, is_file_name
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of
 from nlsql.errors import InputError, StrPath
@@ -19,7 +19,7 @@ _SUFFIXES = (".sqlite", ".sqlite3", ".db")
 _POLL_SECONDS = 0.02
 
 
-class SqliteEngine(Engine):
+class SqliteEngine(FileEngine):
     """One database file, or a folder of `<db_id>/<db_id>.sqlite` or `<db_id>.sqlite`.
 
     A URL names a file that serves every question. A URL or a path may hold `{db_id}`.
@@ -28,28 +28,17 @@ class SqliteEngine(Engine):
     name = "sqlite"
 
     def __init__(self, db: StrPath, cache: Cache) -> None:
-        location, is_pattern = path_of(db), is_url(db) or PLACEHOLDER in os.fspath(db)
-        if not (is_pattern or location.exists()):
-            raise InputError("missing_database", "no such database file or folder", file=location)
+        super().__init__(path_of(db), cache)
         self.version = _core.sqlite_version()
-        self._location = location
-        self._cache = cache
-        self._paths: dict[str, Path] = {}
         self._in_folder: dict[str, Path | None] = {}
-        self._is_pattern = is_pattern
-        self._contents = Contents(cache, _core.sqlite_pending_log)
+        self._is_pattern = is_url(db) or PLACEHOLDER in os.fspath(db)
+        if not (self._is_pattern or self._location.exists()):
+            cause = "no such database file or folder"
+            raise InputError("missing_database", cause, file=self._location)
 
-    def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
-        found = {}
-        for db_id in db_ids:
-            if path := self._path(db_id, is_alone=len(set(db_ids) - {None}) <= 1):
-                found[db_id] = db_id or path.stem
-                self._paths[found[db_id]] = path
-        return found
-
-    def _path(self, db_id: str | None, *, is_alone: bool) -> Path | None:
+    def _locate(self, db_id: str | None, *, is_alone: bool) -> Path | None:
         if self._is_pattern:
-            return file_for(self._location, db_id)
+            return super()._locate(db_id, is_alone=is_alone)
         if not self._location.is_dir():
             # Running every database's questions on one file would only give a low score.
             return self._location if is_alone or db_id in (None, self._location.stem) else None
@@ -64,9 +53,8 @@ class SqliteEngine(Engine):
         paths = (folder / (db_id + suffix) for suffix in _SUFFIXES for folder in folders)
         return next((path for path in paths if path.is_file()), None)
 
-    def path(self, db_id: str) -> Path:
-        """The file of a database that `find` has found."""
-        return self._paths[db_id]
+    def _pending_log(self, path: Path) -> Path | None:
+        return _core.sqlite_pending_log(path)
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names to query the other `.sqlite` files in the database's own folder by."""
@@ -82,19 +70,19 @@ class SqliteEngine(Engine):
 
     def describe(self, db_id: str) -> Database:
         path = self._paths[db_id]
-        digest = self._contents.digest(path)
+        digest = self._digest(path)
         key = ["schema", self.version, digest]
         tables = self._cache.remember(key, lambda: _core.sqlite_inspect(path))
         return Database(digest, msgspec.json.decode(tables, type=tuple[Table, ...]))
 
-    def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
+    def _execute(
+        self, queries: Sequence[Query], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
         paths = {db_id: str(path) for db_id, path in self._paths.items()}
         work = [(paths[query.db_id], query.sql) for query in queries]
         pool = _core.SqlitePool(work, limits.to_json(), jobs)
         try:
             while (ended := pool.poll(_POLL_SECONDS)) is not None:
-                for db_id in {queries[position].db_id for position, _ in ended}:
-                    self._contents.refuse_if_changed(self._paths[db_id])
                 yield [(position, Execution(*fields)) for position, fields in ended]
         finally:
             pool.close()

@@ -32,5 +32,6 @@ def spaced(name: str) -> str:
         # The s of `UserIDs` starts no word.
         ends_acronym = before.isupper() and rest[:1].islower() and not re.match("s(?![a-z])", rest)
         starts_word = letter.isupper() and (before.islower() or before.isdigit() or ends_acronym)
-        letters.append(" " * (starts_word or (before.isalpha() and letter.isdigit())) + letter)
+        starts_number = before.isalpha() and letter.isdigit()
+        letters.append(f" {letter}" if starts_word or starts_number else letter)
     return " ".join("".join(letters).replace("_", " ").split())
