@@ -23,6 +23,7 @@ lint-python: install $(VENV)/.tools
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 lint-rust: install $(VENV)/.tools
 	cargo fmt --check

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gate.decision import Release, Report, decide
 from gate.policy import Policy
 from gate.view import report_blocks
-from nlsql import __version__, _core
+from nlsql import _core
 from nlsql.console.document import Block, Heading, Lines, render
 from nlsql.errors import InputError, InputWarning, StrPath
 from nlsql.files.checksums import SUMS, damage, digests_in, write_sums
@@ -81,7 +81,7 @@ def write_bundle(
     with new_folder(Path(directory)) as folder:
         manifest: dict[str, Any] = {
             "nlsql_bundle": FORMAT_VERSION,
-            "tool_version": __version__,
+            "tool_version": _core.VERSION,
             "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "system_version": system_version,
             "responses": _copy(release.responses, folder, "responses"),

@@ -12,7 +12,7 @@ from gate.bundle import verify_bundle, write_bundle
 from gate.decision import Release, Report, decide
 from gate.policy import Policy
 from gate.view import report_blocks
-from nlsql import __version__
+from nlsql import _core
 from nlsql.console.command import (
     PATH,
     REQUIREMENT_FAILED,
@@ -96,7 +96,7 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @click.option("--junit", type=PATH, metavar="FILE", help="Also write the report as JUnit XML.")
 @click.option("--markdown", type=PATH, metavar="FILE", help="Also write the report as Markdown.")
 @format_option("markdown", "junit")
-@click.version_option(__version__, prog_name="nlsql-gate")
+@click.version_option(_core.VERSION, prog_name="nlsql-gate")
 def gate(verify: Path | None, config: Path | None, output_format: str, **options: Any) -> int:
     """Check every answer of a run against its labels, and decide on a release.
 

@@ -1,25 +1,25 @@
 """What a release must satisfy."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from nlsql.labels.judging import Readiness
-from nlsql.labels.options import flag, number, option, texts, whole
+from nlsql.labels.judging import Readiness, Texts
+from nlsql.settings import Count, Flag, PositiveCount, between, must_be
 
-_RATIO = number(1, "a ratio from 0 to 1, such as 0.9")
+_Ratio = Annotated[float, must_be("a ratio from 0 to 1, such as 0.9", ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Policy(Readiness):
     """Each field is the gate's flag, and the configuration's key, of the same name."""
 
-    require_complete: bool = option(False, flag)
-    require_release_ready: bool = option(False, flag)
-    min_allowed: float | None = option(None, _RATIO)
-    max_critical: int | None = option(None, whole(0))
-    min_answered: float | None = option(None, _RATIO)
-    require_pass: Sequence[str] = option((), texts)
-    expect_questions: int | None = option(None, whole(1))
-    max_regressions: int | None = option(None, whole(0))
-    max_drop: float | None = option(None, number(100, "percentage points, from 0 to 100"))
-    require_bundle: bool = option(False, flag)
+    require_complete: Flag = False
+    require_release_ready: Flag = False
+    min_allowed: _Ratio | None = None
+    max_critical: Count | None = None
+    min_answered: _Ratio | None = None
+    require_pass: Texts = ()
+    expect_questions: PositiveCount | None = None
+    max_regressions: Count | None = None
+    max_drop: Annotated[float, between(0, 100, "percentage points,")] | None = None
+    require_bundle: Flag = False

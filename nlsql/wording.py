@@ -7,8 +7,9 @@ def count(number: int, noun: str) -> str:
     """`1 pair`, `1,500 pairs`."""
     if number == 1:
         return f"1 {noun}"
-    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "es" * noun.endswith("ch")
-    return f"{number:,} {plural if plural != noun else noun + 's'}"
+    if noun.endswith("ry"):
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
 def percent(ratio: float | None) -> str:

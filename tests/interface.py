@@ -71,6 +71,7 @@ def _signature(full, function):
         is_plain = isinstance(parameter.default, str | int | float | None)
         default = f"={parameter.default!r}" if is_plain else ""
         place = "keyword" if parameter.kind == parameter.KEYWORD_ONLY else f"argument {position}"
+        yield f"{full} takes {parameter.name} as {place}"
         yield f"{full} takes {parameter.name}{default} as {place}"
 
 

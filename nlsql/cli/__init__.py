@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from nlsql import __version__
+from nlsql import _core
 from nlsql.console.command import SETTINGS, run
 
 _COMMANDS = (
@@ -26,7 +26,7 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup, context_settings=SETTINGS)
-@click.version_option(__version__, prog_name="nlsql-gate")
+@click.version_option(_core.VERSION, prog_name="nlsql-gate")
 def nlsql() -> None:
     """Freeze text-to-SQL runs, then score and explain them offline.
 

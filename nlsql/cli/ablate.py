@@ -1,31 +1,35 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from nlsql.cli.execution import execution_options
-from nlsql.cli.inputs import gold_options, system_version_option
+from nlsql.cli.inputs import gold_options, strata_option, system_version_option
 from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import pipeline_options
-from nlsql.console.command import PATH, emit_report, format_option, options, rule_option, tell
+from nlsql.console.command import (
+    PATH,
+    emit_report,
+    format_option,
+    options,
+    out_option,
+    repeatable_option,
+    rule_option,
+    tell,
+)
 from nlsql.console.document import Lines
 from nlsql.console.progress import progress_bar
+from nlsql.pipeline.configuration import Configuration
+from nlsql.pipeline.models.model import Model
 from nlsql.wording import count
 
-if TYPE_CHECKING:
-    from nlsql.pipeline.configuration import Configuration
-    from nlsql.pipeline.models.client import Estimate
-    from nlsql.pipeline.models.model import Model
-
 _report_options = options(
-    click.option(
-        "--from",
-        "snapshots",
+    repeatable_option(
+        "--from snapshots",
+        "DIR|FILE",
+        "Print the tables of earlier runs, with no model or database.",
         type=PATH,
-        multiple=True,
-        metavar="DIR|FILE",
-        help="Print the tables of earlier runs, with no model or database. Repeatable.",
     ),
     click.option(
         "--min-lift",
@@ -72,25 +76,13 @@ class _RunOrPrintAgain(click.Command):
 
 @click.command("ablate", cls=_RunOrPrintAgain)
 @gold_options
-@click.option(
-    "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
-)
-@click.option(
-    "--config",
-    multiple=True,
-    metavar="NAMES",
-    help="Configurations to run, as in A,B,C. Repeatable.  [default: all]",
-)
+@out_option("DIR", "The folder for the snapshots.")
+@repeatable_option("--config", "NAMES", "Configurations to run, as in A,B,C.", default="all")
 @click.option("--size", type=int, metavar="N", help="Run a sample of so many.  [default: all]")
 @click.option(
     "--seed", type=int, default=0, show_default=True, metavar="S", help="Decides which are drawn."
 )
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="FIELD",
-    help="A field to stratify by. Repeatable.  [default: difficulty, db_id]",
-)
+@strata_option
 @_report_options
 @pipeline_options
 @model_options
@@ -102,8 +94,8 @@ class _RunOrPrintAgain(click.Command):
 @system_version_option
 def command(
     config: Sequence[str],
-    configurations: "Mapping[str, Configuration]",
-    models: "Sequence[Model]",
+    configurations: Mapping[str, Configuration],
+    models: Sequence[Model],
     by: Sequence[str],
     snapshots: Sequence[Path],
     min_lift: float | None,
@@ -114,10 +106,11 @@ def command(
 
     Repeat --model for a bake-off.
     """
+    from nlsql.pipeline.models.allowance import Estimate
     from nlsql.pipeline.runs.ablate import choose_configurations, run_ablation
     from nlsql.pipeline.runs.ladder import check_min_lift
 
-    def show(estimate: "Estimate") -> None:
+    def show(estimate: Estimate) -> None:
         if settings["estimate_only"]:
             data = {"estimate": estimate.to_dict()}
             emit_report(output_format, lambda: data, [Lines([estimate.summary()])])

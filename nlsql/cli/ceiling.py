@@ -9,9 +9,11 @@ from nlsql.cli.execution import execution_options
 from nlsql.cli.views.ceiling import ceiling_blocks
 from nlsql.console.command import (
     PATH,
+    count_option,
     emit_report,
-    examples_option,
     format_option,
+    out_option,
+    repeatable_option,
     rule_option,
     tell,
 )
@@ -22,18 +24,15 @@ from nlsql.wording import count
 
 @click.command("ceiling")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
-@click.option(
-    "--rewrite",
-    "rewrites",
-    multiple=True,
-    metavar="NAME",
-    help="A built-in, module:function or file.py:function. Repeatable.  [default: every built-in]",
+@repeatable_option(
+    "--rewrite rewrites",
+    "NAME",
+    "A built-in, module:function or file.py:function.",
+    default="every built-in",
 )
-@click.option(
-    "--edits", type=PATH, multiple=True, help="A file of edited SQL, by question id. Repeatable."
-)
-@click.option("--out", type=PATH, metavar="DIR", help="Keep the rewritten runs, as snapshots.")
-@examples_option("Fixed and broken queries to show for each rewrite.")
+@repeatable_option("--edits", None, "A file of edited SQL, by question id.", type=PATH)
+@out_option("DIR", "Keep the rewritten runs, as snapshots.", required=False)
+@count_option("--examples", 1, "Fixed and broken queries to show for each rewrite.")
 @execution_options
 @rule_option()
 @format_option("markdown")

@@ -5,19 +5,15 @@ import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options
-from nlsql.console.command import PATH, emit_report, format_option
+from nlsql.console.command import PATH, count_option, emit_report, format_option, repeatable_option
 from nlsql.console.progress import progress_bar
 
 
 @click.command("check-gold")
 @click.argument("snapshots", nargs=-1, type=PATH)
 @gold_options
-@click.option(
-    "--kind",
-    "kinds",
-    multiple=True,
-    metavar="KIND",
-    help="Look only for this, such as tie_at_limit. Repeatable.  [default: every kind]",
+@repeatable_option(
+    "--kind kinds", "KIND", "Look only for this, such as tie_at_limit.", default="every kind"
 )
 @click.option(
     "--slow",
@@ -27,14 +23,7 @@ from nlsql.console.progress import progress_bar
     show_default=True,
     help="A gold that takes longer is slow.",
 )
-@click.option(
-    "--top",
-    type=click.IntRange(0),
-    metavar="N",
-    default=20,
-    show_default=True,
-    help="Questions to show in full. JSON has all.",
-)
+@count_option("--top", 20, "Questions to show in full. JSON has all.")
 @execution_options
 @format_option("markdown")
 def command(gold: Path, top: int, output_format: str, **rest: Any) -> None:

@@ -5,11 +5,20 @@ from typing import Any
 
 import click
 
-from nlsql.cli import data_copy
-from nlsql.cli.inputs import allow_missing_option, field_option, gold_field_option
-from nlsql.console.command import PATH, REQUIREMENT_FAILED, emit_report, format_option
+from nlsql.cli.execution import PATH_OR_URL
+from nlsql.cli.inputs import allow_missing_option, field_option, gold_field_option, strata_option
+from nlsql.console.command import (
+    PATH,
+    REQUIREMENT_FAILED,
+    emit_report,
+    format_option,
+    out_option,
+    repeatable_option,
+)
+from nlsql.console.document import Lines
 from nlsql.console.progress import progress_bar
 from nlsql.datasets.catalogue import DATASETS
+from nlsql.wording import count
 
 _MIB = 1 << 20
 
@@ -19,16 +28,13 @@ def command() -> None:
     """Download, verify, sample, load and copy the data that runs need."""
 
 
-command.add_command(data_copy.command)
-
-
 def _known_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
     return [name for name in DATASETS if name.startswith(typed)]
 
 
 @command.command(epilog=f"NAME is one of: {', '.join(DATASETS)}.")
 @click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=_known_names)
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets a folder for each NAME.")
+@out_option("DIR", "Gets a folder for each NAME.")
 @click.option("--url", metavar="URL", help="A mirror: the file, or with a final / its folder.")
 @click.option("--sha256", metavar="DIGEST", help="Refuse a download that has another digest.")
 @click.option(
@@ -68,18 +74,11 @@ def verify(directory: Path, output_format: str) -> int:
 @gold_field_option
 @click.option("--size", type=int, required=True, metavar="N", help="How many to draw.")
 @click.option("--seed", type=int, required=True, metavar="S", help="Decides which are drawn.")
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="FIELD",
-    help="A field to stratify by. Repeatable.  [default: difficulty, db_id]",
-)
-@click.option(
-    "--pred", "predictions", type=PATH, multiple=True, help="A run to cut to match. Repeatable."
-)
+@strata_option
+@repeatable_option("--pred predictions", None, "A run to cut to match.", type=PATH)
 @field_option
 @allow_missing_option
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="Gets the gold, as JSONL.")
+@out_option("FILE", "Gets the gold, as JSONL.")
 @format_option()
 def sample(by: Sequence[str], output_format: str, **options: Any) -> None:
     """Draw a seeded, stratified sample of a gold file."""
@@ -91,7 +90,7 @@ def sample(by: Sequence[str], output_format: str, **options: Any) -> None:
 
 @command.command()
 @click.argument("dump_dir", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="The new SQLite database.")
+@out_option("FILE", "The new SQLite database.")
 @format_option()
 def stackexchange(dump_dir: Path, out: Path, output_format: str) -> None:
     """Load a Stack Exchange XML dump into the demo's schema."""
@@ -100,6 +99,25 @@ def stackexchange(dump_dir: Path, out: Path, output_format: str) -> None:
     with _step_bars() as show:
         site = load_stackexchange(dump_dir, out=out, progress=lambda *at: show("Loading", *at))
     emit_report(output_format, site.to_dict, site.blocks())
+
+
+@command.command()
+@click.argument("source", type=PATH)
+@click.argument("target", type=PATH_OR_URL)
+@click.option("--keep-case", is_flag=True, help="Do not put names in lower case for PostgreSQL.")
+@format_option()
+def copy(source: Path, target: str, keep_case: bool, output_format: str) -> None:
+    """Copy the SQLite file SOURCE into TARGET: a PostgreSQL, MySQL or DuckDB URL.
+
+    No table is ever overwritten.
+    """
+    from nlsql.engines.copy.database import copy_database
+
+    with progress_bar("Copying rows") as progress:
+        tables = copy_database(source, target, keep_case=keep_case, progress=progress)
+    listed = [{"name": name, "rows": rows} for name, rows in tables.items()]
+    line = f"Copied {count(sum(tables.values()), 'row')} in {count(len(tables), 'table')}"
+    emit_report(output_format, lambda: {"tables": listed}, [Lines([line])])
 
 
 @contextmanager

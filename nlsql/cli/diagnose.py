@@ -5,20 +5,13 @@ import click
 
 from nlsql.analysis.diagnosis import diagnose, diagnose_question
 from nlsql.cli.views.diagnosis import diagnosis_blocks, question_blocks, question_json
-from nlsql.console.command import PATH, emit_report, format_option, rule_option
+from nlsql.console.command import PATH, count_option, emit_report, format_option, rule_option
 
 
 @click.command("diagnose")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
 @click.option("--question", metavar="ID", help="Show this question in full.")
-@click.option(
-    "--top",
-    type=click.IntRange(1),
-    metavar="N",
-    default=12,
-    show_default=True,
-    help="Rows in each table.",
-)
+@count_option("--top", 12, "Rows in each table.", least=1)
 @rule_option()
 @format_option("markdown")
 def command(

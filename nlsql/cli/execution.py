@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import options
+from nlsql.console.command import count_option, options
 from nlsql.engines.execution import Limits
 
 _DEFAULTS = Limits()
@@ -41,21 +41,13 @@ _with_options = options(
         default=_DEFAULTS.timeout,
         help=f"Stop a query after this long.  [default: {_DEFAULTS.timeout:g}]",
     ),
-    click.option(
-        "--max-rows",
-        type=click.IntRange(1),
-        metavar="N",
-        default=_DEFAULTS.max_rows,
-        show_default=True,
-        help="Stop a query that returns more rows.",
-    ),
-    click.option(
+    count_option("--max-rows", _DEFAULTS.max_rows, "Stop a query that returns more rows.", least=1),
+    count_option(
         "--max-memory",
-        type=click.IntRange(16),
+        _DEFAULTS.max_memory >> 20,
+        "Stop a query for which SQLite or DuckDB needs more memory.",
+        least=16,
         metavar="MIB",
-        default=_DEFAULTS.max_memory >> 20,
-        show_default=True,
-        help="Stop a query for which SQLite or DuckDB needs more memory.",
     ),
     jobs_option,
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),

@@ -1,30 +1,22 @@
-import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options, system_version_option
-from nlsql.cli.models import model_options
-from nlsql.cli.pipeline import config_option, one_model, pipeline_options
+from nlsql.cli.pipeline import one_run_options
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
+from nlsql.console.command import emit, emit_json, emit_jsonl, out_option, rule_option, tell
 from nlsql.console.progress import progress_bar
+from nlsql.pipeline.configuration import Configuration
+from nlsql.pipeline.models.model import Model
 from nlsql.scoring.score import score_all
-
-if TYPE_CHECKING:
-    from nlsql.pipeline.configuration import Configuration
-    from nlsql.pipeline.models.client import Estimate
-    from nlsql.pipeline.models.model import Model
 
 
 @click.command("generate")
 @gold_options
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshot.")
-@config_option
-@pipeline_options
-@model_options
+@out_option("DIR", "The folder for the snapshot.")
+@one_run_options
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
 )
@@ -32,31 +24,24 @@ if TYPE_CHECKING:
 @rule_option(default="bird")
 @system_version_option
 @score_format_option
-def command(
-    config: str,
-    configurations: "Mapping[str, Configuration]",
-    models: "Sequence[Model]",
-    estimate_only: bool,
-    output_format: str,
-    **settings: Any,
-) -> None:
+def command(config: Configuration, model: Model, output_format: str, **settings: Any) -> None:
     """Answer a gold file's questions with a model, and freeze the run."""
-    from nlsql.pipeline.configuration import choose
+    from nlsql.pipeline.models.allowance import Estimate
     from nlsql.pipeline.runs.generate import Plan, generate_all
 
-    estimates: list[Estimate] = []
-    show = estimates.append if estimate_only else lambda estimate: tell(estimate.summary())
-    plan = Plan(config, choose(config, configurations), one_model(models))
+    def show(estimate: Estimate) -> None:
+        if not settings["estimate_only"]:
+            tell(estimate.summary())
+        elif output_format == "json":
+            emit_json({"estimate": estimate.to_dict()})
+        elif output_format == "jsonl":
+            emit_jsonl([{"estimate": estimate.to_dict()}])
+        else:
+            emit(estimate.summary() + "\n")
+
     with progress_bar("Answering") as progress:
-        snapshots = generate_all(
-            [plan], estimate_only=estimate_only, on_estimate=show, progress=progress, **settings
-        )
-    if estimate_only and output_format == "json":
-        emit_json({"estimate": estimates[0].to_dict()})
-    elif estimate_only and output_format == "jsonl":
-        emit(json.dumps({"estimate": estimates[0].to_dict()}) + "\n")
-    elif estimate_only:
-        emit(estimates[0].summary() + "\n")
-    else:
+        plans = [Plan(config.name, config, model)]
+        snapshots = generate_all(plans, on_estimate=show, progress=progress, **settings)
+    if not settings["estimate_only"]:
         tell(f"Wrote {snapshots[0]}")
         print_scores(score_all(snapshots, per_question=output_format == "jsonl"), output_format)

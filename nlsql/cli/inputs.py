@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from nlsql.console.command import PATH, Decorator, options
+from nlsql.console.command import PATH, options, repeatable_option
 
 
 def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
@@ -17,15 +17,16 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
-def _mapping_option(flag: str, name: str, whose: str) -> Decorator:
-    text = f"Where {whose} records keep a field, as a dotted path. Repeatable."
-    return click.option(
-        flag, name, multiple=True, metavar="OURS=THEIRS", callback=_mapping, help=text
-    )
-
-
-field_option = _mapping_option("--field", "fields", "the predictions'")
-gold_field_option = _mapping_option("--gold-field", "gold_fields", "the gold's")
+_WHERE = "Where {} records keep a field, as a dotted path."
+field_option = repeatable_option(
+    "--field fields", "OURS=THEIRS", _WHERE.format("the predictions'"), callback=_mapping
+)
+gold_field_option = repeatable_option(
+    "--gold-field gold_fields", "OURS=THEIRS", _WHERE.format("the gold's"), callback=_mapping
+)
+strata_option = repeatable_option(
+    "--by", "FIELD", "A field to stratify by.", default="difficulty, db_id"
+)
 allow_missing_option = click.option(
     "--allow-missing", is_flag=True, help="Leave out questions that have no prediction."
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import PATH, emit, tell
+from nlsql.console.command import PATH, emit, out_option, repeatable_option, tell
 from nlsql.errors import InputError
 from nlsql.files.disk import refuse_to_overwrite
 from nlsql.labels.config import load_config
@@ -19,22 +19,11 @@ from nlsql.wording import count
 
 @click.command("label")
 @judging_options
-@click.option(
-    "--out",
-    type=PATH,
-    metavar="CSV",
-    help="The file to add labels to.  [default: the first --labels]",
-)
+@out_option("CSV", "The file to add labels to.  [default: the first --labels]", required=False)
 @click.option(
     "--labelled-by", "by", metavar="NAME", help="Who is labelling.  [default: your login name]"
 )
-@click.option(
-    "--merge",
-    type=PATH,
-    metavar="FILE",
-    multiple=True,
-    help="Add this file's rows, and ask nothing. Repeatable.",
-)
+@repeatable_option("--merge", "FILE", "Add this file's rows, and ask nothing.", type=PATH)
 def command(
     responses: Path | None,
     labels: Sequence[Path],
@@ -55,7 +44,9 @@ def command(
     responses, labels = configured.inputs(responses, labels)
     out = _target(out, labels)
     refuse_to_overwrite(out, [responses])
-    known = [path for path in labels if path != out] + [out] * out.is_file()
+    known = [path for path in labels if path != out]
+    if out.is_file():
+        known.append(out)
     pairs = unlabelled_pairs(responses, known, judging)
     added = review(pairs, out, judging, reviewer=by or _login_name(), ask=_ask)
     tell(

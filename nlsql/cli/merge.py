@@ -7,7 +7,14 @@ import click
 from nlsql.cli.freeze import tell_written
 from nlsql.cli.score import print_scores
 from nlsql.cli.views.score import accuracy_figures, score_blocks
-from nlsql.console.command import PATH, emit_report, format_option, tell
+from nlsql.console.command import (
+    PATH,
+    emit_report,
+    format_option,
+    out_option,
+    repeatable_option,
+    tell,
+)
 from nlsql.console.document import Block, Cell, Lines, Table
 from nlsql.freezing.merge import Merged, merge
 from nlsql.freezing.shards_merge import merge_shards
@@ -17,13 +24,7 @@ from nlsql.wording import percent
 
 @click.command("merge")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
-@click.option(
-    "--out",
-    type=PATH,
-    required=True,
-    metavar="FILE|DIR",
-    help="The new snapshot. For shards, a folder gets one for each run.",
-)
+@out_option("FILE|DIR", "The new snapshot. For shards, a folder gets one for each run.")
 @click.option(
     "--by",
     type=click.Choice(["vote", "override", "retry", "rescue", "shards"]),
@@ -31,12 +32,10 @@ from nlsql.wording import percent
     help="How each answer is chosen. retry and rescue choose by the gold. shards puts the "
     "parts from freeze --shard together.",
 )
-@click.option(
-    "--slice",
-    "slices",
-    multiple=True,
-    metavar="KIND=VALUE",
-    help="Where the second run overrides the first, as in difficulty=challenging. Repeatable.",
+@repeatable_option(
+    "--slice slices",
+    "KIND=VALUE",
+    "Where the second run overrides the first, as in difficulty=challenging.",
 )
 @click.option("--system-version", metavar="V", help="Record the version of the merged system.")
 @format_option("markdown")

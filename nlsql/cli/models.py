@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import PATH, options, tell
+from nlsql.console.command import PATH, count_option, options, tell
 from nlsql.pipeline.models.calls import Calling
 from nlsql.pipeline.models.model import Model, read_models, resolve, short_name
 
@@ -51,21 +51,17 @@ _with_options = options(
         click.option(flag, f"model_{setting}", type=kind, metavar=metavar, help=text)
         for setting, (flag, kind, metavar, text) in _SETTINGS.items()
     ),
-    click.option(
+    count_option(
         "--concurrency",
-        type=click.IntRange(1, 256),
-        metavar="N",
-        default=Calling.concurrency,
-        show_default=True,
-        help="Requests to have under way at once.",
+        Calling.concurrency,
+        "Requests to have under way at once.",
+        least=1,
+        most=256,
     ),
-    click.option(
+    count_option(
         "--retries",
-        type=click.IntRange(0),
-        metavar="N",
-        default=Calling.retries,
-        show_default=True,
-        help="Further attempts at a request, before an outage stops the run.",
+        Calling.retries,
+        "Further attempts at a request, before an outage stops the run.",
     ),
     click.option("--budget", type=float, metavar="USD", help="The most that the run may cost."),
     click.option("--trace", is_flag=True, help="Send every call to Langfuse."),

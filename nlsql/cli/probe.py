@@ -7,13 +7,17 @@ import click
 from nlsql.analysis.probe.probe import DEFAULT_VARIANTS, probe
 from nlsql.cli.execution import PATH_OR_URL, jobs_option
 from nlsql.cli.views.probe import probe_blocks
-from nlsql.console.command import PATH, Decorator, emit_report, examples_option, format_option, tell
+from nlsql.console.command import (
+    PATH,
+    count_option,
+    emit_report,
+    format_option,
+    out_option,
+    repeatable_option,
+    tell,
+)
 from nlsql.console.progress import progress_bar
 from nlsql.wording import count
-
-
-def _fact_option(flag: str, metavar: str, text: str) -> Decorator:
-    return click.option(flag, multiple=True, metavar=metavar, help=f"{text} Repeatable.")
 
 
 @click.command("probe")
@@ -21,11 +25,8 @@ def _fact_option(flag: str, metavar: str, text: str) -> Decorator:
 @click.option(
     "--db", type=PATH_OR_URL, required=True, metavar="DIR|FILE", help="The run's SQLite databases."
 )
-@click.option(
-    "--out",
-    type=PATH,
-    metavar="DIR|FILE.jsonl",
-    help="Write a snapshot in which the suspect matches are marked.",
+@out_option(
+    "DIR|FILE.jsonl", "Write a snapshot in which the suspect matches are marked.", required=False
 )
 @click.option(
     "--scripts",
@@ -35,27 +36,13 @@ def _fact_option(flag: str, metavar: str, text: str) -> Decorator:
     show_default=True,
     help="Where each finding is saved, as a SQL script.",
 )
-@_fact_option("--unique", "TABLE.COLUMN", "No value repeats here.")
-@_fact_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
-@_fact_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
+@repeatable_option("--unique", "TABLE.COLUMN", "No value repeats here.")
+@repeatable_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
+@repeatable_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
 @click.option("--facts", "facts_file", type=PATH, metavar="FILE", help="Such facts, one a line.")
-@click.option(
-    "--variants",
-    type=click.IntRange(1),
-    metavar="N",
-    default=DEFAULT_VARIANTS,
-    show_default=True,
-    help="The most variants to try for one pair.",
-)
-@click.option(
-    "--seed",
-    type=click.IntRange(0),
-    metavar="S",
-    default=0,
-    show_default=True,
-    help="Chooses the variants.",
-)
-@examples_option("Findings to print in full, the shortest first.")
+@count_option("--variants", DEFAULT_VARIANTS, "The most variants to try for one pair.", least=1)
+@count_option("--seed", 0, "Chooses the variants.", metavar="S")
+@count_option("--examples", 1, "Findings to print in full, the shortest first.")
 @jobs_option
 @format_option("markdown")
 def command(

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import PATH, emit_report, format_option
+from nlsql.console.command import PATH, emit_report, format_option, out_option
 from nlsql.console.document import Lines
 from nlsql.files.disk import refuse_to_overwrite
 from nlsql.labels.config import load_config
@@ -15,7 +15,7 @@ from nlsql.wording import count
 
 @click.command("report")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
-@click.option("--out", type=PATH, metavar="HTML", required=True, help="The file to write.")
+@out_option("HTML", "The file to write.")
 @click.option("--no-rows", is_flag=True, help="Leave out every value of a database.")
 @verdict_options
 @allow_partial_option
@@ -45,5 +45,7 @@ def command(
         no_rows=no_rows,
     )
     what = f"{count(len(written.runs), 'run')}, {written.size / 1e6:.1f} MB"
-    line = f"Wrote {out} ({what}{', no database values' * no_rows}). Open it in a browser."
+    if no_rows:
+        what += ", no database values"
+    line = f"Wrote {out} ({what}). Open it in a browser."
     emit_report(output_format, written.to_dict, [Lines([line])])

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +5,15 @@ from typing import TYPE_CHECKING
 import click
 
 from nlsql.cli.views.score import score_blocks, score_sheet, slice_table
-from nlsql.console.command import PATH, emit, emit_json, format_option, rule_option
+from nlsql.console.command import (
+    PATH,
+    emit,
+    emit_json,
+    emit_jsonl,
+    format_option,
+    repeatable_option,
+    rule_option,
+)
 from nlsql.console.document import render, to_csv
 from nlsql.scoring.score import SLICES, Score, score_all
 
@@ -19,9 +26,7 @@ score_format_option = format_option("jsonl", "markdown", "csv")
 @click.command("score")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
 @rule_option(multiple=True)
-@click.option(
-    "--by", multiple=True, type=click.Choice(SLICES), help="Slice the accuracy. Repeatable."
-)
+@repeatable_option("--by", None, "Slice the accuracy.", type=click.Choice(SLICES))
 @click.option(
     "--metrics",
     "with_metrics",
@@ -58,9 +63,8 @@ def command(
         scores = score_all(snapshots, rule=rule, per_question=output_format == "jsonl")
         print_scores(scores, output_format, by)
         return
-    from nlsql.analysis.metrics.summary import (
-        metrics,  # polars and sqlglot take half a second to load.
-    )
+    # Imported late, since polars and sqlglot take half a second to load.
+    from nlsql.analysis.metrics.summary import metrics
 
     measured = metrics(snapshots, rule=rule, recall_at=recall_at)
     if parquet:
@@ -84,13 +88,12 @@ def print_scores(scores: Sequence[Score], output_format: str, by: Sequence[str] 
 
 def _print_outcomes(scores: Sequence[Score], *, with_rule: bool = False) -> None:
     for run in scores:
-        rows = (
+        emit_jsonl(
             {"run": run.name, "question_id": q.question_id, "outcome": q.outcome}
             | ({"rule": run.rule} if with_rule else {})
             | ({} if run.score is None else {"score": q.score})
             for q in run.per_question
         )
-        emit("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def _print_side_by_side(
@@ -117,8 +120,7 @@ def _print_metrics(measured: "Metrics", output_format: str, by: Sequence[str]) -
         emit_json(measured.to_dict())
     elif output_format == "jsonl":
         rows = measured.questions.iter_rows(named=True)
-        known = ({key: value for key, value in row.items() if value is not None} for row in rows)
-        emit("".join(json.dumps(row) + "\n" for row in known))
+        emit_jsonl({key: value for key, value in row.items() if value is not None} for row in rows)
     elif output_format == "csv":
         emit(to_csv(metrics_sheet(measured.runs, by)))
     else:

@@ -28,7 +28,6 @@ PATH = click.Path(path_type=Path, readable=False)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
@@ -51,21 +50,40 @@ def format_option(*others: str) -> Callable[[_F], _F]:
 
 def rule_option(*, default: str | None = None, multiple: bool = False) -> Callable[[_F], _F]:
     fallback = default or "the one that the run was frozen with"
+    text = "The match rule. Repeatable." if multiple else "The match rule."
     return click.option(
         "--rule",
         "rules" if multiple else "rule",
         multiple=multiple,
         type=click.Choice(_core.rule_names()),
         default=default,
-        help=f"The match rule.{' Repeatable.' * multiple}  [default: {fallback}]",
+        help=f"{text}  [default: {fallback}]",
     )
 
 
-def examples_option(text: str) -> Callable[[_F], _F]:
-    kind = click.IntRange(0)
+def count_option(
+    flag: str, default: int, text: str, least: int = 0, most: int | None = None, metavar: str = "N"
+) -> Callable[[_F], _F]:
+    """A whole number, whose default and range the help shows."""
+    kind = click.IntRange(least, most)
     return click.option(
-        "--examples", type=kind, metavar="N", default=1, show_default=True, help=text
+        flag, type=kind, metavar=metavar, default=default, show_default=True, help=text
     )
+
+
+def repeatable_option(
+    names: str, metavar: str | None, text: str, default: str = "", **more: Any
+) -> Callable[[_F], _F]:
+    """`names` is the flag, and then the parameter's name if it differs: `--kind kinds`.
+
+    `default` tells the reader of the help what happens without the flag.
+    """
+    text = f"{text} Repeatable.  [default: {default}]" if default else f"{text} Repeatable."
+    return click.option(*names.split(), multiple=True, metavar=metavar, help=text, **more)
+
+
+def out_option(metavar: str, text: str, *, required: bool = True) -> Callable[[_F], _F]:
+    return click.option("--out", type=PATH, required=required, metavar=metavar, help=text)
 
 
 def emit(text: str) -> None:
@@ -81,6 +99,10 @@ def emit(text: str) -> None:
 
 def emit_json(value: object) -> None:
     emit(json.dumps(value, indent=2) + "\n")
+
+
+def emit_jsonl(rows: Iterable[object]) -> None:
+    emit("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def emit_report(output_format: str, data: Callable[[], object], blocks: Iterable[Block]) -> None:

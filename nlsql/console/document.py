@@ -76,7 +76,8 @@ def _text(block: Block) -> str:
         case Heading(text):
             return escape.one_line(text)
         case Lines(lines, is_list):
-            return "\n".join("  - " * is_list + escape.one_line(line) for line in lines)
+            bullet = "  - " if is_list else ""
+            return "\n".join(bullet + escape.one_line(line) for line in lines)
         case Code(text):
             return "\n".join(f"    {line}".rstrip() for line in escape.printable(text).split("\n"))
         case Table(columns, rows, align):

@@ -18,13 +18,13 @@ from nlsql.datasets.unpack import Unpacker
 from nlsql.datasets.verify import data_digests, verify_data
 from nlsql.errors import InputError, StrPath
 from nlsql.files.checksums import SUMS, write_sums
-from nlsql.files.disk import new_folder, sha256, write_text
+from nlsql.files.disk import already_exists, new_folder, sha256, write_text
 from nlsql.wording import some
 
 _SOURCE = "SOURCE.json"
 
 # Another try would only meet the same bytes. After any other failure they are worth keeping.
-_SPOILT = {"damaged_download", "digest_mismatch", "unsafe_archive"}
+_NOT_WORTH_RESUMING = {"damaged_download", "digest_mismatch", "unsafe_archive"}
 
 StepProgress = Callable[[str, int, int], None]
 """Takes what is being done, and the bytes done and due."""
@@ -127,7 +127,7 @@ def _download(dataset: Dataset, folder: Path, expected: str | None, progress: St
                 _check_database(part, origin)
                 shutil.copyfile(part, staged / f"{name}.sqlite")
         except InputError as error:
-            if error.reason in _SPOILT:
+            if error.reason in _NOT_WORTH_RESUMING:
                 transfer.discard()
             raise
         source = {"url": origin, "sha256": digest}
@@ -160,5 +160,4 @@ def _recorded(folder: Path, is_new: bool) -> Download:
         source = json.loads((folder / _SOURCE).read_bytes())
         return Download(folder.name, folder, downloaded=is_new, **source)
     except (OSError, ValueError, TypeError) as error:
-        cause = "already exists, and is never overwritten"
-        raise InputError("output_exists", cause, file=folder) from error
+        raise already_exists(folder) from error

@@ -13,7 +13,7 @@ from nlsql.console.document import Block, Heading, Table
 from nlsql.datasets.dump import Row, read_rows
 from nlsql.demo.forum import SCHEMA
 from nlsql.errors import InputError, StrPath
-from nlsql.files.disk import temporary_beside
+from nlsql.files.disk import already_exists, temporary_beside
 
 _FILES = {"users": "Users.xml", "posts": "Posts.xml", "tags": "Tags.xml", "votes": "Votes.xml"}
 
@@ -83,7 +83,7 @@ def load_stackexchange(
             progress(done, total)
 
     if out.exists():
-        raise InputError("output_exists", "already exists, and is never overwritten", file=out)
+        raise already_exists(out)
     temporary = temporary_beside(out)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from nlsql import __version__
+from nlsql._core import VERSION
 from nlsql.errors import InputError
 from nlsql.files.disk import write_text
 
@@ -115,7 +115,7 @@ class Transfer:
                 self._receive(response, file, start, version.size)
 
     def _request(self, headers: dict[str, str]) -> HTTPResponse:
-        request = Request(self._url, headers={"User-Agent": f"nlsql-gate/{__version__}", **headers})
+        request = Request(self._url, headers={"User-Agent": f"nlsql-gate/{VERSION}", **headers})
         try:
             response: HTTPResponse = build_opener(_Redirects).open(request, None, _SILENCE_SECONDS)
         except HTTPError as error:

@@ -12,7 +12,7 @@ from nlsql.files.checksums import FILE_BROWSERS_OWN
 
 _CHUNK = 1 << 20
 _MAX_ENTRIES = 100_000
-_LITTER = {"__MACOSX", "Icon\r", *FILE_BROWSERS_OWN}
+_IGNORED_NAMES = {"__MACOSX", "Icon\r", *FILE_BROWSERS_OWN}
 _ENCRYPTED = 0x1
 
 
@@ -51,7 +51,7 @@ class Unpacker:
     def _extract(self, archive: Path, into: Path) -> list[Path]:
         try:
             with ZipFile(archive) as zipped:
-                entries = [e for e in zipped.infolist() if _LITTER.isdisjoint(_parts(e))]
+                entries = [e for e in zipped.infolist() if _IGNORED_NAMES.isdisjoint(_parts(e))]
                 self._admit(entries)
                 return [self._write(zipped, e, into) for e in entries if not e.is_dir()]
         except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:

@@ -9,6 +9,7 @@ from nlsql.errors import InputError
 from nlsql.files.disk import sha256, write_text
 
 SUMS = "SHA256SUMS"
+# Finder and Explorer leave these in any folder that a user opens.
 FILE_BROWSERS_OWN = frozenset({".DS_Store", "Thumbs.db"})
 
 

@@ -69,7 +69,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     temporary = temporary_beside(target)
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError("output_exists", "already exists, and is never overwritten", file=path)
+            raise already_exists(path)
         temporary.mkdir(parents=True)
         yield temporary
         with suppress(FileNotFoundError):
@@ -84,6 +84,10 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise InputError.unwritable(path, error) from error
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
+
+
+def already_exists(path: Path) -> InputError:
+    return InputError("output_exists", "already exists, and is never overwritten", file=path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,64 +1,76 @@
-"""Reads Parquet in a process of its own.
+"""Reads Parquet, in which a few bytes can stand for gigabytes.
 
-A few bytes of Parquet can stand for gigabytes, and polars ends its process when a damaged file
-makes it ask for too much memory. Neither can be seen before the file is read.
+polars ends the whole process if it is refused memory, so each step is measured before it is taken.
 """
 
 import json
-import mmap
-import os
-import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from nlsql import _core
 from nlsql.errors import InputError
+from nlsql.importers.parquet_layout import read_layout
 
-_TO_JSON = "import sys, polars; polars.read_parquet(sys.stdin.buffer).write_json(sys.stdout.buffer)"
-_POLARS_OWN_BYTES = 256 << 20
-_POLL_SECONDS = 0.02
+# What a row or a value is taken to need in memory, even if it takes no room in the file.
+_VALUE_BYTES = 8
 
 
 def read_parquet(path: Path) -> list[dict[str, Any]]:
     """The rows, with the values that they would have in JSON."""
     try:
-        with path.open("rb") as file:
-            limit, too_large = _core.expansion_limit(os.fstat(file.fileno()).st_size)
-            text = _as_json(file, memory_bytes=_POLARS_OWN_BYTES + 2 * limit)
+        content = path.read_bytes()
     except OSError as error:
         raise InputError.unreadable(path, error) from error
-    if text is None or len(text) > limit:
+    limit, too_large = _core.expansion_limit(len(content))
+    try:
+        records = _records(content, limit)
+    except (ValueError, OSError, RecursionError, PolarsError, PanicException):
+        raise InputError("unreadable_file", "cannot be read as Parquet", file=path) from None
+    if records is None:
         refusal = InputError.from_json(too_large)
         raise InputError(refusal.reason, refusal.cause, file=path)
-    try:
-        records: list[dict[str, Any]] = json.loads(text)
-    except (ValueError, RecursionError):
-        raise InputError("unreadable_file", "cannot be read as Parquet", file=path) from None
     return records
 
 
-def _as_json(file: BinaryIO, *, memory_bytes: int) -> bytes | None:
-    """Empty if polars fails, and `None` if it takes more memory than that."""
-    command = [sys.executable, "-P", "-c", _TO_JSON]
-    with subprocess.Popen(
-        command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
-        try:
-            # A limit on its address space would not do: polars hangs when it cannot start a thread.
-            while _resident_bytes(child.pid) <= memory_bytes:
-                with suppress(subprocess.TimeoutExpired):
-                    text, _ = child.communicate(timeout=_POLL_SECONDS)
-                    return b"" if child.returncode else text
+def _records(content: bytes, limit: int) -> list[dict[str, Any]] | None:
+    """`None` if they take more than `limit` bytes."""
+    rows, pages = read_layout(content)
+    values = max(rows, sum(page.values for page in pages))
+    if max(values * _VALUE_BYTES, sum(page.size for page in pages)) > limit:
+        return None
+    # Only values that share prefixes grow as they are read. Those of a dictionary are not copied.
+    longest_value = max((page.size for page in pages if page.shares_prefixes), default=0)
+    batch_rows = limit // max(longest_value, 1)
+    records: list[dict[str, Any]] = []
+    for start in range(0, rows, batch_rows):
+        batch = pl.scan_parquet(content).slice(start, min(batch_rows, rows - start)).collect()
+        if sum(map(_text_bytes, batch)) > limit:
             return None
-        finally:
-            child.kill()
+        text = batch.write_json()
+        if (limit := limit - len(text)) < 0:
+            return None
+        records += json.loads(text)
+    return records
 
 
-def _resident_bytes(pid: int) -> int:
-    """0 on a system that does not say."""
-    try:
-        return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
-    except OSError:
-        return 0
+def _text_bytes(column: pl.Series) -> int:
+    """The bytes of the column's name and texts, once JSON has repeated them for each row."""
+    match column.dtype:
+        case pl.List() | pl.Array():
+            inside = _text_bytes(column.explode().alias(""))
+        case pl.Map():
+            inside = _text_bytes(column.map.entries().alias(""))
+        case pl.Struct():
+            inside = sum(map(_text_bytes, column.struct.unnest()))
+        case pl.Categorical() | pl.Enum():
+            inside = int(column.cat.len_bytes().cast(pl.Int64).sum())
+        case pl.String():
+            inside = int(column.str.len_bytes().cast(pl.Int64).sum())
+        case pl.Binary():
+            raise ValueError("JSON cannot hold bytes")
+        case _:
+            inside = 0
+    return len(column.name) * len(column) + inside

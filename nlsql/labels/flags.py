@@ -2,16 +2,10 @@
 
 import click
 
-from nlsql.console.command import PATH, options, rule_option
+from nlsql.console.command import PATH, options, repeatable_option, rule_option
 
 verdict_options = options(
-    click.option(
-        "--labels",
-        type=PATH,
-        metavar="FILE",
-        multiple=True,
-        help="Labels: CSV, XLSX or TREC qrels. Repeatable.",
-    ),
+    repeatable_option("--labels", "FILE", "Labels: CSV, XLSX or TREC qrels.", type=PATH),
     click.option(
         "--config",
         type=PATH,

@@ -1,4 +1,4 @@
-"""Works on many questions at once, and lets go of them at once."""
+"""Works on many questions in parallel, in threads that Ctrl-C does not have to wait for."""
 
 import threading
 from collections import deque

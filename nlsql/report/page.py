@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nlsql import __version__, wording
+from nlsql import _core, wording
 from nlsql.console.escape import printable
 from nlsql.files.disk import sha256
 from nlsql.labels.tally import VERDICTS
@@ -111,6 +111,6 @@ def _environment() -> Environment:
         "glossary": glossary(),
         "link": _link,
         "upper_bounds": wording.upper_bounds,
-        "version": __version__,
+        "version": _core.VERSION,
     }
     return environment

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import nlsql
-from nlsql.cli.data_copy import command
+from nlsql.cli.data import copy as command
 from nlsql.engines.copy.database import copy_database
 
 from support import make_database

@@ -36,7 +36,7 @@ class Estimate:
         if self.calls:
             cost = "cost unknown" if self.cost is None else f"about {dollars(self.cost)}"
             line += f": about {count(self.tokens, 'token')}, {cost}"
-        return line + f"; up to {self.possible:,} more, by the replies" * bool(self.possible)
+        return f"{line}; up to {self.possible:,} more, by the replies" if self.possible else line
 
 
 def dollars(amount: float) -> str:
@@ -66,7 +66,7 @@ class Allowance:
         self._ledger = ledger
         self._halt = halt
         self._counts_all = counts_all
-        self._settled = threading.Condition()
+        self._released = threading.Condition()
         self._spent = 0.0
         self._held: list[tuple[str, int, float]] = []
         self._longest_reply: Counter[str] = Counter()
@@ -91,8 +91,9 @@ class Allowance:
             for unit, needed in needs[model.identity].items():
                 quota = getattr(model, f"{unit}_per_day")
                 if quota and (used := self._count(model, unit)) + needed > quota:
+                    about = "about " if unit == "tokens" else ""
                     cause = (
-                        f"the run needs {'about ' * (unit == 'tokens')}{needed:,} of "
+                        f"the run needs {about}{needed:,} of "
                         f"{model.name}'s {quota:,} {unit} a day, and {max(quota - used, 0):,} are "
                         "left until 00:00 UTC; run fewer questions, whose replies stay cached"
                     )
@@ -104,7 +105,7 @@ class Allowance:
         leave room, and their replies are paid for."""
         self._require_price(model, prices)
         service = model.identity
-        with self._settled:
+        with self._released:
             while True:
                 self._halt.check()
                 reply = max(expected.output_tokens, self._longest_reply[service])
@@ -114,17 +115,17 @@ class Allowance:
                     break
                 if not self._held:
                     raise refusal
-                self._settled.wait(POLL_SECONDS)
+                self._released.wait(POLL_SECONDS)
             self._held.append(hold)
         try:
             yield
         finally:
-            with self._settled:
+            with self._released:
                 self._held.remove(hold)
-                self._settled.notify_all()
+                self._released.notify_all()
 
     def spend(self, model: Model, prices: Prices | None, used: Usage) -> None:
-        with self._settled:
+        with self._released:
             self._spent += prices.cost(*used) if prices else 0.0
             self._longest_reply |= Counter({model.identity: used.output_tokens})
             self._count(model, "tokens", sum(used))

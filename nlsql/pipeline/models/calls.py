@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from nlsql.errors import InputError
-from nlsql.pipeline.models.model import Model, is_amount
+from nlsql.pipeline.models.model import Model
+from nlsql.settings import Amount, Count, PositiveCount, check_fields
 
 # Prose runs to four bytes a token and schemas to three. Too high a count is the safe mistake.
 _BYTES_A_TOKEN = 3
@@ -90,26 +90,19 @@ Request = Planned | Embedding
 
 @dataclass(frozen=True, kw_only=True)
 class Calling:
-    concurrency: int = 4
-    budget: float | None = None
+    concurrency: PositiveCount = 4
+    budget: Amount | None = None
     """In US dollars, for the calls that are not cached."""
     cache: bool = True
     trace: bool = False
-    retries: int = 6
-    backoff: float = 0.5
+    retries: Count = 6
+    backoff: Amount = 0.5
     """Seconds before the first retry. Each next wait is twice as long."""
     notify: Callable[[str], None] | None = field(default=None, compare=False)
     """Is told why a run waits."""
 
     def __post_init__(self) -> None:
-        for setting, least in (("concurrency", 1), ("retries", 0)):
-            if type(value := getattr(self, setting)) is not int or value < least:
-                cause = f"{setting} must be a whole number, {least} or more"
-                raise InputError("invalid_option", cause, option=setting)
-        for setting, amount in (("budget", self.budget or 0), ("backoff", self.backoff)):
-            if not is_amount(amount):
-                cause = f"{setting} must be a number, 0 or more"
-                raise InputError("invalid_option", cause, option=setting)
+        check_fields(self)
 
 
 def key_of(*parts: object) -> str:

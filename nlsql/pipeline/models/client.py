@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import count as attempts
 from typing import Self, TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from nlsql.engines.cache import cache_directory
 from nlsql.errors import InputError
@@ -199,21 +200,23 @@ class Client:
         model, prices = provider.model, provider.prices
         with self._lock:
             throttle = self._throttles[model.identity]
+
+        def attempt() -> tuple[_T, Usage]:
+            with self._allowance.holding(model, prices, expected):
+                throttle.take(model, sum(expected))
+                answer, used = self._send(model, send)
+                save(answer)
+                self._allowance.spend(model, prices, used)
+            return answer, used
+
+        retrying = Retrying(
+            retry=retry_if_exception_type(OutageError),
+            wait=partial(self._backoff, model, throttle),
+            sleep=self._halt.sleep,
+        )
         # The fault is noted before the slot is free, so that no other request takes it.
         with self._halt.holding(self._slots), self._stopping_on_faults():
-            for attempt in attempts(1):
-                try:
-                    with self._allowance.holding(model, prices, expected):
-                        throttle.take(model, sum(expected))
-                        answer, used = self._send(model, send)
-                        save(answer)
-                        self._allowance.spend(model, prices, used)
-                        break
-                except OutageError as outage:
-                    wait = self._backoff(model, outage, attempt)
-                    if outage.retry_after is not None or outage.status == 429:
-                        throttle.hold(wait)
-                self._halt.sleep(wait)
+            answer, used = retrying(attempt)
         throttle.correct(model, sum(used) - sum(expected))
         self._answered.add(model.identity)
         return answer
@@ -228,8 +231,10 @@ class Client:
         except TimeoutError:
             raise timed_out(model) from None
 
-    def _backoff(self, model: Model, outage: OutageError, attempt: int) -> float:
-        """The seconds until the next attempt, if there is to be one."""
+    def _backoff(self, model: Model, throttle: Throttle, state: RetryCallState) -> float:
+        """The seconds until the next attempt. Raises `InputError` if there is to be none."""
+        outage, attempt = state.outcome and state.outcome.exception(), state.attempt_number
+        assert isinstance(outage, OutageError)
         retries, asked = self.calling.retries, outage.retry_after or 0.0
         if isinstance(outage, UnreachableError) and model.identity not in self._answered:
             retries = min(retries, _RETRIES_OF_A_SILENT_ADDRESS)
@@ -242,7 +247,10 @@ class Client:
             # By default, the waits after a 429 must outlast a limit's minute.
             doublings = min(attempt - (outage.status != 429), 32)
             wait = min(self.calling.backoff * 2.0**doublings, _LONGEST_BACKOFF)
-            return max(asked, wait * random.uniform(1, 1.25))
+            wait = max(asked, wait * random.uniform(1, 1.25))
+            if outage.retry_after is not None or outage.status == 429:
+                throttle.hold(wait)
+            return wait
         raise InputError("model_outage", cause, model=model.name, status=outage.status) from None
 
     def _provider(self, model: Model) -> Provider:
@@ -251,7 +259,7 @@ class Client:
         return self._providers[model]
 
     def _tell(self, message: str, topic: object = None) -> None:
-        """Once a topic."""
+        """Tells the user, unless a message on the same topic was already shown."""
         with self._lock:
             is_new = (topic := topic or message) not in self._told
             self._told.add(topic)
@@ -264,9 +272,10 @@ class Client:
         try:
             yield
         except InputError as fault:
-            resumes = self.calling.cache and fault.reason in _RESUMABLE
-            advice = ". The replies so far are cached: the same command resumes the run" * resumes
-            self._halt.stop(InputError(fault.reason, fault.cause + advice, **fault.details))
+            cause = fault.cause
+            if self.calling.cache and fault.reason in _RESUMABLE:
+                cause += ". The replies so far are cached: the same command resumes the run"
+            self._halt.stop(InputError(fault.reason, cause, **fault.details))
             self._halt.check()
         except KeyboardInterrupt:
             self.stop()

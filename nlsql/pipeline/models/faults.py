@@ -66,14 +66,14 @@ def fault_of(error: Exception, model: Model) -> Exception:
         advice = "name the variable that holds the right one with --api-key-env"
         if variable := model.api_key_env:
             advice = f"check {variable}"
-        http = f" (HTTP {status})" * bool(status)
+        http = f" (HTTP {status})" if status else ""
         return stop("bad_key", f"{place(model)} refused the key{http}; {advice}")
     if "ContextWindowExceededError" in kinds or (status and _TOO_LONG.search(words)):
         return PromptError("the prompt does not fit the model's context window")
     if "ContentPolicyViolationError" in kinds:
         return PromptError("the provider's content filter refused the prompt")
     if status == 404:
-        hint = " and the address, which often ends in /v1" * bool(model.address)
+        hint = " and the address, which often ends in /v1" if model.address else ""
         return stop("unknown_model", f"{place(model)} was not found: {said}; check the id{hint}")
     if status or kinds & {"BadRequestError", "ImportError"}:
         return stop("request_refused", f"{place(model)} refused the request: {said}")

@@ -46,13 +46,13 @@ class Halt:
         self.check()
         future: Future[_T] = Future()
 
-        def settle() -> None:
+        def finish() -> None:
             try:
                 future.set_result(work())
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=settle, daemon=True).start()
+        threading.Thread(target=finish, daemon=True).start()
         return self.result(future, timeout)
 
     @contextmanager

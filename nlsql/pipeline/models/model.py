@@ -1,19 +1,49 @@
 """Which model to call, where, and within what limits."""
 
 import json
-import math
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from nlsql import _core
 from nlsql.errors import InputError, StrPath
-from nlsql.files.toml import parse_toml
+from nlsql.files.toml import TomlFile
 from nlsql.pipeline.models.credentials import Address, secrets_in_environment
+from nlsql.settings import (
+    Amount,
+    PositiveAmount,
+    PositiveCount,
+    check_fields,
+    matching,
+    must_be,
+    nearest,
+)
+
+_OUR_PARAMETERS = {
+    *("model", "messages", "n", "stream", "api_key", "base_url", "headers", "extra_headers"),
+    *("max_retries", "num_retries", "fallbacks", "mock_response", "drop_params"),
+}
+
+
+def _parameters(value: object) -> object:
+    if not isinstance(value, Mapping) or value.keys() & (_SETTINGS | _OUR_PARAMETERS):
+        raise ValueError
+    json.dumps(dict(value))  # Raises if a value cannot be sent.
+    return value
+
+
+_ID = matching(r"(?!.*://)\S(.*\S)?", "a model's id, such as mistral/codestral-latest")
+_NAME = matching(r"\w[\w.-]*", "made of letters, digits and . _ -, since it names files")
+# Capitals only, so that a key given here by mistake is not taken for a name, and shown.
+_VARIABLE = matching(
+    "[A-Z_][A-Z0-9_]*", "the name of an environment variable, in capitals, and not the key itself"
+)
+_PARAMETERS = must_be(
+    "a table of the request's other parameters, with no key, address or setting of nlsql's",
+    _parameters,
+)
 
 
 class Prices(NamedTuple):
@@ -30,31 +60,28 @@ class Prices(NamedTuple):
 class Model:
     """A limit that is `None` is not stated. A key is never held, only its variable's name."""
 
-    id: str
+    id: Annotated[str, _ID]
     """LiteLLM's `provider/model`, or the name that the server at `api_base` knows."""
-    name: str = ""
+    name: Annotated[str, _NAME] = ""
     """For tables and files. By default, the last part of `id`."""
-    api_base: str | None = field(default=None, repr=False)
-    api_key_env: str | None = None
-    temperature: float = 0.0
-    max_tokens: int | None = None
-    timeout: float = 120.0
-    requests_per_minute: float | None = None
-    tokens_per_minute: float | None = None
-    requests_per_day: int | None = None
-    tokens_per_day: int | None = None
-    input_price: float | None = None
-    output_price: float | None = None
-    parameters: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    api_base: Annotated[str, must_be("a URL")] | None = field(default=None, repr=False)
+    api_key_env: Annotated[str, _VARIABLE] | None = None
+    temperature: Amount = 0.0
+    max_tokens: PositiveCount | None = None
+    timeout: PositiveAmount = 120.0
+    requests_per_minute: PositiveAmount | None = None
+    tokens_per_minute: PositiveAmount | None = None
+    requests_per_day: PositiveCount | None = None
+    tokens_per_day: PositiveCount | None = None
+    input_price: Amount | None = None
+    output_price: Amount | None = None
+    parameters: Annotated[Mapping[str, Any], _PARAMETERS] = field(default_factory=dict, hash=False)
     """Sent with every completion: `seed`, `top_p`, `reasoning_effort` and the like."""
 
     def __post_init__(self) -> None:
         if not self.name and isinstance(self.id, str):
             object.__setattr__(self, "name", short_name(self.id.rpartition("/")[2]))
-        for setting, (is_valid, expected) in _SETTINGS.items():
-            value = getattr(self, setting)
-            if not (value is None and setting not in _REQUIRED) and not is_valid(value):
-                raise InputError("invalid_option", f"{setting} must be {expected}", option=setting)
+        check_fields(self)
         if (self.input_price is None) != (self.output_price is None):
             stated = "output_price" if self.input_price is None else "input_price"
             cause = "state both input_price and output_price, or neither"
@@ -91,6 +118,9 @@ class Model:
         return [key, *secrets_in_environment(), *(address.secrets if address else ())]
 
 
+_SETTINGS = {setting.name for setting in fields(Model)}
+
+
 def short_name(text: str) -> str:
     """Fit to be a part of a file's name."""
     return re.sub(r"[^\w.-]+", "-", text).strip(".-") or "model"
@@ -98,56 +128,6 @@ def short_name(text: str) -> str:
 
 def _provider_of_bare(model_id: str) -> str:
     return "anthropic" if model_id.startswith("claude") else "openai"
-
-
-def _matches(pattern: str) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
-
-
-def is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < math.inf
-
-
-def _are_parameters(value: Any) -> bool:
-    try:
-        json.dumps(dict(value))
-    except (TypeError, ValueError):
-        return False
-    return isinstance(value, Mapping) and not value.keys() & {*_SETTINGS, *_OUR_PARAMETERS}
-
-
-_Check = tuple[Callable[[Any], bool], str]
-_AMOUNT: _Check = (is_amount, "a number, 0 or more")
-_POSITIVE: _Check = (lambda value: is_amount(value) and value > 0, "a number above 0")
-_COUNT: _Check = (lambda value: type(value) is int and value > 0, "a whole number above 0")
-_SETTINGS: dict[str, _Check] = {
-    "id": (_matches(r"(?!.*://)\S(.*\S)?"), "a model's id, such as mistral/codestral-latest"),
-    "name": (_matches(r"\w[\w.-]*"), "made of letters, digits and . _ -, since it names files"),
-    "api_base": (lambda value: isinstance(value, str), "a URL"),
-    # Capitals only, so that a key given here by mistake is not taken for a name, and shown.
-    "api_key_env": (
-        _matches("[A-Z_][A-Z0-9_]*"),
-        "the name of an environment variable, in capitals, and not the key itself",
-    ),
-    "temperature": _AMOUNT,
-    "max_tokens": _COUNT,
-    "timeout": _POSITIVE,
-    "requests_per_minute": _POSITIVE,
-    "tokens_per_minute": _POSITIVE,
-    "requests_per_day": _COUNT,
-    "tokens_per_day": _COUNT,
-    "input_price": _AMOUNT,
-    "output_price": _AMOUNT,
-    "parameters": (
-        _are_parameters,
-        "a table of the request's other parameters, with no key, address or setting of nlsql's",
-    ),
-}
-_REQUIRED = {"id", "temperature", "timeout", "parameters"}
-_OUR_PARAMETERS = {
-    *("model", "messages", "n", "stream", "api_key", "base_url", "headers", "extra_headers"),
-    *("max_retries", "num_retries", "fallbacks", "mock_response", "drop_params"),
-}
 
 
 def resolve(model: str | Model, known: Mapping[str, Model] | None = None, **settings: Any) -> Model:
@@ -166,19 +146,14 @@ def resolve(model: str | Model, known: Mapping[str, Model] | None = None, **sett
 
 def read_models(path: StrPath) -> dict[str, Model]:
     """The `[models.NAME]` tables of a TOML file, by name."""
-    content, _ = _core.read_text(Path(path))
-    tables = parse_toml(content, Path(path)).get("models")
+    file = TomlFile(Path(path))
+    tables = file.parse().get("models")
     if not tables or not isinstance(tables, dict):
         raise InputError("no_models", "has no [models.NAME] table", file=path)
     models = {}
     for name, table in tables.items():
-        try:
+        with file.locating_errors(name, prefix=f"model {name}: "):
             models[name] = _model(name, table)
-        except InputError as error:
-            line_number = _line_of(content, name, error.details["option"])
-            cause = f"model {name}: {error.cause}"
-            details = error.details | {"file": path, "line": line_number}
-            raise InputError(error.reason, cause, **details) from None
     return models
 
 
@@ -186,28 +161,17 @@ def _model(name: str, table: Any) -> Model:
     if not isinstance(table, dict):
         raise InputError("invalid_option", "must be a table, [models.NAME]", option=name)
     settings = {key.replace("-", "_"): value for key, value in table.items()}
-    allowed = _SETTINGS.keys() - {"name"}
+    allowed = _SETTINGS - {"name"}
     for key, value in settings.items():
         if key in allowed:
             continue
         if key == "api_key":
             hint = "; put the key in an environment variable, and name that in api_key_env"
-        elif close := get_close_matches("id" if key == "model" else key, allowed, 1):
-            hint = f"; did you mean {close[0]}?"
+        elif close := nearest("id" if key == "model" else key, allowed):
+            hint = f"; did you mean {close}?"
         else:
-            hint = "; quote a model's name if it has a dot" * isinstance(value, dict)
+            hint = "; quote a model's name if it has a dot" if isinstance(value, dict) else ""
         raise InputError("unknown_option", f"no setting is named {key}{hint}", option=key)
     if "id" not in settings:
         raise InputError("missing_option", 'needs id = "provider/model"', option="id")
     return Model(name=name, **settings)
-
-
-def _line_of(content: str, name: str, key: str) -> int | None:
-    """The line of a model's setting, or else of its table."""
-    table = re.search(rf"(?m)^[ \t]*(\[models\.)?[\"']?{re.escape(name)}[\"' ]*[]=.]", content)
-    if table is None:
-        return None
-    spelt = "[-_]".join(map(re.escape, key.split("_")))
-    body = re.split(r"(?m)^[ \t]*\[", content[table.end() :])[0]
-    setting = re.search(rf"(?m)^[ \t]*{spelt}\b", body)
-    return content.count("\n", 0, table.end() + (setting.start() if setting else 0)) + 1

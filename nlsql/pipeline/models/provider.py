@@ -103,7 +103,8 @@ class Provider:
         response = self._send(_litellm().completion, messages=messages, **call.parameters)
         seconds = time.perf_counter() - started
         text, error = self._said(response)
-        used = _usage(response) or Usage(call.expected.input_tokens, tokens_in([text] * bool(text)))
+        guessed = Usage(call.expected.input_tokens, tokens_in([text]) if text else 0)
+        used = _usage(response) or guessed
         # A stand-in key may be an ordinary word. If the prompt has it, the SQL may need it.
         prompt = "\n".join(content for _, content in call.messages)
         text = redact(as_unicode(text), (s for s in self.model.secrets if s not in prompt))

@@ -1,0 +1,51 @@
+# The public interface. `__init__.py` reads this file to find each name.
+
+from .analysis.audit.archive import Audit as Audit
+from .analysis.audit.archive import audit as audit
+from .analysis.audit.moves import Moves as Moves
+from .analysis.audit.moves import moved_verdicts as moved_verdicts
+from .analysis.ceiling.gains import Ceiling as Ceiling
+from .analysis.ceiling.measure import ceiling as ceiling
+from .analysis.diagnosis import Diagnosis as Diagnosis
+from .analysis.diagnosis import diagnose as diagnose
+from .analysis.gold.examine import check_gold as check_gold
+from .analysis.gold.findings import GoldCheck as GoldCheck
+from .analysis.metrics.summary import Metrics as Metrics
+from .analysis.metrics.summary import metrics as metrics
+from .analysis.probe.findings import Probe as Probe
+from .analysis.probe.probe import probe as probe
+from .datasets.download import download_data as download_data
+from .datasets.sample import sample_gold as sample_gold
+from .datasets.stackexchange import load_stackexchange as load_stackexchange
+from .datasets.verify import verify_data as verify_data
+from .engines.copy.database import copy_database as copy_database
+from .engines.execution import Limits as Limits
+from .errors import InputError as InputError
+from .errors import InputWarning as InputWarning
+from .freezing.freeze import freeze as freeze
+from .freezing.merge import Merged as Merged
+from .freezing.merge import merge as merge
+from .freezing.shards_merge import merge_shards as merge_shards
+from .labels.sheet import merge_labels as merge_labels
+from .pipeline.models.calls import Calling as Calling
+from .pipeline.models.model import Model as Model
+from .pipeline.models.model import read_models as read_models
+from .pipeline.runs.ablate import ablate as ablate
+from .pipeline.runs.ask import Asked as Asked
+from .pipeline.runs.ask import ask as ask
+from .pipeline.runs.generate import generate as generate
+from .pipeline.runs.ladder import Ablation as Ablation
+from .pipeline.runs.ladder import ladder as ladder
+from .report.write import write_report as write_report
+from .scoring.comparison import Comparison as Comparison
+from .scoring.comparison import compare as compare
+from .scoring.results import ResultComparison as ResultComparison
+from .scoring.results import compare_results as compare_results
+from .scoring.score import Score as Score
+from .scoring.score import score as score
+from .scoring.scorer import Reward as Reward
+from .scoring.scorer import Scorer as Scorer
+from .sql.diff import SqlDiff as SqlDiff
+from .sql.diff import diff_sql as diff_sql
+
+__version__: str
