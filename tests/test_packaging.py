@@ -1,6 +1,7 @@
 """What is shipped is whole, works with no extra, and is built by scripts that linters accept."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -95,6 +96,7 @@ def test_the_sdist_holds_all_that_a_build_needs_and_nothing_foreign():
 
     needed = listed("--", *TO_BUILD, *SHIPPED) - listed("--deleted")
     assert {".cargo/config.toml", "gate/cli.py", "nlsql/demo/labels.csv"} <= needed
+    assert "nlsql/__init__.pyi" in needed  # The package reads it as it is imported.
     assert needed - held == set()
     assert held - listed("--cached", "--others", "--exclude-standard") == {"PKG-INFO"}
 
@@ -125,7 +127,7 @@ def without_extras(tmp_path_factory):
     answer = {"db_id": "forum", "gold_sql": "SELECT 1", "pred_sql": "SELECT 1", "match": True}
     (folder / "archive.json").write_text(json.dumps({"records": [answer]}))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(folder))
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         patch.setenv("NLSQL_CACHE_DIR", str(folder / "cache"))
         lines = [*BASE, *REFUSED, *WITH_EXTRA]
         subprocess.run([sys.executable, "-c", RUN_EACH, *lines], cwd=folder, check=True)

@@ -14,7 +14,7 @@ from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.importers.parquet_layout import read_layout
 
-# What a row or a value is taken to need in memory, even if it takes no room in the file.
+# What a value is taken to need in memory, even if it takes no room in the file.
 _VALUE_BYTES = 8
 
 
@@ -38,7 +38,9 @@ def read_parquet(path: Path) -> list[dict[str, Any]]:
 def _records(content: bytes, limit: int) -> list[dict[str, Any]] | None:
     """`None` if they take more than `limit` bytes."""
     rows, pages = read_layout(content)
-    values = max(rows, sum(page.values for page in pages))
+    scan = pl.scan_parquet(content)
+    width = _width(pl.Struct(scan.collect_schema()))
+    values = max(rows * width, sum(page.values for page in pages))
     if max(values * _VALUE_BYTES, sum(page.size for page in pages)) > limit:
         return None
     # Only values that share prefixes grow as they are read. Those of a dictionary are not copied.
@@ -46,7 +48,7 @@ def _records(content: bytes, limit: int) -> list[dict[str, Any]] | None:
     batch_rows = limit // max(longest_value, 1)
     records: list[dict[str, Any]] = []
     for start in range(0, rows, batch_rows):
-        batch = pl.scan_parquet(content).slice(start, min(batch_rows, rows - start)).collect()
+        batch = scan.slice(start, min(batch_rows, rows - start)).collect()
         if sum(map(_text_bytes, batch)) > limit:
             return None
         text = batch.write_json()
@@ -54,6 +56,20 @@ def _records(content: bytes, limit: int) -> list[dict[str, Any]] | None:
             return None
         records += json.loads(text)
     return records
+
+
+def _width(kind: object) -> int:
+    """How many values polars makes room for in one cell of this type, even if it is null."""
+    match kind:
+        case pl.Array():
+            return kind.size * _width(kind.inner)
+        case pl.List():
+            return _width(kind.inner)
+        case pl.Struct():
+            return max(sum(_width(field.dtype) for field in kind.fields), 1)
+        case pl.Binary():
+            raise ValueError("JSON cannot hold bytes")
+    return 1
 
 
 def _text_bytes(column: pl.Series) -> int:
@@ -69,8 +85,6 @@ def _text_bytes(column: pl.Series) -> int:
             inside = int(column.cat.len_bytes().cast(pl.Int64).sum())
         case pl.String():
             inside = int(column.str.len_bytes().cast(pl.Int64).sum())
-        case pl.Binary():
-            raise ValueError("JSON cannot hold bytes")
         case _:
             inside = 0
     return len(column.name) * len(column) + inside

@@ -131,7 +131,6 @@ def test_a_stray_cell_in_a_far_corner_costs_nothing():
     assert measured(AS_LABELS, "labels.xlsx")["rejected"] == 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a running process's memory")
 def test_parquet_that_expands_too_far():
     one_value = pl.Series("sql", ["x" * MIB], dtype=pl.Categorical)
     one_value.gather([0] * 1500).to_frame().write_parquet("bomb.parquet", statistics=False)
