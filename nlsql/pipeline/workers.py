@@ -22,7 +22,7 @@ def as_they_end(
     ended: SimpleQueue[tuple[int, _R] | BaseException] = SimpleQueue()
 
     def take() -> tuple[int, _T] | None:
-        with suppress(IndexError):
+        with suppress(IndexError):  # Another thread may take the last item at any moment.
             return todo.popleft()
         return None
 
