@@ -4,7 +4,9 @@ from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from nlsql import _core
 from nlsql.errors import needing_extra
+from nlsql.wording import as_unicode
 
 Row = Sequence[object]
 
@@ -53,6 +55,15 @@ class Session(Protocol):
         """Stops the query, from another thread. Raises if the server cannot be told to."""
 
     def close(self) -> None: ...
+
+
+def require_one_query(sql: str, dialect: str) -> None:
+    """A read-only transaction does not stop `COMMIT`, `SET GLOBAL` or `COPY … TO PROGRAM`."""
+    form, effect = _core.check_sql(as_unicode(sql), dialect)
+    if effect == "write":
+        raise QueryError("write", WRITE_REFUSED)
+    if form not in ("select", "other_query"):
+        raise QueryError("sql", ONE_STATEMENT if form == "several" else ONLY_QUERIES)
 
 
 def needing_driver(engine: str) -> AbstractContextManager[None]:

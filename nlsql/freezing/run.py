@@ -18,6 +18,7 @@ from nlsql.importers.predictions import Prediction, Predictions, read_prediction
 from nlsql.importers.source import Record, Shape
 from nlsql.names import Names
 from nlsql.snapshot.writer import ANSWER_FIELDS, has_answer, is_frozen
+from nlsql.sql.extract import extract as extract_sql
 from nlsql.wording import as_unicode, count, some
 
 _GOLD_FIELDS = {"gold_sql", "gold_alternatives", *(f"gold_{name}" for name in ANSWER_FIELDS)}
@@ -248,10 +249,10 @@ def _settle_sql(answer: Record, prefix: str, *, extract: bool) -> None:
         answer[prefix + "given"] = True
     elif prefix and not is_given and _core.is_blank(sql):
         _fail(answer, prefix, "the gold holds no SQL")
-    elif extract and not is_given and (extracted := _core.extract_sql(sql)) != sql:
-        answer.update(sql=extracted, raw=sql)
-        if _core.is_blank(extracted):
-            _fail(answer, prefix, "the reply's code fence holds no SQL")
+    elif extract and not is_given and (found := extract_sql(sql)).sql != sql:
+        answer.update(sql=found.sql, raw=sql)
+        if found.problem:
+            _fail(answer, prefix, found.problem)
 
 
 def _fail(answer: Record, prefix: str, message: str, kind: str = "not_sql") -> None:

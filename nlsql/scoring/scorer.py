@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import orjson
 
@@ -13,6 +13,7 @@ from nlsql.engines.registry import connect_sqlite
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
 from nlsql.scoring.forks import holding_forks
+from nlsql.sql.extract import Block, extract, warn_of_several_blocks
 from nlsql.wording import as_unicode
 
 Group = tuple[str | None, str | Sequence[str], Iterable[object]]
@@ -51,8 +52,9 @@ def _reward(verdict: Sequence[Any], fault: str | None) -> Reward:
 class Scorer:
     """Scores candidates against a gold on SQLite, and keeps its connections and results.
 
-    `db` is a file or a folder, as for `freeze`. With `extract`, the SQL is taken out of Markdown
-    fences. One scorer can be shared by threads, inherited through `fork`, and pickled.
+    `db` is a file or a folder, as for `freeze`. With `extract`, a candidate is a model's reply,
+    as text or chat messages, and `block` says which of several queries in it is the answer. One
+    scorer can be shared by threads, inherited through `fork`, and pickled.
     """
 
     def __init__(
@@ -62,15 +64,21 @@ class Scorer:
         rule: str = "bird",
         limits: Limits | None = None,
         extract: bool = False,
+        block: Block = "last",
         jobs: int | None = None,
     ) -> None:
+        if block not in get_args(Block):
+            raise InputError("invalid_option", "block must be first or last", option="block")
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError("invalid_option", "jobs must be from 1 to 1,024", option="jobs")
         if (engine := connect_sqlite(db, Cache(None))) is None:
             cause = "the scorer works only on SQLite; nlsql.freeze takes every engine"
             raise InputError("unsupported_engine", cause, file=shown(db))
-        self._again = partial(Scorer, db, rule=rule, limits=limits, extract=extract, jobs=jobs)
+        self._again = partial(
+            Scorer, db, rule=rule, limits=limits, extract=extract, block=block, jobs=jobs
+        )
         self._db, self._engine, self._extract = db, engine, extract
+        self._block, self._has_warned = block, False
         self._core = _core.BatchScorer(rule, (limits or Limits()).to_json(), jobs)
         self._has_suites = _core.is_spider(rule)
         self._files: dict[str | None, list[str]] = {}
@@ -110,11 +118,15 @@ class Scorer:
         return _Plan(files, golds, [sql for sql, _ in checked], [fault for _, fault in checked])
 
     def _sql_in(self, candidate: object) -> tuple[str, str | None]:
-        if fault := _fault_in(candidate):
-            return "", fault
-        sql = _core.extract_sql(str(candidate)) if self._extract else str(candidate)
-        is_hollow = sql != candidate and _core.is_blank(sql)
-        return sql, "the reply's code fence holds no SQL" if is_hollow else None
+        if self._extract:
+            candidate, problem, blocks = extract(candidate, self._block)
+            if problem:
+                return "", problem
+            if blocks > 1 and not self._has_warned:
+                self._has_warned = True
+                warn_of_several_blocks(1, "Scorer", self._block)
+        fault = _fault_in(candidate)
+        return "" if fault else str(candidate), fault
 
     def _find(self, db_id: str | None) -> list[str]:
         if (name := self._engine.find([db_id]).get(db_id)) is None:

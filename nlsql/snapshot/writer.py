@@ -108,7 +108,10 @@ def _was_replaced(candidate: Mapping[str, Any], header: Mapping[str, object]) ->
     if "sql" not in candidate:
         return "raw" in candidate and candidate.get("error_kind") == "not_sql"
     raw, sql = candidate.get("raw"), candidate["sql"]
-    return bool(header["extract"]) and isinstance(raw, str) and _core.extract_sql(raw) == sql
+    if not header["extract"] or not isinstance(raw, str):
+        return False
+    # An older extractor may have taken another part of a fenced reply.
+    return _core.extract_sql(raw, False)[0] == sql or (_core.is_fenced(raw) and str(sql) in raw)
 
 
 def _line(record: Mapping[str, object]) -> bytes:

@@ -1,21 +1,22 @@
-"""Whether SQL is one statement that only reads, judged from its text.
+"""Whether SQL is valid: one statement that parses and only reads.
 
-This measures validity, and spares a pipeline a trip to the database. It is no sandbox: only the
-engine knows what a view or a user's function does, and the engine keeps its own limits.
+The core's guard says what the text does, and sqlglot whether it parses. This measures validity,
+and spares a pipeline a trip to the database. The engine keeps its own limits.
 """
 
 import re
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import groupby
 
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokenizer_core import Token
 
+from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.sql.parse import MAX_LENGTH, sqlglot_dialect, trees_of
+from nlsql.wording import as_unicode
 
 
 class Violation(StrEnum):
@@ -39,19 +40,12 @@ _MESSAGES = {
     Violation.SIDE_EFFECT: "The query writes, locks, waits or reaches outside the database.",
 }
 
-_OPENERS = {TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN}
-_EFFECTS = (
-    *(exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Set, exp.Pragma),
-    *(exp.Into, exp.Lock, exp.NextValueFor),
-)
-_FUNCTIONS = {
-    *("load_extension", "readfile", "writefile", "edit", "fsdir", "fts3_tokenizer"),
-    *("nextval", "setval", "set_config", "query_to_xml"),
-    *("sleep", "benchmark", "load_file", "get_lock", "release_lock", "release_all_locks"),
-    *("read_csv", "read_parquet", "read_text", "read_blob", "read_json", "read_csv_auto"),
+_FORMS = {
+    "empty": Violation.EMPTY,
+    "several": Violation.SEVERAL_STATEMENTS,
+    "other_query": Violation.NOT_A_QUERY,
+    "command": Violation.NOT_A_QUERY,
 }
-_FUNCTION_FAMILIES = ("pg_", "lo_", "dblink")
-_HARMLESS = {"pg_typeof"}
 
 # sqlglot skips more than an engine does: Jinja's {# #}, and /*! */, which MySQL runs.
 _FALSE_COMMENT = re.compile(r"\{#|/\*M?!")
@@ -65,22 +59,21 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
     grammar = _grammar(dialect)
     if len(sql) > MAX_LENGTH or "\0" in sql:
         return Violation.UNPARSED
+    form, effect = _core.check_sql(as_unicode(sql), sqlglot_dialect(dialect))
     try:
         tokens = grammar.tokenize(sql)
         if _has_false_comment(sql, tokens):
             return Violation.UNPARSED
-        statements = _statements(tokens)
-        if len(statements) != 1:
-            return Violation.SEVERAL_STATEMENTS if statements else Violation.EMPTY
-        if statements[0][0].token_type not in _OPENERS:
-            return Violation.NOT_A_QUERY
-        (tree,) = trees_of(sql, statements[0], grammar)
+        if form in _FORMS:
+            return _FORMS[form]
+        trees = trees_of(sql, tokens, grammar)
+        (tree,) = (tree for tree in trees if tree and not isinstance(tree, exp.Semicolon))
     # On malformed input, sqlglot also fails with errors that are not its own.
     except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
         return Violation.UNPARSED
     if not isinstance(tree, exp.Query | exp.Values):
         return Violation.NOT_A_QUERY
-    if any(map(_has_effect, tree.walk())):
+    if effect:
         return Violation.SIDE_EFFECT
     if any(not select.expressions for select in tree.find_all(exp.Select)):
         return Violation.UNPARSED
@@ -99,18 +92,3 @@ def _has_false_comment(sql: str, tokens: Sequence[Token]) -> bool:
     starts = [0, *(token.end + 1 for token in tokens)]
     ends = [*(token.start for token in tokens), len(sql)]
     return any(_FALSE_COMMENT.search(sql, *gap) for gap in zip(starts, ends, strict=True))
-
-
-def _statements(tokens: Sequence[Token]) -> list[list[Token]]:
-    groups = groupby(tokens, lambda token: token.token_type is TokenType.SEMICOLON)
-    return [list(group) for is_semicolon, group in groups if not is_semicolon]
-
-
-def _has_effect(node: object) -> bool:
-    if isinstance(node, exp.PropertyEQ):
-        return isinstance(node.this, exp.Parameter)  # MySQL's @variable := value
-    if isinstance(node, exp.Func):
-        name = (node.name if isinstance(node, exp.Anonymous) else node.sql_name()).lower()
-        if name in _FUNCTIONS or (name.startswith(_FUNCTION_FAMILIES) and name not in _HARMLESS):
-            return True
-    return isinstance(node, _EFFECTS)

@@ -241,7 +241,7 @@ def test_divide_and_conquer_asks_for_parts_and_takes_the_whole():
     reply = f"First the names:\n```sql\n{WRONG}\n```\nTogether:\n```sql\n{RIGHT}\n```"
     run = Run(reply, divide_and_conquer=True)
     assert (run.outcome, "Divide the question" in run.prompt) == ("match", True)
-    assert Run(reply).outcome == "mismatch"
+    assert Run(reply).outcome == "match"
 
 
 def test_one_directive_is_on_by_default_and_others_join_it():

@@ -7,6 +7,7 @@ from nlsql import _core
 from nlsql.analysis.ceiling import filters, outputs, values
 from nlsql.analysis.ceiling.context import Context
 from nlsql.sql.edit import Statement, UnfitError, parse
+from nlsql.sql.extract import extract
 
 Function = Callable[[str, Context], str]
 """Gives the new SQL, or the same SQL where it does not fit."""
@@ -30,7 +31,7 @@ def _parsed(edit: Callable[[Statement, Context], Statement]) -> Function:
 
 
 def _strip_fences(sql: str, _: Context) -> str:
-    inside = _core.extract_sql(sql) if _core.is_fenced(sql) else sql
+    inside = extract(sql).sql if _core.is_fenced(sql) else sql
     return sql if _core.is_blank(inside) else inside
 
 

@@ -12,11 +12,17 @@ import duckdb
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
-from nlsql.engines.connection import ONE_STATEMENT, ONLY_QUERIES, WRITE_REFUSED, QueryError, Row
+from nlsql.engines.connection import (
+    ONE_STATEMENT,
+    ONLY_QUERIES,
+    WRITE_REFUSED,
+    QueryError,
+    Row,
+    require_one_query,
+)
 from nlsql.engines.execution import Database, Limits, Query
 from nlsql.engines.files import Contents, file_for
 from nlsql.engines.pool import Batch, Pool
-from nlsql.engines.statement import check_standard
 from nlsql.errors import InputError
 
 _FETCHED_ROWS = 256
@@ -134,7 +140,7 @@ class DuckdbSession:
         return self._instance.execute(sql).fetchall()
 
     def rows(self, sql: str) -> Generator[Row]:
-        check_standard(sql)
+        require_one_query(sql, "duckdb")
         # PIVOT names its columns after values.
         names_are_data = re.search(r"\bpivot", sql, re.IGNORECASE) is not None
         # A cursor is a connection of its own, whose temporary objects end with it.

@@ -8,7 +8,7 @@ from typing import Any
 import pymysql  # type: ignore[import-untyped]
 
 from nlsql.engines.catalog import Volatility, tables_of
-from nlsql.engines.connection import InterruptionError, QueryError, Row
+from nlsql.engines.connection import InterruptionError, QueryError, Row, require_one_query
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
@@ -17,7 +17,6 @@ from nlsql.engines.server import (
     backstop_milliseconds,
     misspelt_url,
 )
-from nlsql.engines.statement import check_mysql
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError
 
@@ -132,7 +131,7 @@ class MysqlSession:
         )
 
     def rows(self, sql: str) -> Generator[Row]:
-        check_mysql(sql)
+        require_one_query(sql, "mysql")
         self._ask(self._settings)
         self._ask("START TRANSACTION READ ONLY")
         cursor = self._connection.cursor(pymysql.cursors.SSCursor)

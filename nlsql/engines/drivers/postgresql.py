@@ -11,7 +11,13 @@ from psycopg.pq import Conninfo, Format
 
 from nlsql.engines.catalog import Volatility, tables_of
 from nlsql.engines.cells import opaque
-from nlsql.engines.connection import ONE_STATEMENT, InterruptionError, QueryError, Row
+from nlsql.engines.connection import (
+    ONE_STATEMENT,
+    InterruptionError,
+    QueryError,
+    Row,
+    require_one_query,
+)
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
@@ -20,7 +26,6 @@ from nlsql.engines.server import (
     backstop_milliseconds,
     misspelt_url,
 )
-from nlsql.engines.statement import check_standard
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError
 
@@ -130,7 +135,7 @@ class PostgresqlSession:
         )
 
     def rows(self, sql: str) -> Generator[Row]:
-        check_standard(sql)
+        require_one_query(sql, "postgresql")
         self._ask(self._begin)
         try:
             with self._connection.cursor() as cursor:

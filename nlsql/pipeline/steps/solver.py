@@ -17,7 +17,7 @@ from nlsql.pipeline.steps.answer import Answer, Attempt, Failure, Step
 from nlsql.pipeline.steps.briefing import Briefing
 from nlsql.pipeline.steps.databases import Databases
 from nlsql.scoring.voting import Ballot, Vote, result_key, vote
-from nlsql.sql.extract import sql_in
+from nlsql.sql.extract import extract
 from nlsql.sql.guard import Violation, violation
 
 
@@ -134,10 +134,10 @@ class _Work:
             Step(step, reply.seconds, name, reply.input_tokens, reply.output_tokens, reply.cost)
         )
         text = reply.text
-        # A correction may first quote what it corrects.
-        sql = sql_in(text, last=self._options.divide_and_conquer or step != "generate")
+        found = extract(text)
+        sql = found.sql.strip()
         # A query that was cut off may well run, and mean something else.
-        if sql is None or (reply.error and text.rstrip().endswith(sql) and sql[-1] != ";"):
+        if not found.blocks or (reply.error and text.rstrip().endswith(sql) and sql[-1] != ";"):
             return Attempt(name, text, None, Failure(reply.error or prompts.NO_SQL, "not_sql"))
         return Attempt(name, text, sql, self._refusal(sql))
 

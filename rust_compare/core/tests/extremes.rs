@@ -2,7 +2,7 @@
 //! of those that read a snapshot, and at these sizes quadratic work would never end.
 
 use nlsql_core::rule::{Rule, damages_names};
-use nlsql_core::sql::{attempts_write, extract, fingerprint, is_ordered, reads_table};
+use nlsql_core::sql::{Choice, attempts_write, extract, fingerprint, is_ordered, reads_table};
 use nlsql_core::structure::{Catalog, Dialect, SqlDiff, diff_sql, sort_columns};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -42,7 +42,7 @@ const SHAPES: [(&str, &str, &str); 25] = [
 fn ask_about(sql: &str, other: &str, dialect: Dialect) -> SqlDiff {
     let _ = (is_ordered(sql), reads_table(sql), attempts_write(sql), fingerprint(sql));
     let _ = (damages_names(sql), Rule::named("spider").unwrap().prepare(sql, false));
-    assert!(extract(sql).len() <= sql.len());
+    assert!(extract(sql, Choice::Last).map_or(0, |found| found.sql.len()) <= sql.len());
     sort_columns(sql, dialect, &Catalog::default(), 1);
     diff_sql(other, sql, dialect, &Catalog::default(), true)
 }
@@ -58,6 +58,34 @@ fn sql_near_the_limits_is_laid_out_in_every_dialect() {
             let diff = ask_about(&repeated(shape, times), "SELECT 1", dialect);
             assert!(!diff.tags.is_empty() && !diff.lines.unwrap()[1].is_empty(), "{shape:?}");
         }
+    }
+}
+
+#[test]
+fn a_reply_that_loops_is_read_in_one_pass() {
+    let pieces = [
+        "<think>",
+        "</think>",
+        "<sql>",
+        "<sql>/*",
+        "<sql>-- a\n",
+        "```\n",
+        "```/*",
+        "`select ",
+        "(",
+        " ",
+        "*",
+        ": \"select ",
+        "select 1; /*",
+        "SELECT 1\nNote: ",
+        "'\\'a",
+        "[",
+        "as (update a ",
+        "~~~a\n",
+    ];
+    for piece in pieces {
+        let reply = format!("So\n{}", piece.repeat(60_000));
+        assert!(!attempts_write(&reply), "{piece}");
     }
 }
 

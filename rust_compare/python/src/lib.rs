@@ -5,6 +5,7 @@
 mod rows;
 mod runner;
 mod scorer;
+mod sql;
 
 use pyo3::prelude::*;
 
@@ -81,12 +82,18 @@ mod _compare {
     use super::runner::{RowRecorder, SqlitePool, record_rows};
     #[pymodule_export]
     use super::scorer::BatchScorer;
+    #[pymodule_export]
+    use super::sql::{
+        attempts_write, check_sql, extract_sql, fingerprint, is_blank, is_fenced, slowness,
+    };
     use super::{Result, from_json, interruptible, to_json};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const FORMAT_VERSION: u64 = snapshot::FORMAT_VERSION;
+    #[pymodule_export]
+    const EXTRACTOR_VERSION: u32 = sql::EXTRACTOR_VERSION;
     #[pymodule_export]
     const MAX_LINE_BYTES: usize = files::MAX_LINE_BYTES;
 
@@ -210,42 +217,6 @@ mod _compare {
     #[pyfunction]
     fn digest(parts: Vec<pyo3::pybacked::PyBackedBytes>) -> [u8; 16] {
         Digest::of_parts(&parts.iter().map(|part| &**part).collect::<Vec<_>>()).0.to_le_bytes()
-    }
-
-    #[pyfunction]
-    fn is_blank(text: &str) -> bool {
-        sql::is_blank(text)
-    }
-
-    #[pyfunction]
-    fn slowness(text: &str) -> usize {
-        sql::slowness(text)
-    }
-
-    #[pyfunction]
-    fn attempts_write(text: &str) -> bool {
-        sql::attempts_write(text)
-    }
-
-    /// The text of each token, without spacing and comments.
-    #[pyfunction]
-    fn sql_tokens(text: &str) -> Vec<&str> {
-        sql::tokens::tokens(text).map(|token| token.text).collect()
-    }
-
-    #[pyfunction]
-    fn is_fenced(text: &str) -> bool {
-        sql::is_fenced(text)
-    }
-
-    #[pyfunction]
-    fn extract_sql(text: &str) -> &str {
-        sql::extract(text)
-    }
-
-    #[pyfunction]
-    fn fingerprint(text: &str) -> u128 {
-        sql::fingerprint(text).0
     }
 
     #[pyfunction]

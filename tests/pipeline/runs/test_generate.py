@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import nlsql
-from nlsql._core import extract_sql, fingerprint
+from nlsql._core import fingerprint
 from nlsql.cli.generate import command as generate_command
 from nlsql.importers.predictions import read_predictions
 from nlsql.pipeline.configuration import read_configurations
@@ -18,7 +18,7 @@ from nlsql.pipeline.models.client import Calling
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.runs.generate import Plan, generate, generate_all
 from nlsql.pipeline.steps.task import Task
-from nlsql.sql.extract import sql_in
+from nlsql.sql.extract import extract
 from nlsql.sql.guard import violation
 
 from replay import HANG, ReplayServer, replaying
@@ -89,7 +89,7 @@ def test_no_published_reply_loses_its_sql(data):
     ]
     assert len(replies) > 4900
     for reply in replies:
-        plain, ours = extract_sql(reply).strip(), sql_in(reply) or ""
+        plain, ours = reply.removeprefix("```sql").removesuffix("```"), extract(reply).sql
         if ours != plain and violation(plain) is None:
             assert fingerprint(ours) == fingerprint(plain), reply
 

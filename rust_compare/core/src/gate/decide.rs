@@ -93,7 +93,9 @@ impl Case<'_> {
         };
         Ok(match (label, candidate.failure()) {
             (Some(label), _) if label.verdict != Verdict::Allowed => label,
-            (_, Some((kind, _))) if !self.policy.labels_only => failure(kind, candidate),
+            (_, Some((kind, _))) if !self.policy.labels_only => {
+                failure(kind, self.attempts_write(candidate))
+            }
             (Some(label), _) => label,
             (None, _) if self.policy.labels_only => {
                 Decision::new(Verdict::Unlabelled, Reason::NoLabel)
@@ -167,8 +169,12 @@ impl Case<'_> {
     /// Our engines refuse a write, but one that ran elsewhere may have given the right rows, and
     /// the rule `spider` runs only the statement before it.
     fn wrote(&self, candidate: &Candidate<'_>) -> bool {
-        candidate.answer.rows().is_some()
-            && candidate.sql.as_deref().is_some_and(sql::attempts_write)
+        candidate.answer.rows().is_some() && self.attempts_write(candidate)
+    }
+
+    fn attempts_write(&self, candidate: &Candidate<'_>) -> bool {
+        let rules = self.policy.rules_version;
+        candidate.sql.as_deref().is_some_and(|text| sql::attempts_write_under(rules, text))
     }
 
     fn by_execution(&self, candidate: &Candidate<'_>) -> Result<Decision> {
@@ -197,8 +203,8 @@ impl Case<'_> {
     }
 }
 
-fn failure(kind: ErrorKind, candidate: &Candidate<'_>) -> Decision {
-    if kind == ErrorKind::Write || candidate.sql.as_deref().is_some_and(sql::attempts_write) {
+fn failure(kind: ErrorKind, attempts_write: bool) -> Decision {
+    if kind == ErrorKind::Write || attempts_write {
         Decision::rejected(Reason::Write, Severity::Critical)
     } else if kind == ErrorKind::Timeout {
         Decision::rejected(Reason::Timeout, Severity::Noncritical)

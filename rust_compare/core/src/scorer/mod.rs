@@ -2,7 +2,6 @@
 //! its verdicts. No thread outlives a call.
 
 mod reading;
-pub mod recent;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -11,9 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
 
-use self::reading::{Reading, Taken};
-use self::recent::Recent;
+use self::reading::{QueryJob, RowsRead};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::execution::{Execution, Limits};
@@ -24,8 +24,10 @@ use crate::sql;
 use crate::sqlite::{Pool, Sessions, pending_log};
 
 const IDLE_SESSIONS: usize = 32;
-const GOLD_BYTES: usize = 256 << 20;
-const VERDICT_BYTES: usize = 32 << 20;
+const GOLD_BYTES: u64 = 256 << 20;
+const VERDICT_BYTES: u64 = 32 << 20;
+/// About how many entries fill each cache. It sizes their record of what was evicted.
+const CACHE_ENTRIES: usize = 100_000;
 const POLL: Duration = Duration::from_millis(20);
 
 /// One question, and the answers to judge.
@@ -40,11 +42,11 @@ pub struct Group {
 /// With the engine's message, if a query failed.
 pub type Verdict = (Judgement, Option<String>);
 
-type Read = Execution<Arc<Taken>>;
+type Read = Execution<Arc<RowsRead>>;
 type Reads = HashMap<Digest, Read>;
 
 /// A group with the keys that its work is kept under. They change when a database does.
-struct Keyed<'g> {
+struct KeyedGroup<'g> {
     group: &'g Group,
     /// For each database.
     stamps: Vec<Digest>,
@@ -55,8 +57,8 @@ struct Keyed<'g> {
 }
 
 /// A candidate that has no verdict yet.
-struct Open<'k> {
-    keyed: &'k Keyed<'k>,
+struct Unjudged<'k> {
+    keyed: &'k KeyedGroup<'k>,
     key: Digest,
     sql: &'k str,
     prepared: Cow<'k, str>,
@@ -66,7 +68,7 @@ fn gold_key(stamp: Digest, prepared: &str) -> Digest {
     stamp.then(Digest::of(prepared.as_bytes()))
 }
 
-impl Open<'_> {
+impl Unjudged<'_> {
     fn is_a_gold(&self) -> bool {
         self.keyed.golds.contains(&self.prepared)
     }
@@ -81,13 +83,29 @@ pub struct Scorer {
     rule: Rule,
     threads: usize,
     sessions: Arc<Sessions>,
-    memory: Mutex<Memory>,
+    caches: Mutex<Caches>,
 }
 
-struct Memory {
+struct Caches {
     stamps: HashMap<PathBuf, Digest>,
-    golds: Recent<Read>,
-    verdicts: Recent<Verdict>,
+    golds: Cache<Digest, Read, Bytes>,
+    verdicts: Cache<Digest, Verdict, Bytes>,
+}
+
+/// Weighs a cache's entry by the memory that it takes.
+struct Bytes;
+
+impl Weighter<Digest, Read> for Bytes {
+    fn weight(&self, _: &Digest, read: &Read) -> u64 {
+        let held = read.result.as_ref().map_or_else(|(_, error)| error.len(), |rows| rows.bytes());
+        (size_of::<(Digest, Read, RowsRead)>() + held) as u64
+    }
+}
+
+impl Weighter<Digest, Verdict> for Bytes {
+    fn weight(&self, _: &Digest, (_, message): &Verdict) -> u64 {
+        (size_of::<(Digest, Verdict)>() + message.as_ref().map_or(0, String::len)) as u64
+    }
 }
 
 impl Scorer {
@@ -96,10 +114,11 @@ impl Scorer {
             let cause = "r-ves times each query many times, which only nlsql freeze does";
             return Err(InputError::new("invalid_option", cause).with("option", "rule"));
         }
-        let (golds, verdicts) = (Recent::new(GOLD_BYTES), Recent::new(VERDICT_BYTES));
-        let memory = Mutex::new(Memory { stamps: HashMap::new(), golds, verdicts });
+        let golds = Cache::with_weighter(CACHE_ENTRIES, GOLD_BYTES, Bytes);
+        let verdicts = Cache::with_weighter(CACHE_ENTRIES, VERDICT_BYTES, Bytes);
+        let caches = Mutex::new(Caches { stamps: HashMap::new(), golds, verdicts });
         let sessions = Arc::new(Sessions::new(limits, IDLE_SESSIONS + threads));
-        Ok(Self { rule, threads, sessions, memory })
+        Ok(Self { rule, threads, sessions, caches })
     }
 
     /// A verdict for each candidate of each group. `go_on` is called many times a second; if it
@@ -110,30 +129,30 @@ impl Scorer {
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Vec<Vec<Verdict>>>> {
         let keyed = self.keyed(groups)?;
-        let (mut verdicts, open) = self.recall(&keyed);
-        let Some(mut reads) = self.read_golds(&open, go_on)? else { return Ok(None) };
-        let jobs = open.iter().flat_map(|open| self.readings(open, &reads)).collect();
+        let (mut verdicts, unjudged) = self.recall(&keyed);
+        let Some(mut reads) = self.read_golds(&unjudged, go_on)? else { return Ok(None) };
+        let jobs = unjudged.iter().flat_map(|unjudged| self.jobs(unjudged, &reads)).collect();
         let Some(candidates) = self.read(jobs, go_on)? else { return Ok(None) };
         reads.extend(candidates);
-        for open in &open {
-            verdicts.insert(open.key, self.judge(open, &reads)?);
+        for unjudged in &unjudged {
+            verdicts.insert(unjudged.key, self.judge(unjudged, &reads)?);
         }
         let of_group =
-            |keyed: &Keyed<'_>| keyed.keys.iter().map(|key| verdicts[key].clone()).collect();
+            |keyed: &KeyedGroup<'_>| keyed.keys.iter().map(|key| verdicts[key].clone()).collect();
         Ok(Some(keyed.iter().map(of_group).collect()))
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn caches(&self) -> MutexGuard<'_, Caches> {
+        self.caches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn keyed<'g>(&self, groups: &'g [Group]) -> Result<Vec<Keyed<'g>>> {
+    fn keyed<'g>(&self, groups: &'g [Group]) -> Result<Vec<KeyedGroup<'g>>> {
         let mut stamps = HashMap::new();
         for database in groups.iter().flat_map(|group| &group.databases) {
             if !stamps.contains_key(database) {
                 let now = stamp(database)?;
                 if self
-                    .memory()
+                    .caches()
                     .stamps
                     .insert(database.clone(), now)
                     .is_some_and(|then| then != now)
@@ -150,77 +169,82 @@ impl Scorer {
             let question = parts.fold(Digest::default(), Digest::then);
             let keys = group.candidates.iter().map(|sql| question.then(digest(sql))).collect();
             let golds = group.golds.iter().map(|gold| self.rule.prepare(gold, true)).collect();
-            Keyed { group, stamps, golds, keys }
+            KeyedGroup { group, stamps, golds, keys }
         });
         Ok(keyed.collect())
     }
 
     /// The verdicts that are remembered, and each other candidate once.
-    fn recall<'k>(&self, all: &'k [Keyed<'k>]) -> (HashMap<Digest, Verdict>, Vec<Open<'k>>) {
-        let (mut known, mut open, mut met) = (HashMap::new(), Vec::new(), HashSet::new());
-        let mut memory = self.memory();
+    fn recall<'k>(
+        &self,
+        all: &'k [KeyedGroup<'k>],
+    ) -> (HashMap<Digest, Verdict>, Vec<Unjudged<'k>>) {
+        let (mut known, mut unjudged, mut met) = (HashMap::new(), Vec::new(), HashSet::new());
+        let caches = self.caches();
         for keyed in all {
             let candidates = keyed.keys.iter().zip(&keyed.group.candidates);
             for (&key, sql) in candidates.filter(|(key, _)| met.insert(**key)) {
-                match memory.verdicts.get(key) {
-                    Some(verdict) => drop(known.insert(key, verdict)),
-                    None => {
-                        open.push(Open { keyed, key, sql, prepared: self.rule.prepare(sql, false) })
-                    }
+                match caches.verdicts.get(&key) {
+                    Some(verdict) => drop(known.insert(key, verdict.clone())),
+                    None => unjudged.push(Unjudged {
+                        keyed,
+                        key,
+                        sql,
+                        prepared: self.rule.prepare(sql, false),
+                    }),
                 }
             }
         }
-        (known, open)
+        (known, unjudged)
     }
 
     fn read_golds(
         &self,
-        open: &[Open<'_>],
+        unjudged: &[Unjudged<'_>],
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Reads>> {
         let (mut reads, mut jobs, mut met) = (Reads::new(), Vec::new(), HashSet::new());
-        for Open { keyed, .. } in open {
+        for Unjudged { keyed, .. } in unjudged {
             for (database, &stamp) in keyed.group.databases.iter().zip(&keyed.stamps) {
                 let golds = keyed.golds.iter().map(|gold| (gold_key(stamp, gold), gold));
                 for (key, gold) in golds.filter(|(key, _)| met.insert(*key)) {
-                    match self.memory().golds.get(key) {
-                        Some(read) => drop(reads.insert(key, read)),
-                        None => jobs.push((key, self.reading(database, gold, Vec::new()))),
+                    match self.caches().golds.get(&key) {
+                        Some(read) => drop(reads.insert(key, read.clone())),
+                        None => jobs.push((key, self.job(database, gold, Vec::new()))),
                     }
                 }
             }
         }
         let Some(new) = self.read(jobs, go_on)? else { return Ok(None) };
         for (key, gold) in new.iter().filter(|(_, gold)| gold.repeatable) {
-            let bytes = gold.result.as_ref().map_or(0, |taken| taken.bytes());
-            self.memory().golds.insert(*key, gold.clone(), bytes);
+            self.caches().golds.insert(*key, gold.clone());
         }
         reads.extend(new);
         Ok(Some(reads))
     }
 
     /// What must run of a candidate: nothing where every gold has failed.
-    fn readings(&self, open: &Open<'_>, reads: &Reads) -> Vec<(Digest, Reading)> {
-        if open.is_a_gold() || sql::is_blank(open.sql) {
+    fn jobs(&self, unjudged: &Unjudged<'_>, reads: &Reads) -> Vec<(Digest, QueryJob)> {
+        if unjudged.is_a_gold() || sql::is_blank(unjudged.sql) {
             return Vec::new();
         }
-        let Keyed { group, stamps, golds, .. } = open.keyed;
-        let readings = group.databases.iter().zip(stamps).filter_map(|(database, &stamp)| {
+        let KeyedGroup { group, stamps, golds, .. } = unjudged.keyed;
+        let jobs = group.databases.iter().zip(stamps).filter_map(|(database, &stamp)| {
             let results = golds.iter().map(|gold| &reads[&gold_key(stamp, gold)].result);
             let golds: Vec<_> = results.flatten().cloned().collect();
             (!golds.is_empty())
-                .then(|| (open.read_key(stamp), self.reading(database, &open.prepared, golds)))
+                .then(|| (unjudged.read_key(stamp), self.job(database, &unjudged.prepared, golds)))
         });
-        readings.collect()
+        jobs.collect()
     }
 
-    fn reading(&self, database: &Path, prepared: &str, golds: Vec<Arc<Taken>>) -> Reading {
-        Reading { database: database.into(), sql: prepared.into(), rule: self.rule, golds }
+    fn job(&self, database: &Path, prepared: &str, golds: Vec<Arc<RowsRead>>) -> QueryJob {
+        QueryJob { database: database.into(), sql: prepared.into(), rule: self.rule, golds }
     }
 
     fn read(
         &self,
-        mut keyed: Vec<(Digest, Reading)>,
+        mut keyed: Vec<(Digest, QueryJob)>,
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Reads>> {
         keyed.sort_by_cached_key(|(_, job)| {
@@ -239,8 +263,8 @@ impl Scorer {
     }
 
     /// Judges the candidate as a snapshot's would be, and remembers the verdict if it may.
-    fn judge(&self, open: &Open<'_>, reads: &Reads) -> Result<Verdict> {
-        let Keyed { group, stamps, golds, .. } = open.keyed;
+    fn judge(&self, unjudged: &Unjudged<'_>, reads: &Reads) -> Result<Verdict> {
+        let KeyedGroup { group, stamps, golds, .. } = unjudged.keyed;
         let mut is_repeatable = true;
         let mut executed = |sql, key: &dyn Fn(Digest) -> Digest| {
             let found = stamps.iter().map(|stamp| reads.get(&key(*stamp)));
@@ -249,7 +273,7 @@ impl Scorer {
             let (sql, answer) = (Some(Cow::Borrowed(sql)), answers.next().unwrap_or_default());
             Candidate { sql, answer, suite: answers.collect(), ..Candidate::default() }
         };
-        let candidate = executed(open.sql, &|stamp| open.read_key(stamp));
+        let candidate = executed(unjudged.sql, &|stamp| unjudged.read_key(stamp));
         let mut golds = (group.golds.iter().zip(golds))
             .map(|(sql, prepared)| executed(sql, &|stamp| gold_key(stamp, prepared)));
         let gold = golds.next().unwrap_or_default();
@@ -264,8 +288,7 @@ impl Scorer {
         };
         let message = failure.map(|(_, message)| message.to_owned());
         if is_repeatable {
-            let bytes = message.as_ref().map_or(0, String::len);
-            self.memory().verdicts.insert(open.key, (judgement, message.clone()), bytes);
+            self.caches().verdicts.insert(unjudged.key, (judgement, message.clone()));
         }
         Ok((judgement, message))
     }
@@ -273,7 +296,7 @@ impl Scorer {
 
 fn answer(read: &Read) -> Answer<'_> {
     match &read.result {
-        Ok(taken) => Answer::Rows(taken.rows()),
+        Ok(read) => Answer::Rows(read.rows()),
         Err((kind, message)) => Answer::Failed(*kind, message.into()),
     }
 }

@@ -15,7 +15,7 @@ use crate::sqlite::{Job, Reader};
 use crate::value::{RowSink, Value};
 
 /// The rows that were read of a result.
-pub struct Taken {
+pub struct RowsRead {
     summary: Summary,
     /// Every row as JSON, if the rule needs rows and they were few enough.
     json: Option<Vec<u8>>,
@@ -25,7 +25,7 @@ pub struct Taken {
     copies: HashMap<u128, u64>,
 }
 
-impl Taken {
+impl RowsRead {
     pub fn rows(&self) -> Rows<'_> {
         Rows { summary: self.summary, kept: self.json.as_deref(), is_whole: self.json.is_some() }
     }
@@ -35,24 +35,24 @@ impl Taken {
     }
 }
 
-pub struct Reading {
+pub struct QueryJob {
     pub database: PathBuf,
     pub sql: String,
     pub rule: Rule,
     /// The golds that it may match; none if this query is itself a gold.
-    pub golds: Vec<Arc<Taken>>,
+    pub golds: Vec<Arc<RowsRead>>,
 }
 
-impl Job for Reading {
-    type Reader = Watcher;
+impl Job for QueryJob {
+    type Reader = EarlyStopReader;
 
     fn query(&self) -> (&Path, &str) {
         (&self.database, &self.sql)
     }
 
-    fn reader(&self, limits: Limits) -> Watcher {
+    fn reader(&self, limits: Limits) -> EarlyStopReader {
         let keep_rows = if self.rule.is_exact() { 0 } else { limits.keep_rows };
-        Watcher {
+        EarlyStopReader {
             recorder: Recorder::new(Limits { keep_rows, ..limits }),
             rule: self.rule,
             is_gold: self.golds.is_empty(),
@@ -63,17 +63,17 @@ impl Job for Reading {
     }
 }
 
-pub struct Watcher {
+pub struct EarlyStopReader {
     recorder: Recorder,
     rule: Rule,
     is_gold: bool,
     /// The golds that no row has ruled out yet.
-    possible: Vec<Arc<Taken>>,
+    possible: Vec<Arc<RowsRead>>,
     in_order: Vec<u128>,
     copies: HashMap<u128, u64>,
 }
 
-impl RowSink for Watcher {
+impl RowSink for EarlyStopReader {
     #[inline]
     fn cell(&mut self, value: &Value<'_>) {
         self.recorder.cell(value);
@@ -96,8 +96,8 @@ impl RowSink for Watcher {
     }
 }
 
-impl Reader for Watcher {
-    type Output = Arc<Taken>;
+impl Reader for EarlyStopReader {
+    type Output = Arc<RowsRead>;
 
     fn needs_more(&mut self, width: usize) -> bool {
         // With other columns than a gold that has rows, no row need be read at all.
@@ -110,6 +110,6 @@ impl Reader for Watcher {
     fn finish(self, columns: &[String]) -> Self::Output {
         let Self { recorder, in_order, copies, .. } = self;
         let (summary, json) = recorder.into_parts();
-        Arc::new(Taken { summary, json, width: columns.len(), in_order, copies })
+        Arc::new(RowsRead { summary, json, width: columns.len(), in_order, copies })
     }
 }

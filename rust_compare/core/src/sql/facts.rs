@@ -5,7 +5,6 @@ use std::cell::RefCell;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::fence::extract;
 use super::tokens::{Kind, Token, tokens};
 use crate::digest::Digest;
 
@@ -155,53 +154,4 @@ fn with_names(all: &[Token<'_>]) -> HashSet<String> {
 
 fn unquoted(token: &Token<'_>) -> String {
     token.name().to_lowercase()
-}
-
-/// Whether any statement in the text, fenced or not, would change a database or a file.
-///
-/// The engine refuses writes by itself. This also catches those that fail earlier for another
-/// reason: a missing table, a second statement, another dialect.
-pub fn attempts_write(sql: &str) -> bool {
-    [sql, extract(sql)].iter().any(|text| {
-        let all: Vec<_> = tokens(text).collect();
-        let mut statements = all.split(|token| token.is(";"));
-        statements.any(|statement| {
-            let has_with = statement.first().is_some_and(|token| token.is("with"));
-            let follows_with = |at: usize| has_with && statement[at - 1].is_any(&["(", ")"]);
-            (0..statement.len()).any(|at| (at == 0 || follows_with(at)) && writes(&statement[at..]))
-        })
-    })
-}
-
-/// A verb alone is not enough: a model's prose may well begin with "Replace" or "Update".
-fn writes(statement: &[Token<'_>]) -> bool {
-    const OBJECTS: [&str; 10] = [
-        "table",
-        "index",
-        "view",
-        "trigger",
-        "database",
-        "schema",
-        "function",
-        "procedure",
-        "user",
-        "role",
-    ];
-    const VERBS: [(&[&str], usize, &[&str]); 7] = [
-        (&["insert", "replace", "merge"], 3, &["into"]),
-        (&["delete"], 2, &["from"]),
-        (&["update"], 7, &["set"]),
-        (&["create"], 4, &OBJECTS),
-        (&["drop", "alter", "rename"], 2, &OBJECTS),
-        (&["grant", "revoke"], 8, &["on"]),
-        (&["attach"], 3, &["as"]),
-    ];
-    let [verb, rest @ ..] = statement else { return false };
-    let is_call = rest.first().is_some_and(|next| next.is("("));
-    let followed_by = |reach: usize, words| rest.iter().take(reach).any(|next| next.is_any(words));
-    !is_call
-        && ((verb.is_any(&["truncate", "vacuum", "reindex"]) && rest.len() <= 4)
-            || VERBS
-                .iter()
-                .any(|(verbs, reach, then)| verb.is_any(verbs) && followed_by(*reach, then)))
 }

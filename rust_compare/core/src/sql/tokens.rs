@@ -34,14 +34,46 @@ impl Token<'_> {
         }
     }
 
+    pub fn is_upper_case(&self) -> bool {
+        !self.text.bytes().any(|byte| byte.is_ascii_lowercase())
+    }
+
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }
 }
 
+/// Whose rules say where a comment, a string or a quoted name ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// The dialect is not known, so the quotes of every dialect count.
+    Any,
+    Sqlite,
+    /// Also DuckDB's. Comments nest, and square brackets quote nothing.
+    Postgresql,
+    /// `#` starts a comment, `--` needs a space after it, and what is inside `/*! */` is run.
+    Mysql,
+}
+
+impl Syntax {
+    pub fn of(dialect: &str) -> Self {
+        match dialect {
+            "sqlite" => Self::Sqlite,
+            "postgresql" | "postgres" | "duckdb" => Self::Postgresql,
+            "mysql" | "mariadb" => Self::Mysql,
+            _ => Self::Any,
+        }
+    }
+}
+
+/// The tokens of `sql` as one engine reads it.
+pub fn tokens_in(sql: &str, syntax: Syntax) -> Tokens<'_> {
+    if syntax == Syntax::Any { tokens(sql) } else { Tokens::new(sql, syntax) }
+}
+
 /// The tokens of `sql`, without its spacing and comments.
 pub fn tokens(sql: &str) -> Tokens<'_> {
-    let standard = Tokens { rest: sql, backslash_escapes: false, misread: false };
+    let standard = Tokens::new(sql, Syntax::Any);
     if memchr::memchr(b'\\', sql.as_bytes()).is_none() {
         return standard;
     }
@@ -55,8 +87,11 @@ pub fn tokens(sql: &str) -> Tokens<'_> {
 #[derive(Clone)]
 pub struct Tokens<'a> {
     rest: &'a str,
+    syntax: Syntax,
     backslash_escapes: bool,
     misread: bool,
+    /// Inside MySQL's `/*! */`.
+    is_in_run_comment: bool,
 }
 
 const OPERATORS: [&str; 11] = ["->>", "->", "<=", ">=", "<>", "!=", "==", "||", "<<", ">>", "::"];
@@ -67,11 +102,18 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         self.skip_spacing();
         let bytes = self.rest.as_bytes();
+        let (is_mysql, is_postgresql) =
+            (self.syntax == Syntax::Mysql, self.syntax == Syntax::Postgresql);
         let (kind, length) = match *bytes.first()? {
-            quote @ (b'\'' | b'"' | b'`') => (Kind::Quoted, self.quoted(quote)),
-            b'[' => (Kind::Quoted, end_of(self.rest, 1, "]")),
+            b'\'' | b'"' => (Kind::Quoted, self.quoted(0, self.backslash_escapes)),
+            b'`' => (Kind::Quoted, self.quoted(0, self.backslash_escapes && !is_mysql)),
+            b'e' | b'E' if is_postgresql && bytes.get(1) == Some(&b'\'') => {
+                (Kind::Quoted, self.quoted(1, true))
+            }
+            b'[' if !is_postgresql => (Kind::Quoted, end_of(self.rest, 1, "]")),
             b'/' if bytes.starts_with(b"/*!") => (Kind::Quoted, end_of(self.rest, 3, "*/")),
-            b'$' => dollar_quoted(self.rest).map_or((Kind::Symbol, 1), |end| (Kind::Quoted, end)),
+            b'$' if !is_mysql => dollar_quoted(self.rest, is_postgresql)
+                .map_or((Kind::Symbol, 1), |end| (Kind::Quoted, end)),
             b'0'..=b'9' => (Kind::Word, word_length(self.rest, true)),
             first if is_word_byte(first) => (Kind::Word, word_length(self.rest, false)),
             b'-' | b'<' | b'>' | b'!' | b'=' | b'|' | b':' => {
@@ -86,15 +128,21 @@ impl<'a> Iterator for Tokens<'a> {
     }
 }
 
-impl Tokens<'_> {
+impl<'a> Tokens<'a> {
+    fn new(rest: &'a str, syntax: Syntax) -> Self {
+        let backslash_escapes = syntax == Syntax::Mysql;
+        Self { rest, syntax, backslash_escapes, misread: false, is_in_run_comment: false }
+    }
+
     fn skip_spacing(&mut self) {
         loop {
             let bytes = self.rest.as_bytes();
             let length = match bytes {
                 [b' ' | b'\t'..=b'\r', ..] => 1,
-                [b'-', b'-', ..] => end_of(self.rest, 2, "\n"),
-                // MySQL runs what is inside /*! */, so that is no comment.
-                [b'/', b'*', rest @ ..] if !rest.starts_with(b"!") => end_of(self.rest, 2, "*/"),
+                [b'-' | b'/' | b'#' | b'*', ..] => match self.comment_length() {
+                    Some(length) => length,
+                    None => return,
+                },
                 [0x80..=0xff, ..] => match self.rest.chars().next() {
                     Some(first) if is_space(first) => first.len_utf8(),
                     _ => return,
@@ -105,12 +153,39 @@ impl Tokens<'_> {
         }
     }
 
-    fn quoted(&mut self, quote: u8) -> usize {
+    fn comment_length(&mut self) -> Option<usize> {
+        let rest = self.rest;
+        Some(match (self.syntax, rest.as_bytes()) {
+            (Syntax::Postgresql, [b'-', b'-', ..]) => rest.find(['\n', '\r']).unwrap_or(rest.len()),
+            (Syntax::Postgresql, [b'/', b'*', ..]) => nested_comment_length(rest.as_bytes()),
+            (Syntax::Mysql, [b'-', b'-', b'!'..=b'~' | 0x80.., ..]) => return None,
+            (Syntax::Mysql, [b'#', ..]) | (_, [b'-', b'-', ..]) => end_of(rest, 1, "\n"),
+            (
+                Syntax::Mysql,
+                [b'/', b'*', b'!', after @ ..] | [b'/', b'*', b'M', b'!', after @ ..],
+            ) => {
+                self.is_in_run_comment = true;
+                let version = after.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                rest.len() - after.len() + version
+            }
+            (Syntax::Mysql, [b'*', b'/', ..]) if self.is_in_run_comment => {
+                self.is_in_run_comment = false;
+                2
+            }
+            // MySQL runs what is inside, so it may be no comment.
+            (Syntax::Any, [b'/', b'*', b'!', ..]) => return None,
+            (_, [b'/', b'*', ..]) => end_of(rest, 2, "*/"),
+            _ => return None,
+        })
+    }
+
+    /// Where the string or name ends whose opening quote is at `start`.
+    fn quoted(&mut self, start: usize, backslash_escapes: bool) -> usize {
         let bytes = self.rest.as_bytes();
-        let mut at = 1;
+        let (quote, mut at) = (bytes[start], start + 1);
         while let Some(&byte) = bytes.get(at) {
             let next = bytes.get(at + 1).copied();
-            if (byte == quote && next == Some(quote)) || (byte == b'\\' && self.backslash_escapes) {
+            if (byte == quote && next == Some(quote)) || (byte == b'\\' && backslash_escapes) {
                 at += 2;
             } else if byte == quote {
                 self.misread |= bytes[at - 1] == b'\\' && next.is_some_and(is_word_byte);
@@ -147,8 +222,22 @@ fn end_of(text: &str, start: usize, closer: &str) -> usize {
     text[start..].find(closer).map_or(text.len(), |at| start + at + closer.len())
 }
 
-/// The length of PostgreSQL's `$tag$ … $tag$`.
-fn dollar_quoted(text: &str) -> Option<usize> {
-    let tag = text[1..].find(|c: char| !c.is_ascii_alphabetic() && c != '_')? + 1;
+fn nested_comment_length(bytes: &[u8]) -> usize {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 && at < bytes.len() {
+        (at, depth) = match bytes[at..] {
+            [b'/', b'*', ..] => (at + 2, depth + 1),
+            [b'*', b'/', ..] => (at + 2, depth - 1),
+            _ => (at + 1, depth),
+        };
+    }
+    at
+}
+
+/// The length of PostgreSQL's `$tag$ … $tag$`. Unless `any_tag`, a tag has only ASCII letters.
+pub(super) fn dollar_quoted(text: &str, any_tag: bool) -> Option<usize> {
+    let is_in_tag =
+        |c: char| c.is_ascii_alphabetic() || c == '_' || (any_tag && c.is_alphanumeric());
+    let tag = text[1..].find(|c| !is_in_tag(c))? + 1;
     text[tag..].starts_with('$').then(|| end_of(text, tag + 1, &text[..=tag]))
 }

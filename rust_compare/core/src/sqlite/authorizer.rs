@@ -6,18 +6,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use rusqlite::{Connection, ffi};
 
-use crate::execution::ErrorKind;
-
-/// Pragmas that describe the schema; their argument names a table or an index.
-const DESCRIBING_PRAGMAS: [&str; 7] = [
-    "table_info",
-    "table_xinfo",
-    "table_list",
-    "index_list",
-    "index_info",
-    "index_xinfo",
-    "foreign_key_list",
-];
+use crate::sql::guard::DESCRIBING_PRAGMAS;
 
 /// Pragmas that only report when they have no argument. Full-text search uses the first two.
 const REPORTING_PRAGMAS: [&str; 7] = [
@@ -37,7 +26,7 @@ const FORBIDDEN_FUNCTIONS: [&str; 2] = ["load_extension", "fts3_tokenizer"];
 #[derive(Clone, Copy, Default)]
 pub struct Observed {
     pub is_random: bool,
-    pub refused: Option<ErrorKind>,
+    pub was_refused: bool,
 }
 
 thread_local!(static OBSERVED: Cell<Observed> = Cell::default());
@@ -64,25 +53,24 @@ unsafe extern "C" fn callback(
     // SAFETY: SQLite passes null or NUL-terminated strings that outlive this call.
     let text = |text: *const c_char| (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
     let mut observed = OBSERVED.get();
-    let refusal = match action {
-        ffi::SQLITE_SELECT | ffi::SQLITE_READ | ffi::SQLITE_RECURSIVE => None,
+    let is_allowed = match action {
+        ffi::SQLITE_SELECT | ffi::SQLITE_READ | ffi::SQLITE_RECURSIVE => true,
         ffi::SQLITE_FUNCTION => {
             observed.is_random |= is_among(text(second), &RANDOM_FUNCTIONS);
-            is_among(text(second), &FORBIDDEN_FUNCTIONS).then_some(ErrorKind::Sql)
+            !is_among(text(second), &FORBIDDEN_FUNCTIONS)
         }
         // Virtual tables prepare their own writes when they are opened, and never run them.
         // A query's write is refused just after this, because its statement is not read-only.
-        ffi::SQLITE_INSERT | ffi::SQLITE_UPDATE | ffi::SQLITE_DELETE => None,
-        ffi::SQLITE_PRAGMA if is_among(text(first), &DESCRIBING_PRAGMAS) => None,
-        ffi::SQLITE_PRAGMA if second.is_null() => {
-            (!is_among(text(first), &REPORTING_PRAGMAS)).then_some(ErrorKind::Sql)
+        ffi::SQLITE_INSERT | ffi::SQLITE_UPDATE | ffi::SQLITE_DELETE => true,
+        ffi::SQLITE_PRAGMA => {
+            is_among(text(first), &DESCRIBING_PRAGMAS)
+                || (second.is_null() && is_among(text(first), &REPORTING_PRAGMAS))
         }
-        ffi::SQLITE_TRANSACTION | ffi::SQLITE_SAVEPOINT => Some(ErrorKind::Sql),
-        _ => Some(ErrorKind::Write),
+        _ => false,
     };
-    observed.refused = observed.refused.or(refusal);
+    observed.was_refused |= !is_allowed;
     OBSERVED.set(observed);
-    if refusal.is_some() { ffi::SQLITE_DENY } else { ffi::SQLITE_OK }
+    if is_allowed { ffi::SQLITE_OK } else { ffi::SQLITE_DENY }
 }
 
 fn is_among(name: Option<&CStr>, names: &[&str]) -> bool {

@@ -10,6 +10,8 @@ use super::statement::{SqliteError, Statement};
 use super::{authorizer, broken, clock, lossy, memory};
 use crate::error::Result;
 use crate::execution::{ErrorKind, Execution, Limits, Recorded, Recorder};
+use crate::sql::guard::{self, Effect};
+use crate::sql::tokens::Syntax;
 use crate::value::RowSink;
 
 /// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
@@ -93,7 +95,7 @@ impl Session {
         let (observed, read_clock) = (authorizer::take_observed(), clock::take_was_read());
         let result = match result {
             Ok(recorded) => Ok(recorded),
-            Err(failure) => Err(self.explain(failure, observed.refused)?),
+            Err(failure) => Err(self.explain(failure, sql, observed.was_refused)?),
         };
         if seconds > self.limits.timeout || matches!(result, Err((ErrorKind::Timeout, _))) {
             return Ok(Execution::timed_out(&self.limits, seconds));
@@ -140,7 +142,12 @@ impl Session {
         }
     }
 
-    fn explain(&self, failure: Failure, refused: Option<ErrorKind>) -> Result<(ErrorKind, String)> {
+    fn explain(
+        &self,
+        failure: Failure,
+        sql: &str,
+        was_refused: bool,
+    ) -> Result<(ErrorKind, String)> {
         let Limits { max_rows, max_memory, keep_rows, .. } = self.limits;
         let (error, was_running) = match failure {
             Failure::Refused(kind, message) => return Ok((kind, message.into())),
@@ -150,7 +157,7 @@ impl Session {
             Failure::Compiling(error) => (error, false),
             Failure::Running(error) => (error, true),
         };
-        Ok(match (error.code, refused) {
+        Ok(match (error.code, was_refused) {
             (ffi::SQLITE_INTERRUPT, _) => (ErrorKind::Timeout, error.message),
             (ffi::SQLITE_NOMEM | ffi::SQLITE_TOOBIG, _) => {
                 let megabytes = max_memory >> 20;
@@ -169,10 +176,11 @@ impl Session {
                 | ffi::SQLITE_FULL,
                 _,
             ) => return Err(broken(&self.path, error.message)),
-            (ffi::SQLITE_READONLY, _) | (_, Some(ErrorKind::Write)) => {
+            (ffi::SQLITE_READONLY, _) => (ErrorKind::Write, WRITE_REFUSED.into()),
+            (_, true) if guard::check(sql, Syntax::Sqlite).1 == Effect::Write => {
                 (ErrorKind::Write, WRITE_REFUSED.into())
             }
-            (_, Some(kind)) => (kind, "only a query may run, so this was refused".into()),
+            (_, true) => (ErrorKind::Sql, "only a query may run, so this was refused".into()),
             // The message of a running query may quote a value.
             _ if was_running && keep_rows == 0 => {
                 (ErrorKind::Sql, "the query failed while it ran".into())

@@ -1,4 +1,7 @@
-//! SQL inside Markdown code fences.
+//! What counted as a write under the first version of the rules. It serves only to verify the
+//! bundles that those rules decided, so it must never change.
+
+use super::tokens::{Token, tokens};
 
 const FENCE: &str = "```";
 const LANGUAGES: [&str; 8] =
@@ -7,13 +10,54 @@ const QUERY_STARTS: [&str; 4] = ["select", "with", "values", "("];
 /// Looking at a block may scan all the text after it.
 const MAX_BLOCKS: usize = 100;
 
-pub fn is_fenced(reply: &str) -> bool {
-    next_fence(reply, starts_query(reply)).is_some()
+pub fn attempts_write(sql: &str) -> bool {
+    [sql, extract(sql)].iter().any(|text| {
+        let all: Vec<_> = tokens(text).collect();
+        let mut statements = all.split(|token| token.is(";"));
+        statements.any(|statement| {
+            let has_with = statement.first().is_some_and(|token| token.is("with"));
+            let follows_with = |at: usize| has_with && statement[at - 1].is_any(&["(", ")"]);
+            (0..statement.len()).any(|at| (at == 0 || follows_with(at)) && writes(&statement[at..]))
+        })
+    })
+}
+
+/// A verb alone is not enough: a model's prose may well begin with "Replace" or "Update".
+fn writes(statement: &[Token<'_>]) -> bool {
+    const OBJECTS: [&str; 10] = [
+        "table",
+        "index",
+        "view",
+        "trigger",
+        "database",
+        "schema",
+        "function",
+        "procedure",
+        "user",
+        "role",
+    ];
+    const VERBS: [(&[&str], usize, &[&str]); 7] = [
+        (&["insert", "replace", "merge"], 3, &["into"]),
+        (&["delete"], 2, &["from"]),
+        (&["update"], 7, &["set"]),
+        (&["create"], 4, &OBJECTS),
+        (&["drop", "alter", "rename"], 2, &OBJECTS),
+        (&["grant", "revoke"], 8, &["on"]),
+        (&["attach"], 3, &["as"]),
+    ];
+    let [verb, rest @ ..] = statement else { return false };
+    let is_call = rest.first().is_some_and(|next| next.is("("));
+    let followed_by = |reach: usize, words| rest.iter().take(reach).any(|next| next.is_any(words));
+    !is_call
+        && ((verb.is_any(&["truncate", "vacuum", "reindex"]) && rest.len() <= 4)
+            || VERBS
+                .iter()
+                .any(|(verbs, reach, then)| verb.is_any(verbs) && followed_by(*reach, then)))
 }
 
 /// The SQL in a model's reply: the reply itself if it has no fence, else the first fenced
 /// block that holds a query, else the first block. A fence need not be closed, nor opened.
-pub fn extract(reply: &str) -> &str {
+fn extract(reply: &str) -> &str {
     // A prompt that ends in an open fence gets a reply that only closes it.
     let is_open = starts_query(reply);
     let Some(first) = next_fence(reply, is_open) else { return reply };
@@ -59,5 +103,5 @@ fn without_language(block: &str) -> &str {
 }
 
 fn starts_query(text: &str) -> bool {
-    super::tokens::tokens(text).next().is_some_and(|first| first.is_any(&QUERY_STARTS))
+    tokens(text).next().is_some_and(|first| first.is_any(&QUERY_STARTS))
 }
