@@ -50,6 +50,8 @@ def sql_in(reply, block="last"):
         "```sql\n{}\n```\nThe clause\n```sql\nWHERE a\n```\nis no `DELETE FROM item`.",
         "<sql>SELECT 0</sql>\n<solution>\n```sql\n{}\n```\n</solution>",
         "<answer>{}",
+        "{}\n\nThis query has a part:\nSELECT id FROM item",
+        "<answer>{}</answer> That is the query.",
         "```xml\n<sql>{}</sql>\n```",
         "Question: Which?\nSQLQuery: {}\nSQLResult: [(1,)]\nAnswer: one",
         "I ran `{}` on `item`, where `SELECT name` picks the column.",

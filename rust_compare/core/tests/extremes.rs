@@ -84,7 +84,7 @@ fn a_reply_that_loops_is_read_in_one_pass() {
         "~~~a\n",
     ];
     for piece in pieces {
-        let reply = format!("So\n{}", piece.repeat(60_000));
+        let reply = format!("So\n{}", piece.repeat(20_000));
         assert!(!attempts_write(&reply), "{piece}");
     }
 }

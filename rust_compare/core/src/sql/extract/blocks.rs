@@ -22,6 +22,8 @@ pub enum Rank {
     Inline,
     /// On a line of its own, or after a colon.
     Bare,
+    /// The first thing after the reasoning. Unmarked SQL after it belongs to its explanation.
+    Opening,
     /// In a fence of another language, or under a JSON key that may mean something else.
     Foreign,
     /// In a fence, in `<sql>`, after `SQLQuery:` or under the JSON key `sql`.
@@ -102,21 +104,12 @@ impl<'a> Reader<'a> {
 
     /// At the start of the reply, and after a tag.
     fn expect_sql(&mut self, text: &'a str) -> &'a str {
-        let code = past_comments(text);
+        let code = past_comments(text, Enclosure::Block);
         if !may_be_sql(code) {
-            // Its comments are passed over, since a tag in one would send us back here.
-            return if text.trim_start().starts_with("/*") { code } else { text };
+            return text;
         }
         let (sql, rest) = statement::read(text, Enclosure::Block);
-        // A prompt that ends in an open fence gets a reply that only closes it.
-        let closes_fence =
-            markup::starts_fence(rest) && markup::open_fence(rest).0 != Language::Sql;
-        let rank = match (starts_statement(code), closes_fence) {
-            (false, _) => Rank::Doubtful,
-            (true, false) => Rank::Bare,
-            (true, true) => Rank::Foreign,
-        };
-        self.push(sql, rank);
+        self.push(sql, if starts_statement(code) { Rank::Opening } else { Rank::Doubtful });
         rest
     }
 
@@ -137,7 +130,7 @@ impl<'a> Reader<'a> {
 
     fn fence(&mut self, text: &'a str) -> &'a str {
         let (language, inside) = markup::open_fence(text);
-        let is_statement = starts_statement(past_comments(inside));
+        let is_statement = starts_statement(past_comments(inside, Enclosure::Block));
         let (sql, after_sql) =
             if is_statement { statement::read(inside, Enclosure::Block) } else { ("", inside) };
         let rest = end_of_fence(after_sql, &text[..3]);
@@ -169,7 +162,8 @@ impl<'a> Reader<'a> {
         let count = self.blocks.len();
         let inner = Reader::run(text, self.depth + 1).blocks;
         for block in inner.into_iter().filter(|block| !block.rank.is_in_sentence()) {
-            let rank = if block.rank == Rank::Bare { rank } else { block.rank };
+            let rank =
+                if matches!(block.rank, Rank::Bare | Rank::Opening) { rank } else { block.rank };
             self.push(block.sql.into_owned(), rank);
         }
         self.blocks.len() > count
@@ -208,11 +202,11 @@ impl<'a> Reader<'a> {
     }
 
     fn inline_code(&mut self, text: &'a str) -> Option<&'a str> {
-        starts_statement(text.trim_start_matches(' ')).then_some(())?;
+        prose::is_keyword(first_word(text.trim_start_matches([' ', '(']))).then_some(())?;
         let (sql, rest) = statement::read(text, Enclosure::Backticks);
         // `SELECT` and `DROP TABLE` only name a kind of statement.
         let fewest_tokens = if starts_query(sql) { 2 } else { 3 };
-        if tokens(sql).count() >= fewest_tokens {
+        if starts_statement(sql) && tokens(sql).count() >= fewest_tokens {
             self.push(sql, if is_whole(sql) { Rank::Inline } else { Rank::Mentioned });
         }
         Some(rest.strip_prefix('`').unwrap_or(rest))
@@ -226,7 +220,7 @@ impl<'a> Reader<'a> {
         let is_capitalised =
             word.starts_with(char::is_uppercase) && word.ends_with(char::is_lowercase);
         let starts = match (is_set_off, is_capitalised) {
-            (false, _) => prose::starts_quoted_query,
+            (false, _) => prose::starts_query_in_sentence,
             (true, true) => starts_query,
             (true, false) => starts_statement,
         };

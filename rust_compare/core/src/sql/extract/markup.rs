@@ -48,6 +48,10 @@ pub fn starts_fence(text: &str) -> bool {
     text.starts_with("```") || text.starts_with("~~~")
 }
 
+pub fn starts_markup(text: &str) -> bool {
+    text.starts_with("```") || tag(text).is_some()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     Sql,

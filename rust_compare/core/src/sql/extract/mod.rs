@@ -70,7 +70,8 @@ pub fn extract(reply: &str, choice: Choice) -> Result<Extracted<'_>, NoAnswer> {
         Choice::First => contenders.next(),
         Choice::Last => contenders.next_back(),
     });
-    let queries = blocks.iter().filter(|block| block.rank >= best.min(Rank::Marked));
+    let least = if best == Rank::Opening { Rank::Bare } else { best.min(Rank::Marked) };
+    let queries = blocks.iter().filter(|block| block.rank >= least);
     let distinct: HashSet<_> = queries.map(|block| super::fingerprint(&block.sql)).collect();
     Ok(Extracted { sql: chosen.ok_or(NoAnswer::NoSql)?.sql.clone(), blocks: distinct.len() })
 }
@@ -81,6 +82,6 @@ pub fn is_fenced(text: &str) -> bool {
 }
 
 fn is_bare(text: &str) -> bool {
-    prose::may_be_sql(statement::past_comments(text))
+    prose::may_be_sql(statement::past_comments(text, Enclosure::None))
         && statement::read(text, Enclosure::None).0.len() == text.trim().len()
 }

@@ -2,7 +2,8 @@
 //!
 //! Each test reads only the first few hundred bytes, so it can be made at any place in a reply.
 
-use super::markup::is_among;
+use super::markup::{is_among, starts_markup};
+use super::statement::{Enclosure, past_comments};
 use crate::sql::guard::{OTHER_QUERY_WORDS, SELECT_WORDS, starts_write};
 use crate::sql::tokens::{Kind, Token, tokens};
 
@@ -27,8 +28,12 @@ fn window(text: &str) -> &str {
     &text[..end.unwrap_or(0)]
 }
 
+/// Up to a line break, a semicolon, a fence or a tag: what follows those may well be prose.
 fn first_line(text: &str) -> &str {
-    window(text).lines().next().unwrap_or_default()
+    let text = window(text);
+    let mut marks = text.match_indices(['\n', ';', '`', '<']);
+    let end = marks.find(|&(at, mark)| matches!(mark, "\n" | ";") || starts_markup(&text[at..]));
+    end.map_or(text, |(at, _)| &text[..at])
 }
 
 pub fn first_word(text: &str) -> &str {
@@ -48,7 +53,7 @@ pub fn is_keyword(word: &str) -> bool {
 /// SELECT, WITH or VALUES, perhaps in brackets.
 pub fn starts_query(text: &str) -> bool {
     let text = window(text).trim_start_matches(|c: char| c == '(' || c.is_whitespace());
-    let text = super::statement::past_comments(text);
+    let text = past_comments(text, Enclosure::None);
     let word = first_word(text);
     if !is_among(word, &SELECT_WORDS) {
         return false;
@@ -93,9 +98,19 @@ pub fn may_be_sql(text: &str) -> bool {
 }
 
 /// Whether a query starts here, in the middle of a sentence. Only capitals can show that.
-pub fn starts_quoted_query(text: &str) -> bool {
+pub fn starts_query_in_sentence(text: &str) -> bool {
     let has_from = || first_line(text).contains(" FROM ");
     (text.starts_with("SELECT ") && has_from()) || (text.starts_with("WITH ") && starts_query(text))
+}
+
+/// A line that starts so goes on with the query, whatever else is in it.
+pub fn starts_clause(text: &str) -> bool {
+    #[rustfmt::skip]
+    const CLAUSES: [&str; 14] = [
+        "FROM", "JOIN", "INNER", "LEFT", "ON", "WHERE", "AND", "OR", "GROUP", "HAVING", "ORDER",
+        "LIMIT", "UNION", "EXCEPT",
+    ];
+    CLAUSES.contains(&first_word(text))
 }
 
 /// Whether the line that `text` starts with cannot be SQL.
@@ -108,7 +123,7 @@ pub fn is_sentence(text: &str) -> bool {
     if line.starts_with("**") || line.starts_with("##") || LABELS.iter().any(is_label) {
         return true;
     }
-    let code: Vec<_> = tokens(line).take_while(|token| !token.is("#") && !token.is(";")).collect();
+    let code: Vec<_> = tokens(line).take_while(|token| !token.is("#")).collect();
     let has_article = code.windows(2).any(|pair| {
         let is_name = pair[1].kind != Kind::Word || pair[1].is_any(&["from", "as", "on", "where"]);
         pair[0].is_any(&["the", "your"]) && !is_name

@@ -3,8 +3,8 @@
 //! The tokeniser cannot serve here: to it, the apostrophe of "It's" opens a string, and a fence
 //! opens a name.
 
-use super::markup::{starts_fence, tag};
-use super::prose::{is_sentence, may_be_sql};
+use super::markup::{starts_fence, starts_markup, tag};
+use super::prose::{is_sentence, may_be_sql, starts_clause};
 use crate::sql::tokens::dollar_quoted;
 
 /// What the SQL stands in.
@@ -51,7 +51,8 @@ pub fn read(text: &str, enclosure: Enclosure) -> (&str, &str) {
         let is_prose = match bytes[..code_end].last() {
             Some(b';') => byte != b';' && !starts_space(rest) && !may_be_sql(rest),
             None | Some(b',' | b'(') => false,
-            Some(_) => is_new_line && is_sentence(rest),
+            Some(_) if enclosure == Enclosure::Backticks => text[..at].ends_with("\n\n"),
+            Some(_) => is_new_line && !starts_clause(rest) && is_sentence(rest),
         };
         if is_prose {
             return (&text[..code_end], rest);
@@ -65,10 +66,10 @@ pub fn read(text: &str, enclosure: Enclosure) -> (&str, &str) {
 }
 
 /// The text after any spacing and comments that it starts with.
-pub fn past_comments(mut text: &str) -> &str {
+pub fn past_comments(mut text: &str, enclosure: Enclosure) -> &str {
     loop {
         text = text.trim_start_matches(|c: char| c.is_whitespace() || "\u{feff};".contains(c));
-        match comment_length(text, Enclosure::Block) {
+        match comment_length(text, enclosure) {
             Some(length) => text = &text[length..],
             None => return text,
         }
@@ -79,20 +80,28 @@ fn starts_space(text: &str) -> bool {
     text.starts_with(char::is_whitespace)
 }
 
+/// In a block, a comment also ends where the block may.
 fn comment_length(text: &str, enclosure: Enclosure) -> Option<usize> {
-    match text.as_bytes() {
-        [b'/', b'*', ..] => Some(text[2..].find("*/").map_or(text.len(), |end| end + 4)),
-        [b'-', b'-', ..] | [b'#', b' ', ..] => {
-            let ends_comment = |&(at, mark): &(usize, &str)| {
-                let rest = &text[at..];
-                let is_closer = rest.starts_with("```") || tag(rest).is_some_and(|tag| tag.closes);
-                mark == "\n" || (enclosure != Enclosure::None && is_closer)
-            };
-            let end = text.match_indices(['\n', '`', '<']).find(ends_comment);
-            Some(end.map_or(text.len(), |(at, _)| at))
+    let closer = match text.as_bytes() {
+        [b'/', b'*', ..] => "*/",
+        [b'-', b'-', ..] | [b'#', b' ', ..] => "\n",
+        _ => return None,
+    };
+    let end = text[2..].match_indices(['*', '\n', '`', '<']).find_map(|(at, _)| {
+        let rest = &text[2 + at..];
+        match rest.strip_prefix(closer) {
+            // The line break is left, to show that a new line starts.
+            Some(after) => Some(if closer == "\n" { rest } else { after }),
+            None => (enclosure != Enclosure::None && starts_markup(rest)).then_some(rest),
         }
-        _ => None,
-    }
+    });
+    Some(text.len() - end.map_or(0, str::len))
+}
+
+/// Whether this is the apostrophe of a word such as "it's", which opens no string.
+fn is_contraction(text: &str, at: usize) -> bool {
+    text[..at].ends_with(char::is_alphabetic)
+        && ["'s ", "'t ", "'re ", "'ll ", "'ve "].iter().any(|end| text[at..].starts_with(end))
 }
 
 /// In inline code, whether this backtick opens a name such as `` `order` ``.
@@ -110,7 +119,9 @@ fn token_length(text: &str, at: usize) -> usize {
     };
     let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$');
     let length = match rest.as_bytes()[0] {
-        b'\'' | b'"' if !text[..at].ends_with('\\') => string_length(rest),
+        b'\'' | b'"' if !text[..at].ends_with('\\') && !is_contraction(text, at) => {
+            string_length(rest)
+        }
         b'`' => name_until(b'`'),
         b'[' => name_until(b']').filter(|&length| !rest[..length].contains(['\'', '"'])),
         b'$' => dollar_quoted(rest, false),
