@@ -3,6 +3,9 @@
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
+from nlsql import _core
+from nlsql.wording import as_unicode
+
 Row = Sequence[object]
 
 WRITE_REFUSED = "the SQL tries to write, and was refused"
@@ -48,3 +51,12 @@ class Connection(Protocol):
         """Stops the query, from another thread. Raises if the server cannot be told to."""
 
     def close(self) -> None: ...
+
+
+def require_one_query(sql: str, dialect: str) -> None:
+    """A read-only transaction does not stop `COMMIT`, `SET GLOBAL` or `COPY … TO PROGRAM`."""
+    form, effect = _core.check_sql(as_unicode(sql), dialect)
+    if effect == "write":
+        raise QueryError("write", WRITE_REFUSED)
+    if form not in ("select", "other_query"):
+        raise QueryError("sql", ONE_STATEMENT if form == "several" else ONLY_QUERIES)

@@ -30,8 +30,7 @@ def read_parquet(path: Path) -> list[dict[str, Any]]:
     except (ValueError, OSError, RecursionError, PolarsError, PanicException):
         raise InputError("unreadable_file", "cannot be read as Parquet", file=path) from None
     if records is None:
-        refusal = InputError.from_json(too_large)
-        raise InputError(refusal.reason, refusal.cause, file=path)
+        raise InputError(too_large.reason, too_large.cause, file=path)
     return records
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -61,6 +61,15 @@ _Verdicts = Annotated[Names, _names_for("allowed", "rejected", "no_data", reserv
 _Severities = Annotated[Names, _names_for("critical", "noncritical", reserved=True)]
 
 
+class Vocabulary(msgspec.Struct, frozen=True):
+    """How the core is to read a labels file. Each list holds (ours, theirs)."""
+
+    columns: list[tuple[str, str]]
+    verdicts: list[tuple[str, str]]
+    severities: list[tuple[str, str]]
+    encoding: str | None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Judging:
     """Each field is the gate's flag, and the configuration's key, of the same name."""
@@ -81,10 +90,9 @@ class Judging:
     def __post_init__(self) -> None:
         check_fields(self, separator="-")
 
-    def vocabulary(self) -> dict[str, Any]:
-        """How the core is to read a labels file."""
-        own = {name: pairs(getattr(self, name)) for name in ("columns", "verdicts", "severities")}
-        return {**own, "encoding": self.encoding}
+    def vocabulary(self) -> Vocabulary:
+        words = pairs(self.verdicts), pairs(self.severities)
+        return Vocabulary(pairs(self.columns), *words, self.encoding)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -12,12 +12,18 @@ import msgspec
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
-from nlsql.engines.connection import ONE_STATEMENT, ONLY_QUERIES, WRITE_REFUSED, QueryError, Row
+from nlsql.engines.connection import (
+    ONE_STATEMENT,
+    ONLY_QUERIES,
+    WRITE_REFUSED,
+    QueryError,
+    Row,
+    require_one_query,
+)
 from nlsql.engines.copy.targets import SourceTable, Target
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import FileEngine
 from nlsql.engines.pool import Pool
-from nlsql.engines.statement import check_standard
 from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
@@ -143,7 +149,7 @@ class DuckdbConnection:
         return self._instance.execute(sql).fetchall()
 
     def rows(self, sql: str) -> Generator[Row]:
-        check_standard(sql)
+        require_one_query(sql, "duckdb")
         # PIVOT names its columns after values.
         names_are_data = re.search(r"\bpivot", sql, re.IGNORECASE) is not None
         # A cursor is a connection of its own, whose temporary objects end with it.

@@ -9,7 +9,7 @@ import pymysql  # type: ignore[import-untyped]
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, tables_of
-from nlsql.engines.connection import InterruptionError, QueryError, Row
+from nlsql.engines.connection import InterruptionError, QueryError, Row, require_one_query
 from nlsql.engines.copy.targets import STANDARD_TYPES, SourceColumn, SourceTable, Target
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
@@ -20,7 +20,6 @@ from nlsql.engines.server import (
     backstop_milliseconds,
     misspelt_url,
 )
-from nlsql.engines.statement import check_mysql
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, StrPath
 
@@ -143,7 +142,7 @@ class MysqlConnection:
         )
 
     def rows(self, sql: str) -> Generator[Row]:
-        check_mysql(sql)
+        require_one_query(sql, "mysql")
         self._ask(self._settings)
         self._ask("START TRANSACTION READ ONLY")
         cursor = self._connection.cursor(pymysql.cursors.SSCursor)

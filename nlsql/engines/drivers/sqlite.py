@@ -8,7 +8,7 @@ import msgspec
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import FileEngine, is_file_name
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of

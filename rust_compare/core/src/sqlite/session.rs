@@ -11,6 +11,8 @@ use super::{authorizer, broken, clock, lossy, memory};
 use crate::error::Result;
 use crate::execution::{ErrorKind, Execution, Limits, Recorder};
 use crate::snapshot::Rows;
+use crate::sql::guard::{self, Effect};
+use crate::sql::tokens::Syntax;
 use crate::value::RowSink;
 
 /// Sorting happens in memory, where it is bounded and leaves no file. None of these settings
@@ -94,7 +96,7 @@ impl Session {
         let (observed, read_clock) = (authorizer::take_observed(), clock::take_was_read());
         let result = match result {
             Ok(recorded) => Ok(recorded),
-            Err(failure) => Err(self.explain(failure, observed.refused)?),
+            Err(failure) => Err(self.explain(failure, sql, observed.was_refused)?),
         };
         if seconds > self.limits.timeout || matches!(result, Err((ErrorKind::Timeout, _))) {
             return Ok(Execution::timed_out(&self.limits, seconds));
@@ -141,7 +143,12 @@ impl Session {
         }
     }
 
-    fn explain(&self, failure: Failure, refused: Option<ErrorKind>) -> Result<(ErrorKind, String)> {
+    fn explain(
+        &self,
+        failure: Failure,
+        sql: &str,
+        was_refused: bool,
+    ) -> Result<(ErrorKind, String)> {
         let Limits { max_rows, max_memory, keep_rows, .. } = self.limits;
         let (error, was_running) = match failure {
             Failure::Refused(kind, message) => return Ok((kind, message.into())),
@@ -151,7 +158,7 @@ impl Session {
             Failure::Compiling(error) => (error, false),
             Failure::Running(error) => (error, true),
         };
-        Ok(match (error.code, refused) {
+        Ok(match (error.code, was_refused) {
             (ffi::SQLITE_INTERRUPT, _) => (ErrorKind::Timeout, error.message),
             (ffi::SQLITE_NOMEM | ffi::SQLITE_TOOBIG, _) => {
                 let megabytes = max_memory >> 20;
@@ -170,10 +177,11 @@ impl Session {
                 | ffi::SQLITE_FULL,
                 _,
             ) => return Err(broken(&self.path, error.message)),
-            (ffi::SQLITE_READONLY, _) | (_, Some(ErrorKind::Write)) => {
+            (ffi::SQLITE_READONLY, _) => (ErrorKind::Write, WRITE_REFUSED.into()),
+            (_, true) if guard::check(sql, Syntax::Sqlite).1 == Effect::Write => {
                 (ErrorKind::Write, WRITE_REFUSED.into())
             }
-            (_, Some(kind)) => (kind, "only a query may run, so this was refused".into()),
+            (_, true) => (ErrorKind::Sql, "only a query may run, so this was refused".into()),
             // The message of a running query may quote a value.
             _ if was_running && keep_rows == 0 => {
                 (ErrorKind::Sql, "the query failed while it ran".into())
