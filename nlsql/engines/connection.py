@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from typing import Protocol
 
 from nlsql import _core
+from nlsql.snapshot.model import ErrorKind
 from nlsql.wording import as_unicode
 
 Row = Sequence[object]
@@ -17,7 +18,12 @@ class QueryError(Exception):
     """The query's own fault, which is scored."""
 
     def __init__(
-        self, kind: str, message: str, *, may_quote_data: bool = False, repeatable: bool = True
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        may_quote_data: bool = False,
+        repeatable: bool = True,
     ) -> None:
         super().__init__(message)
         self.kind = kind

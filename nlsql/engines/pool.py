@@ -17,7 +17,7 @@ from nlsql.engines.cells import comparable
 from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError, Row
 from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.errors import InputError
-from nlsql.snapshot.model import Failure, Rows
+from nlsql.snapshot.model import ErrorKind, Failure, Rows
 from nlsql.wording import as_unicode
 
 _POLL_SECONDS = 0.02
@@ -269,7 +269,7 @@ def _drain(reports: SimpleQueue[_Report]) -> Iterator[_Report]:
             yield reports.get_nowait()
 
 
-def _explain(error: QueryError, sql: str, limits: Limits) -> tuple[str, str]:
+def _explain(error: QueryError, sql: str, limits: Limits) -> tuple[ErrorKind, str]:
     # A write often fails for another reason first: a missing right, a second statement.
     if error.kind == "write" or (error.kind == "sql" and _attempts_write(sql)):
         return "write", WRITE_REFUSED

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from nlsql.engines.catalog import Volatility
 from nlsql.engines.connection import Connection, InterruptionError
@@ -108,7 +109,7 @@ class ServerEngine(Engine):
             for batch in batches:
                 # Only the user can say that a server's data has not changed.
                 if self._data_version is None:
-                    batch = [(at, ended._replace(repeatable=False)) for at, ended in batch]
+                    batch = [(at, replace(ended, repeatable=False)) for at, ended in batch]
                 yield batch
 
     def _key(self, db_id: str | None) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
-import orjson
-
 from nlsql import _core
 from nlsql.engines.cache import Cache
 from nlsql.engines.drivers.sqlite import connect_sqlite
@@ -42,11 +40,9 @@ class _Plan(NamedTuple):
     """Why a candidate is no SQL, if it is not. It is then blank, so that only its golds run."""
 
 
-def _reward(verdict: Sequence[Any], fault: str | None) -> Reward:
-    judged, error = verdict
-    if fault and judged["outcome"] == "no_answer":
-        return Reward("pred_error", 0.0, None, fault)
-    return Reward(judged["outcome"], judged["score"], judged["weakness"], error)
+def _reward(judged: Reward, fault: str | None) -> Reward:
+    is_accident = fault and judged.outcome == "no_answer"
+    return Reward("pred_error", 0.0, None, fault) if is_accident else judged
 
 
 class Scorer:
@@ -79,7 +75,7 @@ class Scorer:
         )
         self._db, self._engine, self._extract = db, engine, extract
         self._block, self._has_warned = block, False
-        self._core = _core.BatchScorer(rule, (limits or Limits()).to_json(), jobs)
+        self._core = _core.BatchScorer(rule, limits or Limits(), jobs)
         self._has_suites = _core.is_spider(rule)
         self._files: dict[str | None, list[str]] = {}
 
@@ -96,9 +92,12 @@ class Scorer:
         """As `score` for each (db_id, gold, candidates), with all their queries in parallel."""
         plans = [self._plan(*group) for group in groups]
         with holding_forks():
-            verdicts = orjson.loads(self._core.score([plan[:3] for plan in plans]))
+            verdicts = self._core.score([plan[:3] for plan in plans])
         return [
-            [_reward(verdict, fault) for verdict, fault in zip(own, plan.faults, strict=True)]
+            [
+                _reward(Reward(*verdict), fault)
+                for verdict, fault in zip(own, plan.faults, strict=True)
+            ]
             for plan, own in zip(plans, verdicts, strict=True)
         ]
 

@@ -71,9 +71,9 @@ def work(sealed: BytesIO) -> Reply:
 
 def _run(
     engine: Engine, queries: Mapping[int, Query], limits: Limits, worker: Worker
-) -> dict[int, tuple[object, ...]]:
+) -> dict[int, bytes]:
     positions, started, size = list(queries), time.monotonic(), 0
-    ended: dict[int, tuple[object, ...]] = {}
+    ended: dict[int, bytes] = {}
     # Dask gives a task one thread. More would take the others' cores, and cause false timeouts.
     with closing(engine.run(list(queries.values()), limits, 1)) as batches:
         for batch in batches:
