@@ -22,6 +22,7 @@ from nlsql.labels.counts import Counts
 FORMAT_VERSION = 1
 
 _MANIFEST = "bundle.json"
+_RULES_VERSIONS = range(1, _core.RULES_VERSION + 1)
 
 
 class Verification(NamedTuple):
@@ -43,6 +44,9 @@ class Verification(NamedTuple):
             yield Lines(self.problems, is_list=True)
         elif self.report:
             yield Lines([f"Verified: {directory} is as it was saved.", f"Digest: {self.digest}"])
+            if blocked := self.report.evidence.blocked_today:
+                yield Heading("It was decided under older rules. Today's would block this run")
+                yield Lines(blocked, is_list=True)
             yield from report_blocks(self.report)
 
     def to_dict(self) -> dict[str, Any]:
@@ -50,6 +54,7 @@ class Verification(NamedTuple):
             "verified": not self.problems,
             "problems": list(self.problems),
             "digest": self.digest,
+            "blocked_today": list(self.report.evidence.blocked_today) if self.report else [],
         }
         return {**(self.report.to_dict() if self.report else {}), **found, "passed": self.passed}
 
@@ -81,6 +86,7 @@ def write_bundle(
     with new_folder(Path(directory)) as folder:
         manifest: dict[str, Any] = {
             "nlsql_bundle": FORMAT_VERSION,
+            "rules_version": release.rules_version,
             "tool_version": _core.VERSION,
             "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "system_version": system_version,
@@ -112,7 +118,7 @@ def write_bundle(
 def verify_bundle(
     directory: StrPath, *, system_version: str | None = None, also: Mapping[str, Any] | None = None
 ) -> Verification:
-    """Checks every digest, and decides again from the bundle's own files and policy.
+    """Checks every digest, and decides again from the bundle's own files, policy and rules.
 
     `also` holds fields of `Policy` to require on top of the bundle's own.
     """
@@ -135,7 +141,25 @@ def verify_bundle(
     ]
     if also:
         report = decide(release, replace(policy, **also), is_bundled=True)
+    if release.rules_version < _core.RULES_VERSION:
+        evidence = report.evidence._replace(blocked_today=_blocked_today(release, report))
+        report = report._replace(evidence=evidence)
     return Verification(problems, report, digest)
+
+
+def _blocked_today(release: Release, saved: Report) -> list[str]:
+    """What today's rules hold against the run, and the rules of its own day did not."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            current = release._replace(rules_version=_core.RULES_VERSION)
+            today = decide(current, saved.evidence.policy, is_bundled=True)
+    except InputError as error:
+        return [str(error)]
+    both = zip(saved.requirements, today.requirements, strict=True)
+    failed = [f"{now.name}: {now.detail}" for then, now in both if then.passed and not now.passed]
+    return failed or (
+        today.evidence.obstacles(to_release=True) if saved.counts.release_ready else []
+    )
 
 
 def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
@@ -180,14 +204,18 @@ def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict
         if (version := manifest["nlsql_bundle"]) > FORMAT_VERSION:
             cause = f"has format version {version}, which is newer than this release; upgrade it"
             raise InputError("newer_format", cause, file=folder, version=version)
+        if (rules_version := manifest.get("rules_version", 1)) > _core.RULES_VERSION:
+            cause = f"was decided under version {rules_version} of the rules; upgrade nlsql-gate"
+            raise InputError("newer_format", cause, file=folder, version=rules_version)
         inside(manifest["contract"])
-        if not isinstance(manifest["system_version"], str):
-            raise TypeError("system_version")
+        if not isinstance(manifest["system_version"], str) or rules_version not in _RULES_VERSIONS:
+            raise TypeError
         release = Release(
             inside(manifest["responses"]),
             [inside(name) for name in manifest["labels"]],
             manifest["baseline"] and inside(manifest["baseline"]),
             manifest["system_version"],
+            int(rules_version),
         )
         return release, Policy(**document("policy.json")), dict(document("report.json"))
     except (KeyError, TypeError, ValueError, RecursionError) as error:

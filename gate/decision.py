@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gate.policy import Policy
 from gate.requirements import Evidence, Requirement, requirements
+from nlsql import _core
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, stem
 from nlsql.labels.counts import Counts
@@ -26,6 +27,8 @@ class Release(NamedTuple):
     labels: Sequence[Path]
     baseline: Path | None
     system_version: str | None
+    rules_version: int = _core.RULES_VERSION
+    """That of the rules to decide by. Only a saved bundle has an older one."""
 
     @classmethod
     def of(
@@ -129,6 +132,7 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
         listed=LISTED,
         require_severity=policy.require_release_ready,
         watched=policy.require_pass,
+        rules_version=release.rules_version,
     )
     header = verdicts.header
     version = _system_version(release, header.system_version if header else None)
@@ -163,8 +167,13 @@ def _system_version(release: Release, recorded: str | None) -> str | None:
 def _against_baseline(release: Release, policy: Policy) -> "Comparison | None":
     if release.baseline is not None:
         from nlsql.scoring.comparison import compare
+        from nlsql.snapshot.file import read_snapshot
 
-        return compare(release.baseline, release.responses, rule=policy.rule, fields=policy.fields)
+        paths, version = (release.baseline, release.responses), release.rules_version
+        if version == _core.RULES_VERSION:
+            return compare(*paths, rule=policy.rule, fields=policy.fields)
+        old, new = (read_snapshot(path, policy.fields, version) for path in paths)
+        return compare(old, new, rule=policy.rule)
     if policy.max_regressions is not None or policy.max_drop is not None:
         cause = "max-regressions and max-drop need a run to compare with; give --baseline"
         raise InputError("missing_option", cause, option="baseline")

@@ -1,7 +1,7 @@
 """Each thing that can be required of a run, as one function."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gate.policy import Policy
@@ -31,6 +31,8 @@ class Evidence(NamedTuple):
     tally: Tally
     baseline: "Comparison | None"
     is_bundled: bool
+    blocked_today: Sequence[str] = ()
+    """For a run that was decided under older rules: what today's would hold against it."""
 
     @property
     def missing(self) -> int:
@@ -127,7 +129,7 @@ def _min_answered(evidence: Evidence) -> _Finding:
 
 
 def _counting_missing(evidence: Evidence) -> str:
-    return f", counting {count(evidence.missing, 'missing question')}" * bool(evidence.missing)
+    return f", counting {count(evidence.missing, 'missing question')}" if evidence.missing else ""
 
 
 def _pass(evidence: Evidence) -> _Finding:
@@ -173,7 +175,7 @@ def _max_drop(evidence: Evidence) -> _Finding:
 
 def _undecided(baseline: "Comparison") -> str:
     undecided = len(baseline.undecided)
-    return f", taking the worst for {count(undecided, 'undecided question')}" * bool(undecided)
+    return f", taking the worst for {count(undecided, 'undecided question')}" if undecided else ""
 
 
 def _bundle(evidence: Evidence) -> _Finding:

@@ -14,7 +14,7 @@ _CANDIDATE_WIDTH = 56
 
 def report_blocks(report: Report) -> Iterator[Block]:
     yield Heading(headline(report))
-    yield Lines(upper_bounds([report.name] * report.evidence.tally.gold_informed))
+    yield Lines(upper_bounds([report.name] if report.evidence.tally.gold_informed else []))
     if report.requirements:
         rows = [["pass" if r.passed else "FAIL", r.name, r.detail] for r in report.requirements]
         yield Table(["", "", ""], rows)
@@ -76,7 +76,7 @@ def _pairs(report: Report, verdict: str, title: str) -> Iterator[Block]:
 
 
 def pair_row(pair: Pair) -> list[str]:
-    why = REASONS[pair.reason] + ", critical" * (pair.severity == "critical")
+    why = REASONS[pair.reason] + (", critical" if pair.severity == "critical" else "")
     candidate = pair.sql or pair.candidate_id or f"({pair.result})"
     return [one_line(pair.question_id, 40), why, one_line(candidate, _CANDIDATE_WIDTH)]
 

@@ -52,8 +52,8 @@ def verdicts(report):
 
 def decision(report):
     """The verdict, reason and severity of a run's only pair."""
-    (only,) = report.evidence.tally.decisions
-    return only[:3]
+    ((only, _),) = report.evidence.tally.decisions
+    return only.verdict, only.reason, only.severity
 
 
 def refusal(*arguments, by=check, **options):

@@ -84,7 +84,7 @@ def test_a_hard_case_has_its_outcome(case):
 def test_gold_as_its_own_prediction_always_matches(gold, questions):
     # The comment makes each prediction a query of its own, which must really run.
     records = [
-        {"question_id": q.id, "predicted_sql": "/* again */ " + q.record["gold_sql"]}
+        {"question_id": q.id, "predicted_sql": "/* again */ " + q.gold.sql}
         for q in read_gold(gold).questions
     ]
     score = nlsql.score(*freeze(write_jsonl("own.jsonl", records), gold), rule="ordered")
@@ -106,7 +106,7 @@ def test_gold_as_its_own_prediction_always_matches(gold, questions):
 def test_every_gold_file_is_recognised(name, questions):
     gold = read_gold(BIRD / name).questions
     assert len({question.id for question in gold}) == len(gold) == questions
-    assert all(q.db_id.isidentifier() and "select" in q.record["gold_sql"].lower() for q in gold)
+    assert all(q.db_id.isidentifier() and "select" in q.gold.sql.lower() for q in gold)
 
 
 def test_every_prediction_file_is_recognised():

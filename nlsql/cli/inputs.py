@@ -48,7 +48,14 @@ reading_options = options(
     gold_field_option,
     _skip_missing_db_option,
     allow_missing_option,
-    click.option("--extract", is_flag=True, help="Take the SQL out of Markdown fences."),
+    click.option("--extract", is_flag=True, help="Take the SQL out of a model's whole reply."),
+    click.option(
+        "--block",
+        type=click.Choice(["last", "first"]),
+        default="last",
+        show_default=True,
+        help="With --extract: which of several queries in a reply is the answer.",
+    ),
 )
 
 system_version_option = click.option(

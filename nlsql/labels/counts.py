@@ -52,7 +52,7 @@ class Counts(NamedTuple):
 
     def obstacles(self, policy: Readiness, *, to_release: bool) -> dict[str, str]:
         """What keeps the run from being complete, or from being ready, by the field to blame."""
-        critical = f" ({self.critical_rejected:,} critical)" * bool(self.critical_rejected)
+        critical = f" ({self.critical_rejected:,} critical)" if self.critical_rejected else ""
         found = {
             "rejected": to_release and count(self.rejected, "rejected pair") + critical,
             "no_data": to_release and count(self.no_data, "no_data pair"),
@@ -64,7 +64,7 @@ class Counts(NamedTuple):
     def summary(self) -> list[str]:
         """How much was answered, and how much of that is allowed."""
         answered, least = self.questions - self.abstained, percent(self.allowed_lower_bound)
-        excused = f" {self.missing:,} more are missing." * bool(self.missing)
+        excused = f" {self.missing:,} more are missing." if self.missing else ""
         lines = [
             f"Answered {answered:,} of {count(self.questions, 'question')} "
             f"({percent(answered / self.questions)}), with {count(self.pairs, 'pair')}.{excused}"

@@ -11,9 +11,12 @@ from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Question, Snapshot
 
 
-def read_snapshot(path: Path, fields: Names | None = None) -> Snapshot:
+def read_snapshot(
+    path: Path, fields: Names | None = None, rules_version: int = _core.RULES_VERSION
+) -> Snapshot:
     """The whole snapshot, frozen or plain. `fields` says where a plain one keeps our fields."""
-    return Snapshot(path, *_core.read_snapshot(path, fields=pairs(fields or {})))
+    read = _core.read_snapshot(path, fields=pairs(fields or {}), rules_version=rules_version)
+    return Snapshot(path, *read)
 
 
 def write_snapshot(path: Path, header: Header, questions: Iterable[Question]) -> None:

@@ -58,7 +58,7 @@ def each_query_once(listing):
         "keep_rows": 0,
         "keep_bytes": 0,
     }
-    pool, ended = _core.SqlitePool(queries, json.dumps(limits), None), 0
+    pool, ended = _core.SqlitePool(queries, limits, None), 0
     while (batch := pool.poll(0.02)) is not None:
         ended += len(batch)
     return ended

@@ -11,11 +11,11 @@ import openpyxl
 import polars as pl
 import pytest
 import zstandard
+from xxhash import xxh3_128_intdigest
 
 import gate
 import nlsql
 from nlsql.files.checksums import digests_in, write_sums
-from nlsql.snapshot.writer import write_snapshot
 
 from faults.mutation import draws, refusal_allowed, with_bytes_damaged, with_values_damaged
 from support import ROOT, read_jsonl, write_jsonl
@@ -207,13 +207,19 @@ def test_an_odd_field_is_refused_before_anything_is_written_or_does_no_harm(atte
     assert attempt("nlsql ceiling out/run.jsonl --db db --jobs 1", field) == code
 
 
+def write_with_checksum(header, questions):
+    """By the recipe in docs/snapshots.md, since our own writer takes only well-formed questions."""
+    lines = [json.dumps(line) for line in (header | {"checksum": "0" * 32}, *questions)]
+    checksum = sum(xxh3_128_intdigest(line.encode()) for line in lines) % 2**128
+    write_jsonl("run.jsonl", [header | {"checksum": f"{checksum:032x}"}, *questions])
+
+
 def test_odd_values_in_a_snapshot_that_another_tool_froze(attempt):
     header, *questions = read_jsonl(FROZEN)
-    del header["checksum"]
     read = set()
     for rng in draws(30):
         odd = [with_values_damaged(question, rng) for question in rng.sample(questions, 2)]
-        write_snapshot(Path("run.jsonl"), header | {"questions": 2}, odd)
+        write_with_checksum(header | {"questions": 2}, odd)
         read |= {line for line in READERS if attempt(line.format("run.jsonl"), odd) == 0}
     assert read
 

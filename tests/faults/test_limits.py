@@ -14,10 +14,11 @@ import pytest
 import zstandard
 
 import nlsql
-from nlsql import _core
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.model import Question
 
 from gating import HEADER, RIGHT, check, question, verdicts, write_run
-from support import command, read_jsonl, write_jsonl
+from support import ROOT, command, read_jsonl, write_jsonl
 
 MIB = 1 << 20
 MEMORY_CAP = 1024 * MIB
@@ -183,8 +184,9 @@ def test_a_result_that_is_too_wide_or_has_too_large_a_cell_fails_alone(shop):
     assert (outcomes["pred_error"], outcomes["match"]) == (2, 1)
 
 
-def test_a_line_that_could_not_be_read_is_not_written(monkeypatch):
-    monkeypatch.setattr(_core, "MAX_LINE_BYTES", 100)
+def test_a_line_that_could_not_be_read_is_not_written():
+    header = read_snapshot(ROOT / "snapshots/demo/draft.jsonl").header
+    long = Question(id="q", notes={"padding": b'"%s"' % (b"x" * (256 << 20))})
     with pytest.raises(nlsql.InputError, match="question q would take a line"):
-        nlsql.freeze("run.jsonl", out="out")
+        write_snapshot(Path("out/run.jsonl"), header, [long])
     assert not list(Path("out").iterdir())

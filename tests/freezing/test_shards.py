@@ -8,13 +8,14 @@ import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import gate
 import nlsql
 from nlsql.freezing.shards import share
 from nlsql.freezing.shards_merge import merge_shards
-from nlsql.importers.gold import Question
-from nlsql.snapshot.writer import write_snapshot
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.model import Question
 
 from support import (
     BIRD,
@@ -68,7 +69,9 @@ def refusal(paths, out="merged"):
 
 
 def questions_of(sizes):
-    return [Question(f"{db}-{at}", str(db), {}) for db, n in enumerate(sizes) for at in range(n)]
+    return [
+        Question(id=f"{db}-{at}", db_id=str(db)) for db, n in enumerate(sizes) for at in range(n)
+    ]
 
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=12), st.integers(1, 14))
@@ -212,10 +215,9 @@ def test_a_shard_frozen_in_another_way_is_named(options, differs):
 @pytest.mark.parametrize("key", ["engine", "tool"])
 def test_a_shard_from_another_version_is_named(key):
     first, second = shards(2)
-    header, *lines = read_jsonl(second)
-    del header["checksum"]
-    header[key]["version"] += ".1"
-    write_snapshot(second, header, lines)
+    shard = read_snapshot(second)
+    newer = replace(getattr(shard.header, key), version="0.0.1")
+    write_snapshot(second, replace(shard.header, **{key: newer}), shard.questions)
     assert refusal([first, second]).details["differs"] == [key]
 
 

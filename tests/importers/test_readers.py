@@ -12,6 +12,7 @@ import zstandard
 from nlsql import InputError, InputWarning
 from nlsql.importers.gold import read_gold
 from nlsql.importers.predictions import read_predictions
+from nlsql.snapshot.model import Answer
 
 A, B = "SELECT 'é, 1'", "SELECT\t2"
 SUFFIX = "\t----- bird -----\tshop"
@@ -30,7 +31,7 @@ def file(name, content):
 
 
 def assert_is_the_gold(path):
-    questions = [(q.id, q.db_id, q.record["gold_sql"]) for q in read_gold(path).questions]
+    questions = [(q.id, q.db_id, q.gold.sql) for q in read_gold(path).questions]
     assert questions == [("0", "shop", A), ("1", "shop", B)]
 
 
@@ -91,18 +92,18 @@ PREDICTION_FILES = {
 @pytest.mark.parametrize("name", PREDICTION_FILES)
 def test_predictions_are_recognised_with_no_flag(name):
     entries = read_predictions(file(name, PREDICTION_FILES[name])).entries
-    assert [entry.candidates for entry in entries] == [[{"sql": A}], [{"sql": B}]]
+    assert [entry.candidates for entry in entries] == [(Answer(sql=A),), (Answer(sql=B),)]
 
 
 def test_only_a_line_break_ends_a_prediction():
     sql = "SELECT '\u2028\x0c\x85'"
     entries = read_predictions(file("run.txt", f"{sql}\n\n{A}\n")).entries
-    assert [entry.candidates[0]["sql"] for entry in entries] == [sql, "", A]
+    assert [entry.candidates[0].sql for entry in entries] == [sql, "", A]
 
 
 def test_a_lone_record_is_not_taken_for_a_keyed_file():
     [entry] = read_predictions(file("run.json", lines({"id": "q", "pred": A}))).entries
-    assert (entry.key, entry.candidates) == ("q", [{"sql": A}])
+    assert (entry.id, entry.candidates) == ("q", (Answer(sql=A),))
 
 
 OK = lines({"SQL": A})

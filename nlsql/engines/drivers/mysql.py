@@ -22,6 +22,7 @@ from nlsql.engines.server import (
 )
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, StrPath
+from nlsql.snapshot.model import ErrorKind
 
 _COM_RESET_CONNECTION = 0x1F
 _TEXT_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset", "collation")
@@ -39,7 +40,8 @@ _SERVER_FAULTS = {
 }
 _CLIENT_FAULTS = range(2000, 3000)
 _NO_RIGHT = {1044, 1142, 1143, 1227, 1370}
-_KINDS = {1792: "write", 3024: "timeout"} | dict.fromkeys([1037, 1038, 1041, 1114], "too_large")
+_KINDS: dict[int, ErrorKind] = {1792: "write", 3024: "timeout"}
+_KINDS |= dict.fromkeys([1037, 1038, 1041, 1114], "too_large")
 # Of syntax and names, so they arise before any row is read.
 _BEFORE_ROWS = {1052, 1054, 1055, 1056, 1060, 1064, 1066, 1111, 1140, 1146, 1235, 1248, 1305, 1582}
 

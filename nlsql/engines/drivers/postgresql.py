@@ -31,11 +31,13 @@ from nlsql.engines.server import (
 )
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import InputError, StrPath
+from nlsql.snapshot.model import ErrorKind
 
 # By SQLSTATE, or its class.
 _KILLED = ("57014", "57P01")
 _SERVER_FAULTS = ("08000", "08003", "08006", "40", "53", "55P03", "57", "58030", "XX001", "XX002")
-_KINDS = {"25006": "write", "53200": "too_large", "53400": "too_large", "54000": "too_large"}
+_KINDS: dict[str, ErrorKind] = {"25006": "write"}
+_KINDS |= dict.fromkeys(["53200", "53400", "54000"], "too_large")
 
 # The catalog lists the volatile functions. These are "stable": fixed only within one query.
 _VOLATILE = """

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use nlsql_core::error::InputError;
+use nlsql_core::rules_version::RulesVersion;
 use nlsql_core::snapshot::mapping::{self, Tree};
 use nlsql_core::snapshot::{
     self, Fields, Header, Notes, Question, Reader, Reading, Source, Writer,
@@ -32,15 +33,17 @@ pub fn typed_header<'py>(
 
 /// The header and the questions.
 #[pyfunction]
-#[pyo3(signature = (path, *, fields))]
+#[pyo3(signature = (path, *, fields, rules_version))]
 pub fn read_snapshot(
     py: Python<'_>,
     path: PathBuf,
     fields: Vec<(String, String)>,
+    rules_version: u32,
 ) -> Result<(Option<Object<'_>>, Vec<Py<PyAny>>)> {
     let reader = py.detach(|| Reader::open(Source::File(&path)))?;
     let header = typed_header(py, reader.header.as_ref(), &path)?;
-    let reading = Reading { fields: Fields(fields), keeps_notes: true, ..Reading::default() };
+    let reading =
+        Reading { fields: Fields(fields), rules: RulesVersion(rules_version), keeps_notes: true };
     let blocks = py.detach(|| {
         reader.fold(&reading, |block: &mut Vec<_>, question| {
             block.push(Python::attach(|py| QUESTION.of(py, question).map(Bound::unbind)));
