@@ -24,6 +24,7 @@ class _Part(NamedTuple):
     def setting(self) -> dict[str, Any]:
         """All that is the same in every shard of a run, by name."""
         shared = {k: v for k, v in structs.asdict(self.header).items() if k not in _OWN_TO_EACH}
+        shared["extract"] = shared["extract"], shared.pop("extractor")
         return {"number_of_shards": self.shard.count, **shared, **self.shard.options}
 
     def missing(self) -> list[Missing]:

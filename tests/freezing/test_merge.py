@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import nlsql
-from nlsql.scoring.voting import Ballot, Vote, vote
+from nlsql import _core
+from nlsql.scoring.voting import Vote, vote
 
 from support import gate_cli, make_database, nlsql_cli, read_jsonl, write_jsonl
 
@@ -56,9 +57,10 @@ def test_failures_and_empty_results_do_not_outvote_values():
 
 
 def test_a_vote_says_how_close_it_was():
-    assert vote([Ballot(None), Ballot("x"), Ballot("y")]) == Vote(1, 1, 3, is_tied=True)
-    assert vote([Ballot("x", blank=True)] * 2) == Vote(0, 2, 2, is_tied=False)
-    assert vote([Ballot(None)]) == Vote(None, 0, 1, is_tied=False)
+    x, y, blank = (_core.record_rows(rows, nlsql.Limits()) for rows in (b"[[1]]", b"[[2]]", b"[]"))
+    assert vote([None, x, y]) == Vote(1, 1, 3, is_tied=True)
+    assert vote([blank, blank]) == Vote(0, 2, 2, is_tied=False)
+    assert vote([None]) == Vote(None, 0, 1, is_tied=False)
 
 
 def test_a_vote_costs_what_all_its_voters_cost():

@@ -20,16 +20,19 @@ ONCE_RELEASED = {
 }
 
 
-def save(line, monkeypatch=None):
-    """With `monkeypatch`, as the first release saved it: by its rules, which it did not record."""
+def save(line):
     Path("contract.md").write_text("The gold's rows.")
     run = write_run(question("right", RIGHT), line)
-    if monkeypatch:
-        current = Release.of
-        monkeypatch.setattr(Release, "of", lambda *given: current(*given)._replace(rules_version=1))
-    report = gate.write_bundle("bundle", run, (), READY, system_version="1", contract="contract.md")
-    if monkeypatch:
-        set_rules_version(None)
+    return gate.write_bundle("bundle", run, (), READY, system_version="1", contract="contract.md")
+
+
+def save_as_the_first_release(line):
+    """By its rules, whose version it did not record."""
+    current = Release.of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Release, "of", lambda *given: current(*given)._replace(rules_version=1))
+        report = save(line)
+    set_rules_version(None)
     return report
 
 
@@ -43,8 +46,8 @@ def set_rules_version(version):
 
 
 @pytest.mark.parametrize("line", ONCE_RELEASED.values(), ids=ONCE_RELEASED)
-def test_an_old_bundle_verifies_and_says_that_today_would_block_it(line, monkeypatch):
-    assert save(line, monkeypatch).passed
+def test_an_old_bundle_verifies_and_says_that_today_would_block_it(line):
+    assert save_as_the_first_release(line).passed
     assert not gate.check("run.jsonl", policy=READY).passed
     verified = gate_cli("--verify-bundle", "bundle")
     assert verified.code == 0
@@ -53,8 +56,8 @@ def test_an_old_bundle_verifies_and_says_that_today_would_block_it(line, monkeyp
     assert reason.startswith("require-release-ready: 1 ")
 
 
-def test_an_old_bundle_that_today_would_pass_says_nothing(monkeypatch):
-    save(question("q", RIGHT), monkeypatch)
+def test_an_old_bundle_that_today_would_pass_says_nothing():
+    save_as_the_first_release(question("q", RIGHT))
     assert gate.verify_bundle("bundle").to_dict()["blocked_today"] == []
 
 
