@@ -42,6 +42,12 @@ pub(crate) const DESCRIBING_PRAGMAS: [&str; 7] = [
     "foreign_key_list",
 ];
 const CHECKING_PRAGMAS: [&str; 3] = ["foreign_key_check", "integrity_check", "quick_check"];
+/// Those whose value is stored in the database's file, or lets it be rewritten.
+#[rustfmt::skip]
+const FILE_PRAGMAS: [&str; 9] = [
+    "application_id", "auto_vacuum", "incremental_vacuum", "journal_mode", "page_size",
+    "schema_version", "user_version", "wal_checkpoint", "writable_schema",
+];
 
 #[rustfmt::skip]
 const WRITING_FUNCTIONS: [&str; 16] = [
@@ -96,7 +102,8 @@ pub fn check(sql: &str, syntax: Syntax) -> (Form, Effect) {
         },
         _ => Form::Several,
     };
-    let effect = if statements(&all).any(statement_writes) {
+    let sets_pragma = syntax == Syntax::Sqlite && statements(&all).any(sets_pragma);
+    let effect = if sets_pragma || statements(&all).any(statement_writes) {
         Effect::Write
     } else if (0..all.len()).any(|at| starts_side_effect(&all[at..])) {
         Effect::Side
@@ -138,14 +145,15 @@ fn statement_writes(statement: &[Token<'_>]) -> bool {
     starts_write(statement)
         || writes_in_with(statement)
         || selects_into(statement)
-        || statement.windows(2).any(|pair| {
-            pair[1].is("(") && WRITING_FUNCTIONS.iter().any(|name| is_named(&pair[0], name))
-        })
+        || statement
+            .windows(2)
+            .any(|pair| pair[1].is("(") && names_any(&pair[0], &WRITING_FUNCTIONS))
         || statement.windows(3).any(|w| w[0].is("next") && w[1].is("value") && w[2].is("for"))
 }
 
-fn is_named(token: &Token<'_>, name: &str) -> bool {
-    token.is(name) || (token.kind == Kind::Quoted && token.name().eq_ignore_ascii_case(name))
+fn names_any(token: &Token<'_>, names: &[&str]) -> bool {
+    token.is_any(names)
+        || (token.kind == Kind::Quoted && names.contains(&token.name().to_lowercase().as_str()))
 }
 
 /// EXPLAIN runs its statement only with ANALYZE. BEGIN and PREPARE lead up to one.
@@ -167,7 +175,8 @@ pub(super) fn starts_write(statement: &[Token<'_>]) -> bool {
     let [verb, rest @ ..] = statement else { return false };
     let has_article = is_at(rest, 0, &["the", "this", "that", "these", "your", "my", "it"])
         || (is_at(rest, 0, &["a", "an"]) && verb.is_any(&["create", "drop", "alter", "grant"]));
-    if has_article && !is_at(rest, 1, &["set"]) && rest.len() > 1 {
+    let has_full_stop = !verb.is_upper_case() && rest.last().is_some_and(|last| last.is("."));
+    if has_full_stop || (has_article && !is_at(rest, 1, &["set"]) && rest.len() > 1) {
         return false;
     }
     let starts_with_symbol = rest.first().is_some_and(|next| next.kind == Kind::Symbol);
@@ -194,14 +203,23 @@ pub(super) fn starts_write(statement: &[Token<'_>]) -> bool {
             pair[0].is_any(&["to", "from"])
                 && (is_file || pair[1].is_any(&["stdin", "stdout", "program"]))
         }),
-        "pragma" => {
-            let name = if is_at(rest, 1, &["."]) { 2 } else { 0 };
-            let reads = |pragmas: &[&str]| pragmas.iter().any(|p| is_named(&rest[name], p));
-            is_at(rest, name + 1, &["=", "("])
-                && !(reads(&DESCRIBING_PRAGMAS) || reads(&CHECKING_PRAGMAS))
-        }
+        "pragma" => pragma_with_value(statement).is_some_and(|name| names_any(name, &FILE_PRAGMAS)),
         _ => false,
     }
+}
+
+/// The name in `PRAGMA name = value` or `PRAGMA name(value)`.
+fn pragma_with_value<'t, 's>(statement: &'t [Token<'s>]) -> Option<&'t Token<'s>> {
+    let name = if is_at(statement, 2, &["."]) { 3 } else { 1 };
+    let has_value = is_at(statement, 0, &["pragma"]) && is_at(statement, name + 1, &["=", "("]);
+    has_value.then(|| &statement[name])
+}
+
+/// On SQLite, a pragma can lift the connection's protection or change what later queries return.
+fn sets_pragma(statement: &[Token<'_>]) -> bool {
+    pragma_with_value(statement).is_some_and(|name| {
+        !names_any(name, &DESCRIBING_PRAGMAS) && !names_any(name, &CHECKING_PRAGMAS)
+    })
 }
 
 /// A write inside `name AS (…)`, or after it.

@@ -87,7 +87,7 @@ pub fn starts_statement(text: &str) -> bool {
 pub fn may_be_sql(text: &str) -> bool {
     let word = first_word(text);
     let is_capitalised = word.starts_with(char::is_uppercase) && !is_upper_case(word);
-    let is_short = || tokens(first_line(text)).count() <= 2;
+    let is_short = || is_among(word, &OTHER_QUERY_WORDS) && tokens(first_line(text)).count() <= 2;
     let is_misspelt = || {
         let line = first_line(text);
         is_upper_case(word) && line.contains(" FROM ") && !line.contains("SELECT")
@@ -148,7 +148,7 @@ fn opens_like_sentence(line: &str) -> bool {
 
 /// Punctuation that no line of SQL ends with, outside a comment or a string.
 fn ends_like_sentence(line: &str) -> bool {
-    let Some(body) = line.strip_suffix(['.', ':', '!', '?']) else { return false };
+    let Some(body) = line.strip_suffix(['.', ':', '!', '?', '。', '：']) else { return false };
     let bytes = body.as_bytes();
     let is_letter = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
     let is_apostrophe = |at: usize| at > 0 && is_letter(at - 1) && is_letter(at + 1);
