@@ -26,7 +26,7 @@ def test_a_query_runs_once_in_a_session_even_with_no_cache(shop):
         session.run([dice, dice])
         first = session[dice]
         session.run([one, dice])
-        assert (session[dice], session[one].rows, totals) == (first, b"[[1]]", {1})
+        assert (session[dice], session[one].rows.kept, totals) == (first, b"[[1]]", {1})
         assert list(session.databases) == ["shop"]
 
 
