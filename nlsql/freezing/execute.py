@@ -71,18 +71,18 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
             check_writable(folder)
 
     with options.open_session() as session:
-        executed = _execute(runs, session, options, before_running=check_folders)
+        executed = execute_runs(runs, session, options, before_running=check_folders)
         for (header, questions), target in zip(executed, targets, strict=True):
             write_snapshot(target, header, questions)
 
 
 def freeze_in_memory(run: Run, session: Session, options: FreezeOptions) -> Snapshot:
     """As `freeze_runs`, for one run that is only to be judged."""
-    ((header, questions),) = _execute([run], session, options)
+    ((header, questions),) = execute_runs([run], session, options)
     return Snapshot(run.path, header, list(questions))
 
 
-def _execute(
+def execute_runs(
     runs: Sequence[Run],
     session: Session,
     options: FreezeOptions,

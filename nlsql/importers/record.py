@@ -31,7 +31,7 @@ def question_in(source: Source, position: int, record: Record) -> Question:
         question = _core.read_record(to_json(line), is_frozen=source.header is not None)
     except InputError as error:
         raise source.error(position, error.reason, error.cause, **error.details) from None
-    return _before_freezing(question, source.header) if source.header else question
+    return before_freezing(question, source.header) if source.header else question
 
 
 def answer_of(prediction: object) -> Answer:
@@ -70,7 +70,7 @@ def _writable(answer: Any, prefix: str = "") -> Any:
     return copy
 
 
-def _before_freezing(question: Question, header: Header) -> Question:
+def before_freezing(question: Question, header: Header) -> Question:
     """Without what our engines made of it. What ran elsewhere stays: it cannot be had again."""
 
     def gold(answer: Answer) -> Answer:

@@ -130,7 +130,7 @@ def test_a_repeated_question_ranks_high_when_its_golds_disagree():
 )
 def test_most_systems_must_agree_on_values_that_the_gold_lacks(answers, likelihood):
     report = check(COUNT, snapshots=systems(COUNT, *answers))
-    assert kinds(report) == [("0", "systems_agree", likelihood)] * bool(likelihood)
+    assert kinds(report) == ([("0", "systems_agree", likelihood)] if likelihood else [])
 
 
 def test_systems_that_agree_with_another_gold_of_the_question_are_no_finding():

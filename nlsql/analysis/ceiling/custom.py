@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from nlsql import _core
-from nlsql.analysis.ceiling.context import Context
-from nlsql.analysis.ceiling.rewrites import Rewrite
+from nlsql.analysis.ceiling.rewrites import Context, Rewrite
 from nlsql.errors import InputError
 from nlsql.files.disk import stem
 from nlsql.importers.fields import numbered
 from nlsql.importers.predictions import read_predictions
+from nlsql.snapshot.model import Answer
 
 UserFunction = Callable[..., str | None]
 
@@ -77,26 +77,25 @@ def _described(error: BaseException) -> str:
 
 def from_edits(path: Path, db_ids: Mapping[str, str | None]) -> Rewrite:
     """Reads SQL for some of the questions in `db_ids`. An empty entry is no edit."""
-    predictions = read_predictions(path)
-    source, entries = predictions.source, predictions.entries
+    source, entries, *_ = read_predictions(path, with_gold=False)
     edits = {}
-    names = numbered(entry.key or "" for entry in entries)
+    names = numbered(entry.id for entry in entries)
     for at, (name, entry) in enumerate(zip(names, entries, strict=True)):
-        if entry.key is None:
+        if not entry.id:
             cause = "edits join by id, so each needs a question_id"
             raise source.error(at, "missing_field", cause, field="question_id")
-        if name not in db_ids and entry.key in db_ids:
-            cause = f"question {entry.key} has a second edit"
-            raise source.error(at, "duplicate_question", cause, question_id=entry.key)
+        if name not in db_ids and entry.id in db_ids:
+            cause = f"question {entry.id} has a second edit"
+            raise source.error(at, "duplicate_question", cause, question_id=entry.id)
         if name not in db_ids:
             cause = f"question {name} is not in the snapshot; edits join by id, not by position"
             raise source.error(at, "unknown_question", cause, question_id=name)
         if entry.db_id and db_ids[name] not in (None, entry.db_id):
             cause = f"the edit is for {entry.db_id}, but question {name} is about {db_ids[name]}"
             raise source.error(at, "db_mismatch", cause, question_id=name)
-        sql = entry.candidates[0].get("sql") if entry.candidates else None
-        if not isinstance(sql, str | None):
+        edit = entry.candidates[0] if entry.candidates else Answer()
+        if edit.sql is None and edit.reply is not None:
             raise source.error(at, "wrong_type", "the edited SQL must be text", question_id=name)
-        if sql and sql.strip():
-            edits[name] = sql
+        if edit.sql and edit.sql.strip():
+            edits[name] = edit.sql
     return Rewrite(stem(path), lambda sql, context: edits.get(context.question_id, sql))

@@ -59,7 +59,7 @@ class Gain:
     def _ids(self, effect: Effect) -> list[str]:
         return [self.id_of(trial) for trial in self.trials if trial.effect == effect]
 
-    def _counts(self) -> dict[str, Any]:
+    def _counts(self) -> dict[str, int | list[str]]:
         keys = ("fitted", "fixed", "broken", "net", "unstable")
         return {key: getattr(self, key) for key in keys}
 
@@ -89,12 +89,8 @@ class Ceiling:
     """The runs whose scores are only upper bounds."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "runs": list(self.runs),
-            "questions": self.questions,
-            "matched": self.matched,
+        return vars(self) | {
             "rewrites": [gain.to_dict() for gain in self.rewrites],
             "bounds": [gain.to_dict() for gain in self.bounds],
             "snapshots": list(map(str, self.snapshots)),
-            "gold_informed": list(self.gold_informed),
         }

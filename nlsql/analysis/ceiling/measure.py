@@ -6,27 +6,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+
+from msgspec.structs import replace
+from sqlglot import exp
 
 from nlsql.analysis.ceiling import custom
 from nlsql.analysis.ceiling.bounds import BOUNDS, Bound
-from nlsql.analysis.ceiling.context import Context, stored_spellings
 from nlsql.analysis.ceiling.gains import Ceiling, Effect, Gain, Trial
-from nlsql.analysis.ceiling.parent import Edit, Parent, read_parent
-from nlsql.analysis.ceiling.rewrites import REWRITES, Rewrite
-from nlsql.engines.execution import Limits
-from nlsql.engines.session import open_session
+from nlsql.analysis.ceiling.rewrites import REWRITES, Context, Rewrite
+from nlsql.engines.execution import Limits, Query
+from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
-from nlsql.files.disk import as_paths, refuse_to_overwrite
-from nlsql.freezing.execute import Setup, execute
+from nlsql.files.disk import as_paths, check_writable, refuse_to_overwrite, stem
+from nlsql.freezing.execute import FreezeOptions, execute_runs
+from nlsql.freezing.frozen import Frozen, read_frozen
+from nlsql.freezing.run import Run
+from nlsql.importers.record import before_freezing
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
-from nlsql.wording import count, some
+from nlsql.snapshot.file import write_snapshot
+from nlsql.snapshot.header import File
+from nlsql.snapshot.model import Answer, Question, Snapshot
+from nlsql.snapshot.notes import notes_of
+from nlsql.sql.resolve import StoredColumn
+from nlsql.wording import as_unicode, count, some
 
 _Choice = str | custom.UserFunction
-_Edits = dict[str, dict[str, Edit]]
-"""By rewrite, then by question."""
+_Edits = dict[str, tuple[str, str]]
+"""By question: the SQL that ran, and what a rewrite makes of it."""
 
 
 def ceiling(
@@ -54,34 +62,38 @@ def ceiling(
     names = run_names(paths)
     if not paths or len(set(names)) < len(names):
         raise InputError("invalid_option", "give one or more snapshots, each once")
-    parents = [read_parent(path, name, rule) for path, name in zip(paths, names, strict=True)]
+    parents = [read_frozen(path, name, rule) for path, name in zip(paths, names, strict=True)]
     if len(rules := sorted({parent.score.rule for parent in parents})) > 1:
         cause = f"the runs have different rules ({some(rules)}); choose one with --rule"
         raise InputError("different_rule", cause, names=rules)
     chosen = _choose(rewrites, edit_files, parents)
     targets = _targets(Path(out), parents, chosen, [*paths, *edit_files]) if out else {}
 
-    setups = [
-        Setup(
+    changes: Mapping[str, Any] = asdict(limits) if isinstance(limits, Limits) else limits or {}
+
+    def options_for(parent: Frozen) -> FreezeOptions:
+        version, extractor = parent.header.system_version, parent.header.extractor
+        return FreezeOptions(
             db=db,
             data_version=data_version,
             rule=parent.score.rule,
-            extract=parent.header["extract"],
-            limits=_limits(parent, limits),
+            extract=parent.header.extract,
+            block="first" if extractor and extractor.name == "first" else "last",
+            limits=Limits(**{**parent.header.limits, **changes}),
             jobs=jobs,
             cache=cache,
-            system_version=_system_version(parent),
+            # Marked, so that the gate never takes rewritten SQL for what that version wrote.
+            system_version=f"{version}+rewritten" if version else None,
             progress=progress,
         )
-        for parent in parents
-    ]
+
     # A wrong database or a failing function stops the call before anything is written.
-    plans = [_plan(parent, chosen, setup) for parent, setup in zip(parents, setups, strict=True)]
+    plans = [_plan(parent, chosen, options_for(parent)) for parent in parents]
     trials: dict[str, list[Trial]] = {rewrite.name: [] for rewrite in chosen}
     kept: list[Path] = []
-    for parent, plan, setup in zip(parents, plans, setups, strict=True):
-        own = {name: targets[parent.name, name] for name in plan if (parent.name, name) in targets}
-        for name, trial in _try(parent, plan, own, setup):
+    for run, parent, plan in zip(names, parents, plans, strict=True):
+        own = {name: targets[run, name] for name in plan if (run, name) in targets}
+        for name, trial in _try(parent, plan, own, options_for(parent)):
             trials[name].append(trial)
         kept += own.values()
 
@@ -100,14 +112,16 @@ def ceiling(
         rewrites=[gain for gain in gains if gain.name not in bounds],
         bounds=[gain for gain in gains if gain.name in bounds],
         snapshots=kept,
-        gold_informed=[parent.name for parent in parents if parent.score.gold_informed],
+        gold_informed=[parent.score.name for parent in parents if parent.score.gold_informed],
     )
 
 
 def _choose(
-    rewrites: _Choice | Sequence[_Choice], edit_files: Sequence[Path], parents: Sequence[Parent]
+    rewrites: _Choice | Sequence[_Choice], edit_files: Sequence[Path], parents: Sequence[Frozen]
 ) -> list[Rewrite | Bound]:
-    built_in: dict[str, Rewrite | Bound] = {**REWRITES, **BOUNDS}
+    built_in: dict[str, Rewrite | Bound] = {r.name: r for r in REWRITES} | {
+        b.name: b for b in BOUNDS
+    }
 
     def resolve(choice: _Choice) -> Rewrite | Bound:
         if not isinstance(choice, str):
@@ -120,8 +134,8 @@ def _choose(
         return built_in[choice]
 
     asked = [rewrites] if isinstance(rewrites, str) or callable(rewrites) else rewrites
-    db_ids = {m["question_id"]: m.get("db_id") for p in parents for m in p.run.missing}
-    db_ids |= {item.id: item.db_id for parent in parents for item in parent.run.items}
+    db_ids = {m.question_id: m.db_id for parent in parents for m in parent.header.missing}
+    db_ids |= {q.id: q.db_id for parent in parents for q in parent.questions}
     chosen = [resolve(choice) for choice in dict.fromkeys(asked)]
     chosen += [custom.from_edits(path, db_ids) for path in edit_files]
     names = [rewrite.name for rewrite in chosen]
@@ -132,11 +146,12 @@ def _choose(
 
 
 def _targets(
-    out: Path, parents: Sequence[Parent], chosen: Sequence[Rewrite | Bound], inputs: Sequence[Path]
+    out: Path, parents: Sequence[Frozen], chosen: Sequence[Rewrite | Bound], inputs: Sequence[Path]
 ) -> dict[tuple[str, str], Path]:
     """Where to keep each run's snapshot for each rewrite. Bounds get no place."""
     targets = {
-        (parent.name, rewrite.name): out / f"{_file_name(parent.name, rewrite.name)}.jsonl"
+        (parent.score.name, rewrite.name): out
+        / f"{_file_name(parent.score.name, rewrite.name)}.jsonl"
         for parent in parents
         for rewrite in chosen
         if isinstance(rewrite, Rewrite)
@@ -154,69 +169,104 @@ def _file_name(*parts: str) -> str:
     return ".".join(re.sub(r"[^\w.-]+", "-", part).strip("-.") for part in parts)
 
 
-def _limits(parent: Parent, given: Limits | Mapping[str, float] | None) -> Limits:
-    changes: Mapping[str, Any] = asdict(given) if isinstance(given, Limits) else given or {}
-    return Limits(**{**parent.header["limits"], **changes})
-
-
-def _system_version(parent: Parent) -> str | None:
-    """Marked, so that the gate never takes rewritten SQL for what that version wrote."""
-    version = parent.header["system_version"]
-    return f"{version}+rewritten" if version else None
-
-
-def _plan(parent: Parent, chosen: Sequence[Rewrite | Bound], setup: Setup) -> _Edits:
-    """The edits of each rewrite that fits something."""
-    plan: _Edits = {}
-    assert setup.db is not None
+def _plan(
+    parent: Frozen, chosen: Sequence[Rewrite | Bound], options: FreezeOptions
+) -> dict[str, _Edits]:
+    """The edits of each rewrite that fits something. Only first candidates count for accuracy."""
+    plan: dict[str, _Edits] = {}
+    assert options.db is not None
     # A look-up needs its rows, even where the snapshot keeps none.
-    limits = Limits(timeout=setup.limits.timeout, max_memory=setup.limits.max_memory)
+    limits = Limits(timeout=options.limits.timeout, max_memory=options.limits.max_memory)
     with open_session(
-        setup.db, limits=limits, jobs=1, cache=setup.cache, data_version=setup.data_version
+        options.db, limits=limits, jobs=1, cache=options.cache, data_version=options.data_version
     ) as session:
-        databases, dialect = parent.databases(session, setup.db), session.dialect
-        for answer in parent.answers():
+        databases = parent.databases(session, options.db)
+        for question in parent.questions:
+            if question.db_id not in databases:
+                continue  # It ran elsewhere, so new SQL has no database to run on.
+            answer = question.candidates[0] if question.candidates else Answer()
             context = Context(
-                dialect=dialect,
-                tables=databases[answer.db_id].tables,
-                spellings=partial(stored_spellings, session, answer.db_id),
-                question_id=answer.question_id,
-                question=answer.question,
+                dialect=session.dialect,
+                tables=databases[question.db_id].tables,
+                spellings=partial(_stored_spellings, session, question.db_id),
+                question_id=question.id,
+                question=question.text,
             )
+            before = answer.sql or ""
             for rewrite in chosen:
+                after = before
                 if isinstance(rewrite, Rewrite):
-                    sql = rewrite.function(answer.sql, context)
-                elif answer.result and answer.gold:
-                    sql = rewrite.apply(answer.sql, dialect, answer.result, answer.gold)
-                else:
-                    continue
-                if sql != answer.sql:
-                    plan.setdefault(rewrite.name, {})[answer.question_id] = Edit(answer.sql, sql)
+                    after = rewrite.function(before, context)
+                elif answer.rows and question.gold.rows:
+                    after = rewrite.apply(before, session.dialect, answer.rows, question.gold.rows)
+                if after != before:
+                    plan.setdefault(rewrite.name, {})[question.id] = before, as_unicode(after)
     return plan
 
 
+def _stored_spellings(session: Session, db_id: str, column: StoredColumn, text: str) -> list[str]:
+    is_alike = exp.Lower(this=column.reference).eq(exp.Lower(this=exp.Literal.string(text)))
+    query = Query(db_id, column.values().where(is_alike).sql(session.dialect))
+    if query not in session:
+        session.run([query])
+    rows = session[query].rows
+    return [value for (value,) in rows.values() if isinstance(value, str)] if rows else []
+
+
 def _try(
-    parent: Parent, plan: _Edits, kept: Mapping[str, Path], setup: Setup
+    parent: Frozen, plan: Mapping[str, _Edits], kept: Mapping[str, Path], options: FreezeOptions
 ) -> Iterator[tuple[str, Trial]]:
     """Runs every edit in one sweep, beside a control: the same questions, with their old SQL."""
     if not plan:
         return
-    unedited = {name: Edit(old, old) for own in plan.values() for name, (old, _) in own.items()}
-    runs = [parent.child("", unedited, is_whole=False)]
-    runs += [parent.child(name, own, is_whole=name in kept) for name, own in plan.items()]
-    with TemporaryDirectory(prefix="nlsql-") as folder, warnings.catch_warnings():
-        # Its advice is for `freeze`. Here, `strip-fences` prices them.
-        warnings.filterwarnings("ignore", ".*Markdown fences", InputWarning)
-        targets = [Path(folder, "control.jsonl")]
-        targets += [kept.get(name, Path(folder, f"{at}.jsonl")) for at, name in enumerate(plan)]
-        execute(runs, targets, setup)
-        control, *rewritten = (_by_id(score(path, per_question=True)) for path in targets)
-    frozen = _by_id(parent.score)
-    for (name, own), outcomes in zip(plan.items(), rewritten, strict=True):
-        for question, edit in own.items():
-            old, new = frozen[question], outcomes[question]
-            effect = _effect(old, control[question], new)
-            yield name, Trial(parent.name, question, *edit, old.outcome, new.outcome, effect)
+    unedited = {key: (old, old) for edits in plan.values() for key, (old, _) in edits.items()}
+    runs = [_edited_run(parent, "", unedited, is_whole=False)]
+    runs += [_edited_run(parent, name, own, is_whole=name in kept) for name, own in plan.items()]
+    for folder in {target.parent for target in kept.values()}:
+        check_writable(folder)
+    outcomes = []
+    with options.open_session() as session, warnings.catch_warnings():
+        # This advice is for `freeze`. Here, `strip-fences` measures what the wrapping costs.
+        warnings.filterwarnings("ignore", ".*pass --extract", InputWarning)
+        executed = execute_runs(runs, session, options)
+        for (header, questions), target in zip(executed, [None, *map(kept.get, plan)], strict=True):
+            snapshot = Snapshot(parent.path, header, list(questions))
+            outcomes.append(_by_id(score(snapshot, per_question=True)))
+            if target:
+                write_snapshot(target, header, snapshot.questions)
+    frozen, (control, *rewritten) = _by_id(parent.score), outcomes
+    for (name, edits), judged in zip(plan.items(), rewritten, strict=True):
+        for key, edit in edits.items():
+            old, new = frozen[key], judged[key]
+            effect = _effect(old, control[key], new)
+            yield name, Trial(parent.score.name, key, *edit, old.outcome, new.outcome, effect)
+
+
+def _edited_run(parent: Frozen, rewrite: str, edits: _Edits, *, is_whole: bool) -> Run:
+    """The parent's run with these edits. Unless `is_whole`, it has only the edited answers."""
+
+    def edited(frozen: Question) -> Question:
+        question = before_freezing(frozen, parent.header)
+        if question.id not in edits:
+            return question
+        before, after = edits[question.id]
+        first, *others = question.candidates or [Answer()]
+        notes = first.without_result().notes | notes_of(
+            {"original_sql": before, "rewrite": rewrite}
+        )
+        # It gets no id: with the old one, the new SQL would inherit the old SQL's labels.
+        new = Answer(sql=after, notes=notes)
+        return replace(question, candidates=(new, *others) if is_whole else (new,))
+
+    path, name = parent.path, as_unicode(stem(parent.path))
+    return Run(
+        name,
+        path,
+        [edited(question) for question in parent.questions if is_whole or question.id in edits],
+        inputs=[File(role="predictions", name=as_unicode(path.name), sha256=parent.sha256)],
+        missing=list(parent.header.missing),
+        parents=[File(name=name, sha256=parent.sha256)],
+    )
 
 
 def _by_id(run: Score) -> dict[str, QuestionOutcome]:

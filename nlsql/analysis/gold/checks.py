@@ -1,61 +1,66 @@
 """The checks. A new one is an entry here, cases in the tests, and a row in `docs/gold.md`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from nlsql.analysis.gold import cuts, digits, division, literals, outcomes, volatility
+from nlsql.analysis.gold.cuts import null_sort_key, tie_at_limit
+from nlsql.analysis.gold.exhibits import exhibit
 from nlsql.analysis.gold.findings import Likelihood
-from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
+from nlsql.analysis.gold.literals import absent_literal
+from nlsql.analysis.gold.numbers import integer_division, numbers_as_text
+from nlsql.analysis.gold.systems import repeated_question, systems_agree
+from nlsql.analysis.gold.volatility import clock_or_random
 
 
 class Check(NamedTuple):
-    kind: str
+    function: Callable[[GoldQuery], Iterable[Doubt | Inquiry]]
+    """Its name is the kind of its findings."""
     likelihood: Likelihood
     """Unless its evidence says otherwise."""
-    function: Callable[[Subject], Iterable[Evidence | Inquiry]]
     meaning: str
     compares_edits: bool = False
     """It blames an edit for a change in the result, which is unsound if the gold varies anyway."""
-    has_rival: bool = False
+    shows_other_sql: bool = False
     """Its last exhibit is of a query that somebody else wrote, which is worth reading."""
 
 
-CLOCK_OR_RANDOM = Check(
-    "clock_or_random", "medium", volatility.clock_or_random, "reads the clock, or is random"
-)
+def error(gold: GoldQuery) -> Iterator[Doubt]:
+    if (failure := gold.answer.failure) and failure.kind != "timeout":
+        yield Doubt(f"The gold fails, so no answer can match it: {failure.message}")
+
+
+def slow(gold: GoldQuery) -> Iterator[Doubt]:
+    if (failure := gold.answer.failure) and failure.kind == "timeout":
+        yield Doubt(f"The gold times out, so no answer can match it: {failure.message}", (), "high")
+    elif gold.execution and gold.execution.seconds > gold.slow_seconds:
+        yield Doubt(f"The gold took {gold.execution.seconds:.3g} s.")
+
+
+def empty(gold: GoldQuery) -> Iterator[Doubt]:
+    if (rows := gold.answer.rows) and not rows.row_count:
+        yield Doubt("The gold returns no rows, as many a wrong answer will.")
+
+
+def only_null(gold: GoldQuery) -> Iterator[Doubt]:
+    if (rows := gold.answer.rows) and rows.blank and rows.row_count:
+        yield Doubt("The gold returns only NULL.", [exhibit(gold.answer, "The gold")])
+
 
 # High is for a result that the data shows to be an accident; medium, for one that is no fair test
 # or is only doubted; low, for what may well be meant. Within each, the earlier ranks higher.
 _TABLE = (
-    Check("error", "high", outcomes.error, "fails"),
-    Check(
-        "null_sort_key",
-        "high",
-        cuts.null_sort_key,
-        "picks a row by a NULL sort key",
-        compares_edits=True,
-    ),
-    Check(
-        "numbers_as_text",
-        "high",
-        digits.numbers_as_text,
-        "orders digits as text",
-        compares_edits=True,
-    ),
-    Check(
-        "integer_division",
-        "high",
-        division.integer_division,
-        "drops a fraction",
-        compares_edits=True,
-    ),
-    Check("absent_literal", "low", literals.absent_literal, "names a value that is not stored"),
-    CLOCK_OR_RANDOM,
-    Check("tie_at_limit", "medium", cuts.tie_at_limit, "cuts through a tie", compares_edits=True),
-    Check("systems_agree", "medium", outcomes.systems_agree, "is outvoted", has_rival=True),
-    Check("only_null", "medium", outcomes.only_null, "returns only NULL"),
-    Check("empty", "medium", outcomes.empty, "returns no rows"),
-    Check("repeated_question", "low", outcomes.repeated_question, "is asked twice", has_rival=True),
-    Check("slow", "low", outcomes.slow, "is slow, or times out"),
+    Check(error, "high", "fails"),
+    Check(null_sort_key, "high", "picks a row by a NULL sort key", compares_edits=True),
+    Check(numbers_as_text, "high", "orders digits as text", compares_edits=True),
+    Check(integer_division, "high", "drops a fraction", compares_edits=True),
+    Check(absent_literal, "low", "names a value that is not stored"),
+    Check(clock_or_random, "medium", "reads the clock, or is random"),
+    Check(tie_at_limit, "medium", "cuts through a tie", compares_edits=True),
+    Check(systems_agree, "medium", "is outvoted", shows_other_sql=True),
+    Check(only_null, "medium", "returns only NULL"),
+    Check(empty, "medium", "returns no rows"),
+    Check(repeated_question, "low", "is asked twice", shows_other_sql=True),
+    Check(slow, "low", "is slow, or times out"),
 )
-CHECKS = {check.kind: check for check in _TABLE}
+CHECKS = {check.function.__name__: check for check in _TABLE}

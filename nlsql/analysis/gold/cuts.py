@@ -4,35 +4,25 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
+from nlsql.analysis.gold.exhibits import are_close, contrast, exhibit, exhibit_beside
 from nlsql.analysis.gold.findings import Row
-from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
-from nlsql.analysis.gold.results import contrast
-from nlsql.analysis.gold.sorting import (
-    Listing,
-    listing_of,
-    position_of,
-    queries_in,
-    sort_keys,
-    width_of,
-    with_ties_broken,
-)
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
+from nlsql.analysis.gold.sorting import Listing, listing_of, queries_in, sort_keys, with_ties_broken
 from nlsql.sql.clauses import is_aggregate, without_nulls
 from nlsql.sql.edit import Statement, UnfitError
 
 
-def tie_at_limit(subject: Subject) -> Iterator[Inquiry]:
-    if statement := subject.statement:
-        for query in _cut_queries(statement):
-            options = query.args["limit"].args.get("limit_options")
-            if not (options and options.args.get("with_ties")) and not _inherits_order(query):
-                yield _tie(subject, statement, query)
+def tie_at_limit(gold: GoldQuery) -> Iterator[Inquiry]:
+    for query in _cut_queries(gold.statement):
+        options = query.args["limit"].args.get("limit_options")
+        if not (options and options.args.get("with_ties")) and not _inherits_order(query):
+            yield _tie(gold, query)
 
 
-def null_sort_key(subject: Subject) -> Iterator[Inquiry]:
-    if statement := subject.statement:
-        for query in _cut_queries(statement):
-            if isinstance(query, exp.Select) and sort_keys(query):
-                yield _null_key(subject, statement, query)
+def null_sort_key(gold: GoldQuery) -> Iterator[Inquiry]:
+    for query in _cut_queries(gold.statement):
+        if isinstance(query, exp.Select) and sort_keys(query):
+            yield _null_key(gold, query)
 
 
 def _cut_queries(statement: Statement) -> list[exp.Query]:
@@ -48,22 +38,19 @@ def _inherits_order(query: exp.Query) -> bool:
     return bool(sort_keys(ctes.get(source.this.name.casefold(), source.this).unnest()))
 
 
-def _tie(subject: Subject, statement: Statement, query: exp.Query) -> Inquiry:
+def _tie(gold: GoldQuery, query: exp.Query) -> Inquiry:
     """A tie matters if the whole gold gives two results when it is broken in two ways."""
-    position, width = (
-        position_of(query, statement),
-        (yield from width_of(subject, statement, query)),
-    )
+    statement = gold.statement
     up, down = yield [
-        with_ties_broken(statement, position, width, descending=descending).sql
-        for descending in (False, True)
+        (yield from with_ties_broken(gold, query, statement)),
+        (yield from with_ties_broken(gold, query, statement, descending=True)),
     ]
-    has_moved = not up.resembles(down)
+    has_moved = not are_close(up, down)
     # From the very middle of a tie, both ways keep the same rows.
     may_hide = query is statement.tree and query.args.get("offset")
     if not has_moved and not may_hide:
         return None
-    listing = yield from listing_of(subject, statement, query)
+    listing = yield from listing_of(gold, query)
     tied = _tied_rows(listing) if listing else []
     if not has_moved and not tied:
         return None
@@ -73,8 +60,8 @@ def _tie(subject: Subject, statement: Statement, query: exp.Query) -> Inquiry:
         exhibits += contrast(up, down, ("With the tie broken one way", "And the other way"))
     limit = "LIMIT" if query is statement.tree else "A subquery's LIMIT"
     if not sort_keys(query):
-        return Evidence(f"{limit} has no ORDER BY, so other rows are as right.", exhibits)
-    return Evidence(f"{limit} cuts through a tie, so other rows are as right.", exhibits)
+        return Doubt(f"{limit} has no ORDER BY, so other rows are as right.", exhibits)
+    return Doubt(f"{limit} cuts through a tie, so other rows are as right.", exhibits)
 
 
 def _tied_rows(listing: Listing) -> Sequence[Row]:
@@ -88,32 +75,32 @@ def _tied_rows(listing: Listing) -> Sequence[Row]:
     return []
 
 
-def _null_key(subject: Subject, statement: Statement, select: exp.Select) -> Inquiry:
-    if (filtered := without_nulls(statement, select, subject.schema)) is statement:
+def _null_key(gold: GoldQuery, select: exp.Select) -> Inquiry:
+    statement = gold.statement
+    if (filtered := without_nulls(statement, select, gold.schema)) is statement:
         return None
-    position = position_of(select, statement)
-    width = yield from width_of(subject, statement, select)
     # A filter can change the plan, and so the winner of a tie, with no NULL in sight.
     before, after = yield [
-        with_ties_broken(edited, position, width).sql for edited in (statement, filtered)
+        (yield from with_ties_broken(gold, select, statement)),
+        (yield from with_ties_broken(gold, select, filtered)),
     ]
-    if before.resembles(after):
+    if are_close(before, after):
         return None
     exhibits = []
-    if listing := (yield from listing_of(subject, statement, select)):
+    if listing := (yield from listing_of(gold, select)):
         if not listing.kept.start and len(listing.rows) <= listing.kept.stop:
             return None  # The limit leaves no row out, so the key picks none.
         first = listing.rows[: listing.kept.stop]
         if not (unknown := [row for row in first if listing.key(row)[0] is None]):
             return None  # The filter has changed something else, such as a window or a sum.
-        exhibits.append(listing.result.exhibit("Sorted by a NULL", unknown))
+        exhibits.append(exhibit(listing.answer, "Sorted by a NULL", unknown))
     elif _filter_reaches_other_rows(select):
         raise UnfitError
     if not (exhibits and select is statement.tree):
-        exhibits.append(subject.result.beside(after, "The gold"))
-    exhibits.append(after.beside(subject.result, "Without those rows"))
+        exhibits.append(exhibit_beside(gold.answer, after, "The gold"))
+    exhibits.append(exhibit_beside(after, gold.answer, "Without those rows"))
     key = statement.text(sort_keys(select)[0])
-    return Evidence(f"Rows whose sort key ({key}) is NULL decide what LIMIT keeps.", exhibits)
+    return Doubt(f"Rows whose sort key ({key}) is NULL decide what LIMIT keeps.", exhibits)
 
 
 def _filter_reaches_other_rows(select: exp.Select) -> bool:

@@ -1,26 +1,25 @@
 """Runs the gold, puts each check to it, and ranks what they find."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nlsql.analysis.gold.checks import CHECKS, CLOCK_OR_RANDOM, Check
+from msgspec import structs
+
+from nlsql.analysis.gold.checks import CHECKS
 from nlsql.analysis.gold.findings import LIKELIHOODS, Finding, GoldCheck
-from nlsql.analysis.gold.inquiry import Answer, Evidence, Subject, conclude
-from nlsql.analysis.gold.results import Result
-from nlsql.analysis.gold.systems import answers_to, read_systems, wording
-from nlsql.engines.execution import Limits, Query
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Voter, finish
+from nlsql.analysis.gold.systems import read_systems, voters_on, wording
+from nlsql.engines.execution import Limits
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, stem
-from nlsql.freezing.execute import find_databases
-from nlsql.freezing.run import Item, Run, settle, sql_to_run
-from nlsql.importers.gold import Gold, has_gold, read_gold
+from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_in_memory
+from nlsql.freezing.run import Run
+from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
-from nlsql.sql.edit import Statement, UnfitError, parse
-from nlsql.sql.resolve import Resolver
+from nlsql.snapshot.model import Question
 
 
 def check_gold(
@@ -45,7 +44,7 @@ def check_gold(
     A gold is slow if it takes more than `slow` seconds. Nothing is written but the cache.
     """
     paths = as_paths(snapshots)
-    checks = _choose(kinds, has_snapshots=bool(paths))
+    chosen = _choose(kinds, has_snapshots=bool(paths))
     if not slow > 0:
         raise InputError("invalid_option", "slow must be above 0", option="slow")
     run, systems = _run_of(read_gold(Path(gold), gold_fields)), read_systems(paths)
@@ -56,138 +55,104 @@ def check_gold(
         db, limits=limits, jobs=jobs, cache=cache, data_version=data_version, progress=progress
     ) as session:
         find_databases(run, session.engine, db, skip_missing=skip_missing_db)
-        settle(run, extract=False, limits=limits)
-        queries = [query for item in run.items for *_, query in item.to_run()]
-        databases = session.describe(query.db_id for query in queries)
         for system in systems:
-            if system.header["databases"]:  # A run that was executed elsewhere names none.
+            if system.header.databases:  # A run that was executed elsewhere names none.
                 system.databases(session, db)
-        answers = answers_to(run.items, systems)
-        schemas = {
-            name: Resolver(dialect=session.dialect, tables=d.tables)
-            for name, d in databases.items()
-        }
-        session.run(queries)
-        subjects = list(_subjects(run.items, session, schemas, answers, slow))
-        findings, inconclusive = _examine(subjects, checks, session)
-
-    unparsed = [s for s in subjects if s.has_run and not s.result.failed and not s.statement]
-    return GoldCheck(
-        findings=_ranked(findings, [item.id for item in run.items]),
-        questions=len(run.items),
-        runs=[system.score.name for system in systems],
-        skipped=[missing["question_id"] for missing in run.missing],
-        unparsed=_ids(unparsed),
-        inconclusive=_ids(s for s in subjects if s in inconclusive),
-    )
+        voters = voters_on(run.questions, systems)
+        questions = freeze_in_memory(run, session, FreezeOptions(db=db, limits=limits)).questions
+        golds = list(_gold_queries(questions, session, voters, slow))
+        findings, unfinished = _examine(golds, chosen, session)
+        return GoldCheck(
+            findings=_ranked(findings, questions),
+            questions=len(questions),
+            runs=[system.score.name for system in systems],
+            skipped=[missing.question_id for missing in run.missing],
+            unparsed=_ids(
+                g for g in golds if g.execution and g.answer.rows and not g.statement.sql
+            ),
+            inconclusive=_ids(g for g in golds if g in unfinished),
+        )
 
 
-def _choose(kinds: str | Sequence[str], *, has_snapshots: bool) -> list[Check]:
+def _choose(kinds: str | Sequence[str], *, has_snapshots: bool) -> list[str]:
     names = [kinds] if isinstance(kinds, str) else kinds
     if unknown := next((name for name in names if name not in CHECKS), None):
         cause = f"no kind of finding is named {unknown}; choose from: {', '.join(CHECKS)}"
         raise InputError("unknown_kind", cause, kind=unknown)
     if "systems_agree" in names and not has_snapshots:
         raise InputError("missing_option", "systems_agree needs two or more snapshots")
-    return [check for check in CHECKS.values() if check.kind in names or not names]
+    return [kind for kind in CHECKS if kind in names or not names]
 
 
 def _run_of(gold: Gold) -> Run:
     """The gold as a run with no candidates, so that it is executed just as `freeze` does it."""
     run = Run(stem(gold.source.path), gold.source.path, [], [])
     for question in gold.questions:
-        if has_gold(question):
-            record = {key: value for key, value in question.record.items() if key != "first_pass"}
-            run.items.append(Item(question.id, question.db_id, record, []))
+        if question.has_gold:
+            # No prediction is judged, so Spider 2.0's choice of columns has nothing to apply to.
+            run.questions.append(structs.replace(question, first_pass=None, condition_cols=None))
         else:
             run.leave_out(question, "no_gold")
     return run
 
 
-def _subjects(
-    items: Sequence[Item],
-    session: Session,
-    schemas: Mapping[str, Resolver],
-    answers: Mapping[str, Sequence[Answer]],
-    slow: float,
-) -> Iterator[Subject]:
-    firsts: dict[object, Subject] = {}
-    for item in items:
-        schema = schemas.get(item.db_id or "", Resolver(dialect="", tables=()))
-        ran = [sql_to_run(answer, prefix) for answer, prefix in item.answers()]
-        golds = [
-            Result(sql, session[Query(item.db_id or "", sql)]) if sql else Result.recorded(*answer)
-            for sql, answer in zip(ran, item.answers(), strict=True)
-        ]
-        words, question = wording(item.record), item.record.get("question")
-        for position, sql in enumerate(ran):
-            subject = Subject(
-                question_id=item.id,
-                db_id=item.db_id,
-                question=None if question is None else str(question),
-                position=position,
-                golds=golds,
-                has_run=sql is not None,
-                statement=_parsed(sql, schema) if sql and not golds[position].failed else None,
-                schema=schema,
-                original=None if position else firsts.get((item.db_id, words)),
-                answers=() if position else answers[item.id],
-                slow_seconds=slow,
-            )
-            if words:
-                firsts.setdefault((item.db_id, words), subject)
-            yield subject
-
-
-def _parsed(sql: str, schema: Resolver) -> Statement | None:
-    with suppress(UnfitError):
-        return parse(sql, schema.dialect)
-    return None
+def _gold_queries(
+    questions: Sequence[Question], session: Session, voters: Mapping[str, list[Voter]], slow: float
+) -> Iterator[GoldQuery]:
+    first_asked: dict[object, Question] = {}
+    for question in questions:
+        words = wording(question)
+        original = first_asked.get((question.db_id, words))
+        if words and not original:
+            first_asked[question.db_id, words] = question
+        yield GoldQuery(question, 0, session, slow, original, voters[question.id])
+        yield from (GoldQuery(question, at, session, slow) for at in range(1, len(question.golds)))
 
 
 def _examine(
-    subjects: Sequence[Subject], checks: Sequence[Check], session: Session
-) -> tuple[list[Finding], set[Subject]]:
+    golds: Sequence[GoldQuery], kinds: Sequence[str], session: Session
+) -> tuple[Iterable[Finding], set[GoldQuery]]:
     """The findings, and the golds on which a check could not be finished."""
-    unfinished: set[Subject] = set()
+    unfinished: set[GoldQuery] = set()
 
-    def make(work: Iterable[tuple[Subject, Check]]) -> list[tuple[Subject, Check, Evidence]]:
-        leads = [(s, check, lead) for s, check in work for lead in check.function(s)]
-        asking = {lead: s for s, _, lead in leads if not isinstance(lead, Evidence)}
-        ended = conclude({inquiry: s.db_id or "" for inquiry, s in asking.items()}, session)
-        unfinished.update(asking[inquiry] for inquiry in ended.unfinished)
+    def run_checks(work: Iterable[tuple[GoldQuery, str]]) -> list[tuple[GoldQuery, str, Doubt]]:
+        leads = [(gold, kind, lead) for gold, kind in work for lead in CHECKS[kind].function(gold)]
+        inquiries = {lead: gold for gold, _, lead in leads if not isinstance(lead, Doubt)}
+        returned = finish(inquiries, session)
+        unfinished.update(gold for inquiry, gold in inquiries.items() if inquiry not in returned)
         return [
-            (subject, check, evidence)
-            for subject, check, lead in leads
-            if (evidence := lead if isinstance(lead, Evidence) else ended.found.get(lead))
+            (gold, kind, doubt)
+            for gold, kind, lead in leads
+            if (doubt := lead if isinstance(lead, Doubt) else returned.get(lead))
         ]
 
-    found = make((subject, CLOCK_OR_RANDOM) for subject in subjects)
-    varying = {subject for subject, _, _ in found}
-    found += make(
-        (subject, check)
-        for subject in subjects
-        for check in checks
-        if check is not CLOCK_OR_RANDOM and not (check.compares_edits and subject in varying)
+    # This check comes first even if it was not chosen, since it rules out some of the others.
+    found = run_checks((gold, "clock_or_random") for gold in golds)
+    varying = {gold for gold, _, _ in found}
+    found += run_checks(
+        (gold, kind)
+        for gold in golds
+        for kind in kinds
+        if kind != "clock_or_random" and not (CHECKS[kind].compares_edits and gold in varying)
     )
     # One fault may show in several places of a query. The likeliest stands for them.
     findings: dict[object, Finding] = {}
-    for finding in sorted((_finding(*own) for own in found if own[1] in checks), key=_rank):
+    for finding in sorted((_finding(*own) for own in found if own[1] in kinds), key=_rank):
         findings.setdefault((finding.question_id, finding.gold, finding.message), finding)
-    return list(findings.values()), unfinished
+    return findings.values(), unfinished
 
 
-def _finding(subject: Subject, check: Check, evidence: Evidence) -> Finding:
+def _finding(gold: GoldQuery, kind: str, doubt: Doubt) -> Finding:
     return Finding(
-        question_id=subject.question_id,
-        kind=check.kind,
-        likelihood=evidence.likelihood or check.likelihood,
-        message=evidence.message,
-        db_id=subject.db_id,
-        question=subject.question,
-        gold=subject.position,
-        sql=subject.result.sql,
-        evidence=evidence.exhibits,
+        question_id=gold.question.id,
+        kind=kind,
+        likelihood=doubt.likelihood or CHECKS[kind].likelihood,
+        message=doubt.message,
+        db_id=gold.question.db_id,
+        question=gold.question.text,
+        gold=gold.position,
+        sql=gold.answer.sql,
+        evidence=list(doubt.exhibits),
     )
 
 
@@ -195,9 +160,9 @@ def _rank(finding: Finding) -> tuple[int, int]:
     return LIKELIHOODS.index(finding.likelihood), list(CHECKS).index(finding.kind)
 
 
-def _ranked(findings: Iterable[Finding], question_ids: Sequence[str]) -> list[Finding]:
+def _ranked(findings: Iterable[Finding], questions: Sequence[Question]) -> list[Finding]:
     """Questions rank by their likeliest finding, then by how many kinds of finding they have."""
-    by_question: dict[str, list[Finding]] = {name: [] for name in question_ids}
+    by_question: dict[str, list[Finding]] = {question.id: [] for question in questions}
     for finding in sorted(findings, key=_rank):
         by_question[finding.question_id].append(finding)
 
@@ -208,5 +173,5 @@ def _ranked(findings: Iterable[Finding], question_ids: Sequence[str]) -> list[Fi
     return [f for own in sorted(filter(None, by_question.values()), key=rank) for f in own]
 
 
-def _ids(subjects: Iterable[Subject]) -> list[str]:
-    return list(dict.fromkeys(subject.question_id for subject in subjects))
+def _ids(golds: Iterable[GoldQuery]) -> list[str]:
+    return list(dict.fromkeys(gold.question.id for gold in golds))

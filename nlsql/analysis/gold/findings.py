@@ -1,8 +1,8 @@
 """What checking the gold finds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 Likelihood = Literal["high", "medium", "low"]
 """How likely it is that the gold gives a wrong answer."""
@@ -12,7 +12,8 @@ Row = Sequence[Any]
 """Cells as a snapshot writes them."""
 
 
-class Exhibit(NamedTuple):
+@dataclass(frozen=True)
+class Exhibit:
     """A few rows that the database gave."""
 
     label: str
@@ -22,9 +23,6 @@ class Exhibit(NamedTuple):
     rows: Sequence[Row]
     row_count: int
     """How many there are, shown or not."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**self._asdict(), "columns": list(self.columns), "rows": list(map(list, self.rows))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +37,6 @@ class Finding:
     """0 for the question's first gold, 1 for its first alternative, and so on."""
     sql: str | None
     evidence: Sequence[Exhibit]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "evidence": [exhibit.to_dict() for exhibit in self.evidence]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +54,4 @@ class GoldCheck:
     """Questions on which a check could not be finished, as when a query for evidence failed."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "findings": [finding.to_dict() for finding in self.findings],
-            "questions": self.questions,
-            "runs": list(self.runs),
-            "skipped": list(self.skipped),
-            "unparsed": list(self.unparsed),
-            "inconclusive": list(self.inconclusive),
-        }
+        return asdict(self)

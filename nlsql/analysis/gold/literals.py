@@ -1,27 +1,27 @@
 """Gold that compares a column with a value which the column never holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 
 from sqlglot import exp
 
+from nlsql.analysis.gold.exhibits import are_equal, contrast, exhibit, rows_of
 from nlsql.analysis.gold.findings import Row
-from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
-from nlsql.analysis.gold.results import Result, contrast
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
+from nlsql.snapshot.model import Answer
 from nlsql.sql.clauses import compared_column, is_text
-from nlsql.sql.edit import Statement
 from nlsql.sql.resolve import StoredColumn
 
 _NEAREST = 3
 _MOST_COMPARED = 5000
 
 
-def absent_literal(subject: Subject) -> Iterator[Inquiry]:
-    if statement := subject.statement:
-        for node in statement.tree.find_all(exp.Literal, exp.Column):
-            column = _matched_column(node) or compared_column(node)
-            if column and (stored := subject.schema.stored(column)):
-                yield _inquire(subject, statement, node, stored)
+def absent_literal(gold: GoldQuery) -> Iterator[Inquiry]:
+    for node in gold.statement.tree.find_all(exp.Literal, exp.Column):
+        column = _matched_column(node) or compared_column(node)
+        if column and (stored := gold.schema.stored(column)):
+            yield _inquire(gold, node, stored)
 
 
 def _matched_column(node: exp.Expr) -> exp.Column | None:
@@ -40,10 +40,9 @@ def _is_excluded(node: exp.Expr) -> bool:
     return is_negative != isinstance(outer, exp.Not)
 
 
-def _inquire(
-    subject: Subject, statement: Statement, node: exp.Expr, stored: StoredColumn
-) -> Inquiry:
-    dialect, is_string = statement.dialect, is_text(statement, node, subject.schema)
+def _inquire(gold: GoldQuery, node: exp.Expr, stored: StoredColumn) -> Inquiry:
+    statement, is_blank = gold.statement, rows_of(gold.answer).blank
+    dialect, is_string = statement.dialect, is_text(statement, node, gold.schema)
     if not is_string and not node.is_number:
         return None
     literal = exp.Literal.string(node.name) if is_string else node.copy()
@@ -51,13 +50,13 @@ def _inquire(
     # The engine compares, with the column's own affinity and collation.
     test = operator(this=stored.reference, expression=literal)
     (equal,) = yield [stored.values().where(test).limit(1).sql(dialect)]
-    if equal.row_count:
+    if rows_of(equal).row_count:
         return None
 
     # Trimmed, the pattern ' %' would match every value.
     is_pattern = operator is not exp.EQ and "%" in node.name
-    sought = exp.Lower(this=literal.copy()) if is_pattern else _plain(literal)
-    is_alike = operator(this=_plain(stored.reference), expression=sought)
+    sought = exp.Lower(this=literal.copy()) if is_pattern else _lower_trimmed(literal)
+    is_alike = operator(this=_lower_trimmed(stored.reference), expression=sought)
     held, alike = yield [q.sql(dialect) for q in (stored.values(), stored.values().where(is_alike))]
     spellings = _spellings(node.name, held, alike) if is_string else []
     if not spellings and (_is_excluded(node) or node.name in ("", "0")):
@@ -65,46 +64,40 @@ def _inquire(
     verb = "never holds" if operator is exp.EQ else "holds nothing like"
     message = f"{stored.table}.{stored.name} {verb} {literal.sql(dialect)}"
     if not spellings:
-        return Evidence(
-            f"{message}.",
-            [held.exhibit("The nearest stored values", _nearest(node.name, held.rows))],
-            "medium" if subject.result.is_blank else None,
-        )
+        nearest = exhibit(held, "The nearest stored values", _nearest(node.name, held))
+        return Doubt(f"{message}.", [nearest], "medium" if is_blank else None)
 
     message += ", but for letter case or spacing."
-    exhibits = [held.exhibit("Stored", [[spelling] for spelling in spellings])]
+    exhibits = [exhibit(held, "Stored", [[spelling] for spelling in spellings])]
     respelled = statement.swapped([(node, exp.Literal.string(spellings[0]).sql(dialect))])
     (mended,) = yield [respelled.sql]
-    if not mended.failed and not mended.equals(subject.result):
-        exhibits += contrast(subject.result, mended, ("The gold", "With the stored spelling"))
+    if mended.rows and not are_equal(mended, gold.answer):
+        exhibits += contrast(gold.answer, mended, ("The gold", "With the stored spelling"))
     # Other faults may still hide the change, as when two literals are misspelled.
-    has_effect = len(exhibits) > 1 or subject.result.is_blank
-    return Evidence(message, exhibits, "high" if has_effect else "medium")
+    has_effect = len(exhibits) > 1 or is_blank
+    return Doubt(message, exhibits, "high" if has_effect else "medium")
 
 
-def _plain(value: exp.Expr) -> exp.Expr:
+def _lower_trimmed(value: exp.Expr) -> exp.Expr:
     return exp.Lower(this=exp.Trim(this=value.copy()))
 
 
-def _spellings(text: str, held: Result, alike: Result) -> list[str]:
+def _spellings(text: str, held: Answer, alike: Answer) -> list[str]:
     """The engine searches every value. Those that were kept are also searched beyond ASCII."""
 
     def folded(value: str) -> str:
         return "".join(value.casefold().split())
 
-    kept = [value for (value,) in held.rows if isinstance(value, str)]
-    found = [value for (value,) in (() if alike.failed else alike.rows) if isinstance(value, str)]
+    kept = [value for (value,) in rows_of(held).values() if isinstance(value, str)]
+    found = [v for (v,) in alike.rows.values() if isinstance(v, str)] if alike.rows else []
     return sorted({*found, *(value for value in kept if folded(value) == folded(text))})
 
 
-def _nearest(text: str, rows: Sequence[Row]) -> list[Row]:
-    values = [value for (value,) in rows if value is not None]
+def _nearest(text: str, held: Answer) -> list[Row]:
+    values = [value for (value,) in rows_of(held).values() if value is not None]
     if values and all(isinstance(value, int | float) for value in values):
-        try:
+        with suppress(ValueError):
             number = float(text)
-        except ValueError:
-            pass
-        else:
             return [[value] for value in sorted(values, key=lambda v: abs(v - number))[:_NEAREST]]
     by_text = {str(value).casefold(): value for value in values}
     # Likeness is slow to measure, so only values of about the same length are tried.

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
+from nlsql.analysis.gold.exhibits import column_count, exhibit, rows_of
 from nlsql.analysis.gold.findings import Exhibit, Row
-from nlsql.analysis.gold.inquiry import Asking, Subject
-from nlsql.analysis.gold.results import Result
+from nlsql.analysis.gold.inquiry import Asking, GoldQuery
+from nlsql.snapshot.model import Answer
 from nlsql.sql.clauses import references
 from nlsql.sql.edit import NESTING, Splice, Statement, UnfitError, parse
 from nlsql.sql.resolve import Resolver
@@ -21,7 +22,7 @@ _ROWS_PAST_CUT = 1000
 class Listing(NamedTuple):
     """A query's rows up to its cut and beyond, each followed by those sort keys that it lacks."""
 
-    result: Result
+    answer: Answer
     rows: Sequence[Row]
     width: int
     """The number of the query's own columns."""
@@ -34,11 +35,13 @@ class Listing(NamedTuple):
         return [row[at] for at in self.keys]
 
     def exhibit(self, label: str, rows: Sequence[Row]) -> Exhibit:
-        is_partial = len(self.result.rows) >= self.kept.stop + _ROWS_PAST_CUT
-        more = " (there may be more)" * (is_partial and rows[-1] is self.rows[-1])
+        is_partial = len(rows_of(self.answer).values()) >= self.kept.stop + _ROWS_PAST_CUT
+        if is_partial and rows[-1] is self.rows[-1]:
+            label += " (there may be more)"
         # Only a few are shown, so one of each output comes first.
-        firsts = {id(row) for row in _distinct(rows, self.width)}
-        return self.result.exhibit(label + more, sorted(rows, key=lambda r: id(r) not in firsts))
+        firsts = _first_positions(rows, self.width)
+        order = sorted(range(len(rows)), key=lambda at: at not in firsts)
+        return exhibit(self.answer, label, [rows[at] for at in order])
 
 
 def sort_keys(query: exp.Expr) -> list[exp.Expr]:
@@ -51,16 +54,17 @@ def queries_in(statement: Statement) -> list[exp.Query]:
     return list(statement.tree.find_all(exp.Query, bfs=False))
 
 
-def position_of(query: exp.Expr, statement: Statement) -> int:
-    return next(at for at, other in enumerate(queries_in(statement)) if other is query)
-
-
 def with_ties_broken(
-    statement: Statement, position: int, width: int, *, descending: bool = False
-) -> Statement:
-    """That query also sorts by each of its columns, so that no plan can change its result."""
+    gold: GoldQuery, query: exp.Query, statement: Statement, *, descending: bool = False
+) -> Asking[str]:
+    """`statement`, where `query` also sorts by all its columns, so that no plan can change it.
+
+    `query` is a part of the gold, and `statement` is the gold or an edit of it.
+    """
+    width = yield from _width(gold, query)
+    position = next(at for at, other in enumerate(queries_in(gold.statement)) if other is query)
     query = queries_in(statement)[position]
-    direction = " DESC" * descending
+    direction = " DESC" if descending else ""
     if descending and statement.dialect == "duckdb":
         direction += " NULLS FIRST"  # Unlike the others, it puts them last both ways.
     keys = ", ".join(f"{number}{direction}" for number in range(1, width + 1))
@@ -71,7 +75,7 @@ def with_ties_broken(
     for at in _sorting_ends(statement):
         end = statement.tokens[at - 1].end + 1
         with suppress(UnfitError):  # It is another query's.
-            return statement.with_clause(query, "order", order, Splice(end, end, text))
+            return statement.with_clause(query, "order", order, Splice(end, end, text)).sql
     raise UnfitError
 
 
@@ -90,36 +94,35 @@ def _sorting_ends(statement: Statement) -> Iterator[int]:
         yield len(statement.tokens)
 
 
-def width_of(subject: Subject, statement: Statement, query: exp.Query) -> Asking[int]:
-    if query is statement.tree:
-        return subject.result.width
+def _width(gold: GoldQuery, query: exp.Query) -> Asking[int]:
+    if query is gold.statement.tree:
+        return column_count(gold.answer)
     if not query.is_star:
         return len(query.selects)
-    (result,) = yield [f"{_alone(statement, query).sql} LIMIT 0"]
-    return result.width
+    (result,) = yield [f"{_alone(gold.statement, query).sql} LIMIT 0"]
+    return column_count(result)
 
 
-def listing_of(subject: Subject, statement: Statement, query: exp.Query) -> Asking[Listing | None]:
+def listing_of(gold: GoldQuery, query: exp.Query) -> Asking[Listing | None]:
     """`None` where the query cannot run alone, as a correlated one cannot, or is no SELECT."""
     try:
         kept = _kept(query)
-        width = yield from width_of(subject, statement, query)
-        keyed, keys = _with_keys(_alone(statement, query), subject.schema, width)
+        width = yield from _width(gold, query)
+        keyed, keys = _with_keys(_alone(gold.statement, query), gold.schema, width)
     except UnfitError:
         return None
     (result,) = yield [f"{keyed.sql} LIMIT {kept.stop + _ROWS_PAST_CUT}"]
-    if result.failed:
+    if result.failure:
         return None
-    # Under DISTINCT, the added keys have parted some equal rows.
-    rows = _distinct(result.rows, width) if query.args.get("distinct") else result.rows
+    rows = rows_of(result).values()
+    if query.args.get("distinct"):  # The added keys have parted some equal rows.
+        rows = [rows[at] for at in sorted(_first_positions(rows, width))]
     return Listing(result, rows, width, keys, kept)
 
 
-def _distinct(rows: Sequence[Row], width: int) -> list[Row]:
-    firsts: dict[str, Row] = {}
-    for row in rows:
-        firsts.setdefault(repr(row[:width]), row)
-    return list(firsts.values())
+def _first_positions(rows: Sequence[Row], width: int) -> set[int]:
+    """Where each distinct output first occurs."""
+    return set({repr(row[:width]): at for at, row in reversed(list(enumerate(rows)))}.values())
 
 
 def _kept(query: exp.Query) -> range:
@@ -157,11 +160,11 @@ def _with_keys(alone: Statement, schema: Resolver, width: int) -> tuple[Statemen
     select = alone.tree
     if not isinstance(select, exp.Select):
         raise UnfitError
-    named = {id(node): at for node, at in references(select, schema)}
     outputs = [column.unalias() for column in select.selects]
     columns, added = [], list[str]()
     for key in sort_keys(select):
-        at = named.get(id(key), outputs.index(key) if key in outputs else None)
+        named = (at for node, at in references(select, schema) if node is key)
+        at = next(named, outputs.index(key) if key in outputs else None)
         if at is None or select.is_star:
             added.append(alone.text(key if at is None else outputs[at]))
             at = width + len(added) - 1

@@ -1,16 +1,16 @@
-"""What frozen runs answered to the questions that are being checked."""
+"""Sets the gold against the answers of frozen runs, and against an earlier question's gold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nlsql.analysis.gold.inquiry import Answer
-from nlsql.analysis.gold.results import Result
+from nlsql.analysis.gold.exhibits import are_close, are_equal, column_count, contrast, exhibit
+from nlsql.analysis.gold.findings import LIKELIHOODS
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Voter
 from nlsql.errors import InputError, warn
 from nlsql.freezing.frozen import Frozen, read_frozen
-from nlsql.freezing.run import Item
-from nlsql.importers.source import Record
 from nlsql.scoring.score import run_names
-from nlsql.snapshot.writer import is_frozen
+from nlsql.scoring.voting import vote
+from nlsql.snapshot.model import Answer, Question, Rows
 from nlsql.wording import count, some
 
 
@@ -31,25 +31,24 @@ def read_systems(paths: Sequence[Path]) -> list[Frozen]:
     return runs
 
 
-def answers_to(items: Sequence[Item], runs: Sequence[Frozen]) -> dict[str, list[Answer]]:
+def voters_on(questions: Sequence[Question], runs: Sequence[Frozen]) -> dict[str, list[Voter]]:
     """By question. An answer does not depend on the gold, so a run may have had an older one."""
-    by_id = {item.id: item for item in items}
-    answers: dict[str, list[Answer]] = {item.id: [] for item in items}
+    by_id = {question.id: question for question in questions}
+    voters: dict[str, list[Voter]] = {name: [] for name in by_id}
     unlike: dict[str, None] = {}
     for run in runs:
         is_used = False
-        for line, verdict in run.questions():
-            if (item := by_id.get(verdict.question_id)) is None:
+        for theirs, judged in run.judged():
+            if (ours := by_id.get(theirs.id)) is None:
                 continue
-            first = line["candidates"][0] if line["candidates"] else {}
-            has_same_gold = _golds(line) == _golds(item.record)
+            answer = theirs.candidates[0] if theirs.candidates else Answer()
+            has_same_gold = _gold_words(theirs) == _gold_words(ours)
             # SQL that a rule has changed can be set only against a gold that it changed too.
-            if not _asks_the_same(line, item) or ("executed_sql" in first and not has_same_gold):
-                unlike[item.id] = None
+            if not _ask_the_same(theirs, ours) or (answer.executed_sql and not has_same_gold):
+                unlike[ours.id] = None
                 continue
-            result = Result.recorded(first) if is_frozen(first.get("frozen")) else None
-            matched = has_same_gold and verdict.outcome == "match"
-            answers[item.id].append(Answer(run.score.name, result, matched))
+            matched = has_same_gold and judged.outcome == "match"
+            voters[ours.id].append(Voter(run.score.name, answer, matched))
             is_used = True
         if not is_used:
             cause = "answers none of the gold's questions; was it frozen with another gold file?"
@@ -59,25 +58,67 @@ def answers_to(items: Sequence[Item], runs: Sequence[Frozen]) -> dict[str, list[
             f"some snapshots have another question or gold under the id of "
             f"{count(len(unlike), 'question')} ({some(list(unlike))}), and get no vote there"
         )
-    return answers
+    return voters
 
 
-def wording(record: Record) -> tuple[str, str] | None:
+def wording(question: Question) -> tuple[str, str] | None:
     """A question and its hint, but for letter case, spacing and the closing mark."""
-    question, hint = (
-        " ".join(str(record.get(field) or "").casefold().split()).rstrip(" .?!")
-        for field in ("question", "evidence")
+    parts = question.text or "", question.evidence or ""
+    text, hint = (" ".join(part.casefold().split()).rstrip(" .?!") for part in parts)
+    return (text, hint) if text else None
+
+
+def _ask_the_same(first: Question, second: Question) -> bool:
+    ours, theirs = wording(first), wording(second)
+    is_same = ours[0] == theirs[0] if ours and theirs else _gold_words(first) == _gold_words(second)
+    return is_same and first.db_id == second.db_id
+
+
+def _gold_words(question: Question) -> list[list[str]]:
+    return [(gold.sql or "").split() for gold in question.golds]
+
+
+def repeated_question(gold: GoldQuery) -> Iterator[Doubt]:
+    if (original := gold.original) is None:
+        return
+    repeats = f"It repeats question {original.id}"
+    ours, theirs = ([g for g in own.golds if g.rows] for own in (gold.question, original))
+    is_same_sql = gold.answer.sql is not None and gold.answer.sql == original.gold.sql
+    if is_same_sql or not (ours and theirs) or any(_agree(a, b) for a in ours for b in theirs):
+        yield Doubt(f"{repeats}, and so counts twice.")
+    else:
+        exhibits = contrast(ours[0], theirs[0], ("The gold", f"Question {original.id}"))
+        yield Doubt(f"{repeats}, whose gold gives another answer.", exhibits, "high")
+
+
+def systems_agree(gold: GoldQuery) -> Iterator[Doubt]:
+    """More than half of the systems that were asked, and at least two, return one other result."""
+    winner, votes, asked, _ = vote([_with_values(voter.answer.rows) for voter in gold.voters])
+    if winner is None or votes < 2 or 2 * votes <= asked:
+        return
+    shared, label = gold.voters[winner].answer, "The systems"
+    golds = [own for own in gold.question.golds if own.rows]
+    voters = [voter for voter in gold.voters if voter.answer.rows]
+    majority = [voter.run for voter in voters if are_equal(voter.answer, shared, "bird")]
+    with_gold = {v.run for v in voters if v.matched or any(_agree(v.answer, g) for g in golds)}
+    if with_gold.intersection(majority):
+        return
+    # Systems that return other columns than the gold more often differ in taste than in answer.
+    has_other_columns = bool(golds) and column_count(shared) not in map(column_count, golds)
+    yield Doubt(
+        f"{votes} of {asked} systems agree on another result ({some(majority, 3)}), "
+        f"and {len(with_gold) or 'none'} with the gold.",
+        contrast(golds[0], shared, ("The gold", label)) if golds else [exhibit(shared, label)],
+        LIKELIHOODS[bool(with_gold) + has_other_columns],
     )
-    return (question, hint) if question else None
 
 
-def _asks_the_same(line: Record, item: Item) -> bool:
-    if line.get("db_id") != item.db_id:
-        return False
-    theirs, ours = wording(line), wording(item.record)
-    return theirs[0] == ours[0] if theirs and ours else _golds(line) == _golds(item.record)
+def _with_values(rows: Rows | None) -> Rows | None:
+    """A query that finds nothing returns no rows, NULL or a count of 0. None of them is a vote."""
+    is_zero = rows and rows.row_count == 1 and any(not any(row) for row in rows.values())
+    return None if not rows or rows.blank or is_zero else rows
 
 
-def _golds(record: Record) -> list[list[str]]:
-    others = (gold.get("sql") for gold in record.get("gold_alternatives") or ())
-    return [(sql or "").split() for sql in (record.get("gold_sql"), *others)]
+def _agree(first: Answer, second: Answer) -> bool:
+    """Duplicates, order and float noise say little of whether a gold is right."""
+    return are_equal(first, second, "bird") or are_close(first, second)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nlsql.analysis.gold.inquiry import Evidence, Inquiry, Subject
-from nlsql.analysis.gold.results import contrast
+from nlsql.analysis.gold.exhibits import are_equal, contrast, exhibit
+from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
 from nlsql.sql.edit import NESTING, Statement
 
 _OTHER_DAY = "2000-01-01"
@@ -26,27 +26,29 @@ _QUOTED = {TokenType.STRING, TokenType.IDENTIFIER}
 
 
 class _Sign(NamedTuple):
+    """A place in the SQL that reads the clock or is random."""
+
     start: int
     end: int
     pinned: str | None
     """What to write in its place, to stop the clock. Chance cannot be stopped."""
 
 
-def clock_or_random(subject: Subject) -> Iterator[Inquiry]:
-    if subject.has_run and not subject.result.failed:
-        yield _inquire(subject)
+def clock_or_random(gold: GoldQuery) -> Iterator[Inquiry]:
+    if gold.execution and gold.answer.rows:
+        yield _inquire(gold, gold.execution.repeatable)
 
 
-def _inquire(subject: Subject) -> Inquiry:
-    result, sql = subject.result, subject.result.sql or ""
-    signs = list(_signs(subject.statement)) if subject.statement else []
-    if subject.schema.dialect == "sqlite":
-        # SQLite sees what a query does, also inside a view. But it is wary of the mere name of a
-        # time zone too, and a query that holds the gold as a comment shows when that is all.
-        if result.execution.repeatable:
+def _inquire(gold: GoldQuery, is_repeatable: bool) -> Inquiry:
+    result, sql = gold.answer, gold.answer.sql or ""
+    signs = list(_signs(gold.statement))
+    if gold.session.dialect == "sqlite":
+        # SQLite reports a call of the clock, even inside a view. But the mere name of a time zone
+        # in the text also counts as unrepeatable, so the gold is tried again as only a comment.
+        if is_repeatable:
             return None
-        (inert,) = yield [f"SELECT 1 -- {' '.join(sql.split())}"]
-        if not signs and not inert.execution.repeatable:
+        yield [as_comment := f"SELECT 1 -- {' '.join(sql.split())}"]
+        if not signs and not gold.session[gold.query(as_comment)].repeatable:
             return None
     elif not signs:
         return None
@@ -60,9 +62,9 @@ def _inquire(subject: Subject) -> Inquiry:
         cause = f"is random ({written})" if signs else "reads the clock or is random"
         message, label, sql = f"The gold {cause}.", "Run again", f"/* again */ {sql}"
     (other,) = yield [sql]
-    if other.failed or other.equals(result):
-        return Evidence(message, [result.exhibit("Now")])
-    return Evidence(message, contrast(result, other, ("Now", label)), "high")
+    if other.failure or are_equal(other, result):
+        return Doubt(message, [exhibit(result, "Now")])
+    return Doubt(message, contrast(result, other, ("Now", label)), "high")
 
 
 def _signs(statement: Statement) -> Iterator[_Sign]:

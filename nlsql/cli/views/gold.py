@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-import orjson
-
 from nlsql.analysis.gold.checks import CHECKS
 from nlsql.analysis.gold.findings import LIKELIHOODS, Exhibit, Finding, GoldCheck
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
 from nlsql.console.escape import one_line
+from nlsql.snapshot.notes import to_json
 from nlsql.wording import count, some
 
 _CELL_WIDTH = 48
@@ -62,14 +61,14 @@ def _question(rank: int, findings: Sequence[Finding]) -> Iterator[Block]:
     for gold in dict.fromkeys(finding.gold for finding in findings):
         own = [finding for finding in findings if finding.gold == gold]
         if own[0].sql or gold:
-            yield Code(f"-- alternative {gold}\n" * bool(gold) + (own[0].sql or "").strip())
+            title = f"-- alternative {gold}\n" if gold else ""
+            yield Code(title + (own[0].sql or "").strip())
         for finding in own:
             yield Lines([f"{finding.kind} ({finding.likelihood}): {finding.message}"])
             if finding.evidence:
                 yield Table(["", "", ""], [r for e in finding.evidence for r in _rows(e)])
-            rival = finding.evidence[-1] if finding.evidence else None
-            if rival and rival.sql and CHECKS[finding.kind].has_rival:
-                yield Code(f"-- {rival.label}\n{rival.sql.strip()}")
+                if (last := finding.evidence[-1]).sql and CHECKS[finding.kind].shows_other_sql:
+                    yield Code(f"-- {last.label}\n{last.sql.strip()}")
 
 
 def _rows(exhibit: Exhibit) -> Iterator[Sequence[Cell]]:
@@ -88,7 +87,7 @@ def _cell(value: Any) -> str:
         return one_line(f"'{shown}'", _CELL_WIDTH)
     if isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):
         return one_line(str(*value.values()), _CELL_WIDTH)
-    return "NULL" if value is None else one_line(orjson.dumps(value).decode(), _CELL_WIDTH)
+    return "NULL" if value is None else one_line(to_json(value).decode(), _CELL_WIDTH)
 
 
 def _visible(space: str) -> str:

@@ -1,4 +1,4 @@
-"""Gold that orders numbers which are stored as text, so that '80' comes after '1200'."""
+"""Gold that gets numbers wrong: it orders them as text ('80' after '1200'), or drops a fraction."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from nlsql.analysis.gold.inquiry import Asking, Evidence, Inquiry, Subject
-from nlsql.analysis.gold.results import contrast
-from nlsql.analysis.gold.sorting import position_of, width_of, with_ties_broken
-from nlsql.sql.clauses import references
-from nlsql.sql.edit import Statement
+from nlsql.analysis.gold.exhibits import are_close, are_equal, contrast, rows_of
+from nlsql.analysis.gold.inquiry import Asking, Doubt, GoldQuery, Inquiry
+from nlsql.analysis.gold.sorting import with_ties_broken
+from nlsql.sql.clauses import keep_fraction, may_truncate, references
+from nlsql.sql.edit import Statement, Swap
 from nlsql.sql.resolve import Resolver, StoredColumn
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*", re.ASCII)
@@ -34,11 +34,10 @@ class _Digits(NamedTuple):
         return f"CAST({sql} AS {'DOUBLE PRECISION' if self.dialect == 'postgres' else 'DOUBLE'})"
 
 
-def numbers_as_text(subject: Subject) -> Iterator[Inquiry]:
-    if statement := subject.statement:
-        for use in statement.tree.find_all(exp.Column, exp.Literal):
-            if _is_ordered(use):
-                yield _inquire(subject, statement, use)
+def numbers_as_text(gold: GoldQuery) -> Iterator[Inquiry]:
+    for use in gold.statement.tree.find_all(exp.Column, exp.Literal):
+        if _is_ordered(use):
+            yield _compare_orders(gold, use)
 
 
 def _is_ordered(node: exp.Expr) -> bool:
@@ -72,12 +71,12 @@ def _text_column(use: exp.Expr, schema: Resolver) -> tuple[exp.Column, StoredCol
     return None
 
 
-def _inquire(subject: Subject, statement: Statement, use: exp.Expr) -> Inquiry:
-    if (found := _text_column(use, subject.schema)) is None:
+def _compare_orders(gold: GoldQuery, use: exp.Expr) -> Inquiry:
+    if (found := _text_column(use, gold.schema)) is None:
         return None
-    column, stored = found
+    (column, stored), statement = found, gold.statement
     (held,) = yield [stored.values().sql(statement.dialect)]
-    texts = sorted(value for (value,) in held.rows if isinstance(value, str))
+    texts = sorted(value for (value,) in rows_of(held).values() if isinstance(value, str))
     numbers = [text for text in texts if _NUMBER.fullmatch(text)]
     others = [text for text in texts if not _NUMBER.fullmatch(text)]
     if len(others) > min(_MOST_PLACEHOLDERS, len(numbers)) or re.search(r"\d", "".join(others)):
@@ -86,26 +85,27 @@ def _inquire(subject: Subject, statement: Statement, use: exp.Expr) -> Inquiry:
     bounds = [b.name for b in _bounds(use) if b.is_number and statement.dialect == "sqlite"]
     pairs = [(a, b) for a, b in pairwise(sorted(numbers + bounds)) if float(a) > float(b)]
     if not pairs:
-        return None  # Codes of one length, for one.
+        return None  # Both orders are the same, as they are for codes of one length.
 
     digits = _Digits(statement.dialect, others)
-    as_text, as_numbers = yield (yield from _both_ways(subject, statement, use, column, digits))
+    as_text, as_numbers = yield (yield from _both_ways(gold, use, column, digits))
     rule = "ordered" if _sorted_query(use) is statement.tree else "bag"
-    if as_text.resembles(as_numbers, rule):
+    if are_close(as_text, as_numbers, rule):
         return None
-    shown = as_text if subject.result.equals(as_numbers, rule) else subject.result
-    return Evidence(
+    shown = as_text if are_equal(gold.answer, as_numbers, rule) else gold.answer
+    return Doubt(
         f"{stored.table}.{stored.name} holds numbers as text, "
         f"so '{pairs[0][0]}' counts as less than '{pairs[0][1]}'.",
         contrast(shown, as_numbers, ("As text", "As numbers")),
-        "medium" if as_text.equals(as_numbers) else None,
+        "medium" if are_equal(as_text, as_numbers) else None,
     )
 
 
 def _both_ways(
-    subject: Subject, statement: Statement, use: exp.Expr, column: exp.Column, digits: _Digits
+    gold: GoldQuery, use: exp.Expr, column: exp.Column, digits: _Digits
 ) -> Asking[list[str]]:
     """The gold ordering as text, and as numbers. Nothing else sets the two apart."""
+    statement = gold.statement
     written, parent = statement.text(column), use.parent
     if isinstance(parent, exp.Min | exp.Max):
         # Both give a number, or else their types alone would differ.
@@ -115,8 +115,44 @@ def _both_ways(
     otherwise = "NULL"
     if isinstance(parent, exp.Ordered):
         otherwise = "'-1e300'" if parent.args.get("desc") else "'1e300'"  # They go last.
-    both = [statement, statement.swapped([(use, digits.number(written, otherwise))])]
+    edited = statement.swapped([(use, digits.number(written, otherwise))])
     if select := _sorted_query(use):
-        width = yield from width_of(subject, statement, select)
-        both = [with_ties_broken(own, position_of(select, statement), width) for own in both]
-    return [own.sql for own in both]
+        return [
+            (yield from with_ties_broken(gold, select, statement)),
+            (yield from with_ties_broken(gold, select, edited)),
+        ]
+    return [statement.sql, edited.sql]
+
+
+def integer_division(gold: GoldQuery) -> Iterator[Inquiry]:
+    if any(map(_may_lose_fraction, gold.statement.tree.find_all(exp.Div))):
+        yield _compare_divisions(gold)
+
+
+def _may_lose_fraction(node: exp.Expr) -> bool:
+    """`year / 10 * 10` drops its fraction on purpose."""
+    outer = node.parent
+    while isinstance(outer, exp.Paren):
+        outer = outer.parent
+    factors = (outer.this, outer.expression) if isinstance(outer, exp.Mul) else ()
+    return may_truncate(node) and node.expression not in factors
+
+
+def _compare_divisions(gold: GoldQuery) -> Inquiry:
+    statement = gold.statement
+
+    def swap(statement: Statement, node: exp.Expr) -> Swap | None:
+        return keep_fraction(statement, node) if _may_lose_fraction(node) else None
+
+    (real,) = yield [statement.everywhere(swap).sql]
+    # The edit may also widen a type, as it does PostgreSQL's `real`, and so move the last digits.
+    if are_close(real, gold.answer):
+        return None
+    # A whole quotient can show its type too: joined to a text, 2 becomes '2.0'.
+    outermost = list(filter(_may_lose_fraction, statement.tree.walk(prune=_may_lose_fraction)))
+    retyped = statement.swapped((node, f"({statement.text(node)} * 1.0)") for node in outermost)
+    (control,) = yield [retyped.sql]
+    if control.rows and are_close(real, control):
+        return None
+    exhibits = contrast(gold.answer, real, ("The gold", "With real division"))
+    return Doubt("A division of integers drops its fraction.", exhibits)
