@@ -1,16 +1,72 @@
-"""Questions about a query's clauses, and edits of them, that several analyses need."""
+"""What the names and clauses of a query mean, and edits that several analyses need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from nlsql.sql.edit import Splice, Statement, Swap, UnfitError
-from nlsql.sql.resolve import Resolver
+from nlsql.sql.schema import Table
 
 _REAL_FUNCTIONS = {"julianday", "total"}
 
 
-def references(select: exp.Select, context: Resolver) -> Iterator[tuple[exp.Expr, int]]:
+class StoredColumn(NamedTuple):
+    table: str
+    name: str
+    type: str
+    """As it was declared."""
+
+    @property
+    def reference(self) -> exp.Column:
+        # Unqualified, SQLite would take a quoted name that it cannot find for a string.
+        return exp.column(self.name, self.table, quoted=True)
+
+    def values(self) -> exp.Select:
+        """The query for its distinct values."""
+        return exp.select(self.reference).distinct().from_(exp.table_(self.table, quoted=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolver:
+    """Tells what the names in a query mean."""
+
+    dialect: str
+    """Under sqlglot's name for it."""
+    tables: Sequence[Table]
+
+    def stored(self, column: exp.Column) -> StoredColumn | None:
+        """The stored column that a name means, if that is certain."""
+        derived = {cte.alias.casefold() for cte in column.root().find_all(exp.CTE)}
+        select = column.find_ancestor(exp.Select)
+        while select is not None:
+            clauses = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
+            sources = [clause.this for clause in clauses]
+            if qualifier := column.table.casefold():
+                sources = [s for s in sources if s.alias_or_name.casefold() == qualifier]
+            tables = [s.name.casefold() for s in sources if isinstance(s, exp.Table)]
+            if found := self._columns(set(tables) - derived, column.name):
+                return found[0] if len(found) == 1 else None
+            if len(tables) < len(sources) or derived.intersection(tables):
+                return None  # It may be a subquery's column.
+            select = select.find_ancestor(exp.Select)
+        return None
+
+    def has_column(self, name: str) -> bool:
+        return bool(self._columns({table.name.casefold() for table in self.tables}, name))
+
+    def _columns(self, tables: set[str], name: str) -> list[StoredColumn]:
+        return [
+            StoredColumn(table.name, column.name, column.type)
+            for table in self.tables
+            if table.name.casefold() in tables
+            for column in table.columns
+            if column.name.casefold() == name.casefold()
+        ]
+
+
+def references(select: exp.Select, schema: Resolver) -> Iterator[tuple[exp.Expr, int]]:
     """Each use of an output column by its alias or its number, with the column's position."""
     columns = select.selects
     aliases = [column.alias.casefold() for column in columns]
@@ -23,7 +79,7 @@ def references(select: exp.Select, context: Resolver) -> Iterator[tuple[exp.Expr
                 yield node, number - 1
             elif isinstance(node, exp.Column) and not node.table:
                 # A table's column hides an alias, except as a whole sort key.
-                is_alias = isinstance(node.parent, exp.Ordered) or not context.stored(node)
+                is_alias = isinstance(node.parent, exp.Ordered) or not schema.stored(node)
                 if is_alias and node.name.casefold() in aliases:
                     yield node, aliases.index(node.name.casefold())
 
@@ -44,10 +100,10 @@ def is_aggregate(expression: exp.Expr) -> bool:
     )
 
 
-def without_nulls(statement: Statement, select: exp.Select, context: Resolver) -> Statement:
+def without_nulls(statement: Statement, select: exp.Select, schema: Resolver) -> Statement:
     """The same statement, if the first sort key of `select` is never NULL or cannot be tested."""
     first_key = key = select.args["order"].expressions[0].this
-    for reference, at in references(select, context):
+    for reference, at in references(select, schema):
         if reference is first_key:
             key = select.selects[at].unalias()
         elif any(reference is node for node in first_key.walk()):
@@ -85,12 +141,12 @@ def compared_column(node: exp.Expr) -> exp.Column | None:
     return other if isinstance(other, exp.Column) else None
 
 
-def is_text(statement: Statement, node: exp.Expr, context: Resolver) -> bool:
-    if not isinstance(node, exp.Column) or node.table or context.dialect != "sqlite":
+def is_text(statement: Statement, node: exp.Expr, schema: Resolver) -> bool:
+    if not isinstance(node, exp.Column) or node.table or schema.dialect != "sqlite":
         return node.is_string
     # SQLite takes a name in double quotes for a string when nothing has that name.
     aliases = {alias.alias.casefold() for alias in statement.tree.find_all(exp.Alias)}
-    is_name = context.has_column(node.name) or node.name.casefold() in aliases
+    is_name = schema.has_column(node.name) or node.name.casefold() in aliases
     return not is_name and statement.text(node).startswith('"')
 
 

@@ -118,7 +118,7 @@ class Statement:
     def everywhere(self, swap: Callable[["Statement", exp.Expr], Swap | None]) -> "Statement":
         """Makes each swap that `swap` asks for, one at a time and the innermost first."""
         statement = self
-        # One pass a token is more than enough, and ends a swap that always asks again.
+        # There are fewer swaps than tokens. The bound ends a `swap` that never stops asking.
         for _ in self.tokens[: _MAX_TOKENS_PARSED // len(self.tokens)]:
             asked = (swap(statement, node) for node in reversed(list(statement.tree.bfs())))
             if (first := next(filter(None, asked), None)) is None:
@@ -185,10 +185,5 @@ def _joined(left: str, right: str) -> str:
 
 def _twin(node: exp.Expr, copy: exp.Expr) -> exp.Expr:
     """The node that stands in a copy of the tree where `node` stands in the original."""
-    path = []
-    while node.parent is not None:
-        path.append((node.arg_key or "", node.index))
-        node = node.parent
-    for key, index in reversed(path):
-        copy = copy.args[key] if index is None else copy.args[key][index]
-    return copy
+    pairs = zip(node.root().walk(), copy.walk(), strict=True)
+    return next(twin for original, twin in pairs if original is node)

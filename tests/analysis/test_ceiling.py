@@ -106,6 +106,15 @@ def test_the_sql_that_ran_is_rewritten_and_not_the_reply_around_it():
     assert only(parent, "strip-fences").fitted == 0
 
 
+def test_a_kept_snapshot_takes_the_same_block_of_a_reply_as_its_parent():
+    reply = "```sql\nSELECT 1\n```\nOr:\n```sql\nSELECT 2\n```"
+    with pytest.warns(nlsql.InputWarning):
+        parent = frozen(PAIRS | {"two": ("SELECT 1", reply)}, extract=True, block="first")
+    with pytest.warns(nlsql.InputWarning):
+        only(parent, "split-concat", out="new")
+    assert nlsql.compare(parent, "new/run.split-concat.jsonl").broken == ["won"]
+
+
 def test_the_rule_is_the_snapshots_unless_another_is_given():
     pairs = {"q": ("SELECT DISTINCT kind FROM item", "SELECT kind FROM item")}
     parent = frozen(pairs, rule="bag")

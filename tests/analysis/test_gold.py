@@ -86,6 +86,12 @@ def test_a_gold_that_came_as_rows_is_checked_by_them():
     assert kinds(report) == [("1", "only_null", "medium"), ("0", "empty", "medium")]
 
 
+def test_a_gold_with_spider_2s_standard_is_checked_with_no_advice_on_rules():
+    with warnings.catch_warnings(action="error"):
+        report = check({"gold_rows": [[None]], "condition_cols": [0]})
+    assert kinds(report) == [("0", "only_null", "medium")]
+
+
 def test_a_gold_that_cannot_be_parsed_gets_the_checks_that_need_no_parser():
     report = check(f"SELECT 1 WHERE {'(' * 200}date('now') < '2001'{')' * 200}", COUNT)
     assert report.unparsed == ["0"]

@@ -3,12 +3,12 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import structs
 from sqlglot import exp
 
 from nlsql.analysis.ceiling import custom
@@ -16,7 +16,7 @@ from nlsql.analysis.ceiling.bounds import BOUNDS, Bound
 from nlsql.analysis.ceiling.gains import Ceiling, Effect, Gain, Trial
 from nlsql.analysis.ceiling.rewrites import REWRITES, Context, Rewrite
 from nlsql.engines.execution import Limits, Query
-from nlsql.engines.session import Session, open_session
+from nlsql.engines.session import Session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
 from nlsql.files.disk import as_paths, check_writable, refuse_to_overwrite, stem
@@ -29,8 +29,10 @@ from nlsql.snapshot.file import write_snapshot
 from nlsql.snapshot.header import File
 from nlsql.snapshot.model import Answer, Question, Snapshot
 from nlsql.snapshot.notes import notes_of
-from nlsql.sql.resolve import StoredColumn
+from nlsql.sql.clauses import StoredColumn
 from nlsql.wording import as_unicode, count, some
+
+_BUILT_IN: dict[str, Rewrite | Bound] = {r.name: r for r in REWRITES} | {b.name: b for b in BOUNDS}
 
 _Choice = str | custom.UserFunction
 _Edits = dict[str, tuple[str, str]]
@@ -67,8 +69,7 @@ def ceiling(
         cause = f"the runs have different rules ({some(rules)}); choose one with --rule"
         raise InputError("different_rule", cause, names=rules)
     chosen = _choose(rewrites, edit_files, parents)
-    targets = _targets(Path(out), parents, chosen, [*paths, *edit_files]) if out else {}
-
+    targets = _targets(Path(out), names, chosen, [*paths, *edit_files]) if out else {}
     changes: Mapping[str, Any] = asdict(limits) if isinstance(limits, Limits) else limits or {}
 
     def options_for(parent: Frozen) -> FreezeOptions:
@@ -119,19 +120,15 @@ def ceiling(
 def _choose(
     rewrites: _Choice | Sequence[_Choice], edit_files: Sequence[Path], parents: Sequence[Frozen]
 ) -> list[Rewrite | Bound]:
-    built_in: dict[str, Rewrite | Bound] = {r.name: r for r in REWRITES} | {
-        b.name: b for b in BOUNDS
-    }
-
     def resolve(choice: _Choice) -> Rewrite | Bound:
         if not isinstance(choice, str):
             return custom.from_function(choice)
         if ":" in choice:
             return custom.from_reference(choice)
-        if choice not in built_in:
+        if choice not in _BUILT_IN:
             cause = f"no rewrite is named {choice}; give file.py:function, or one of: "
-            raise InputError("unknown_rewrite", cause + ", ".join(built_in), rewrite=choice)
-        return built_in[choice]
+            raise InputError("unknown_rewrite", cause + ", ".join(_BUILT_IN), rewrite=choice)
+        return _BUILT_IN[choice]
 
     asked = [rewrites] if isinstance(rewrites, str) or callable(rewrites) else rewrites
     db_ids = {m.question_id: m.db_id for parent in parents for m in parent.header.missing}
@@ -142,17 +139,16 @@ def _choose(
     if repeated := next((name for name in names if names.count(name) > 1), None):
         cause = f"two rewrites are named {repeated}; rename one"
         raise InputError("duplicate_name", cause, rewrite=repeated)
-    return chosen or list(built_in.values())
+    return chosen or list(_BUILT_IN.values())
 
 
 def _targets(
-    out: Path, parents: Sequence[Frozen], chosen: Sequence[Rewrite | Bound], inputs: Sequence[Path]
+    out: Path, runs: Sequence[str], chosen: Sequence[Rewrite | Bound], inputs: Sequence[Path]
 ) -> dict[tuple[str, str], Path]:
     """Where to keep each run's snapshot for each rewrite. Bounds get no place."""
     targets = {
-        (parent.score.name, rewrite.name): out
-        / f"{_file_name(parent.score.name, rewrite.name)}.jsonl"
-        for parent in parents
+        (run, rewrite.name): out / f"{_file_name(run, rewrite.name)}.jsonl"
+        for run in runs
         for rewrite in chosen
         if isinstance(rewrite, Rewrite)
     }
@@ -177,9 +173,7 @@ def _plan(
     assert options.db is not None
     # A look-up needs its rows, even where the snapshot keeps none.
     limits = Limits(timeout=options.limits.timeout, max_memory=options.limits.max_memory)
-    with open_session(
-        options.db, limits=limits, jobs=1, cache=options.cache, data_version=options.data_version
-    ) as session:
+    with replace(options, limits=limits, jobs=1, progress=None).open_session() as session:
         databases = parent.databases(session, options.db)
         for question in parent.questions:
             if question.db_id not in databases:
@@ -256,7 +250,7 @@ def _edited_run(parent: Frozen, rewrite: str, edits: _Edits, *, is_whole: bool) 
         )
         # It gets no id: with the old one, the new SQL would inherit the old SQL's labels.
         new = Answer(sql=after, notes=notes)
-        return replace(question, candidates=(new, *others) if is_whole else (new,))
+        return structs.replace(question, candidates=(new, *others) if is_whole else (new,))
 
     path, name = parent.path, as_unicode(stem(parent.path))
     return Run(

@@ -11,14 +11,13 @@ from nlsql import _core
 from nlsql.sql import clauses
 from nlsql.sql.edit import Splice, Statement, Swap, UnfitError, parse
 from nlsql.sql.extract import extract
-from nlsql.sql.resolve import Resolver, StoredColumn
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context(Resolver):
+class Context(clauses.Resolver):
     """All that a rewrite may know. The gold is not here, so no rewrite can see it."""
 
-    spellings: Callable[[StoredColumn, str], Sequence[str]]
+    spellings: Callable[[clauses.StoredColumn, str], Sequence[str]]
     """The values of a column that equal a text but for their letter case."""
     question_id: str
     question: str | None
@@ -53,7 +52,7 @@ def _rewrite(directive: str) -> Callable[[Callable[[Statement, Context], Stateme
 @_rewrite("Return each requested value in its own column; never join columns with || or CONCAT.")
 def split_concat(statement: Statement, context: Context) -> Statement:
     """`a || ' ' || b AS name` becomes `a, b`. Sorting and grouping stay as they were."""
-    branches = list(_branches(statement.tree))
+    branches = _branches(statement.tree)
     widths = {tuple(len(_parts(column)) for column in select.selects) for select in branches}
     if len(branches) > 1 and (len(widths) > 1 or statement.tree.args.get("order")):
         raise UnfitError  # The branches would not line up, or the sort key would be gone.
@@ -61,16 +60,13 @@ def split_concat(statement: Statement, context: Context) -> Statement:
     return statement.swapped(swaps) if swaps else statement
 
 
-def _branches(query: exp.Expr) -> Iterator[exp.Select]:
-    pending = [query]
-    while pending:
-        match query := pending.pop().unnest():
-            case exp.SetOperation():
-                pending += [query.this, query.expression]
-            case exp.Select():
-                yield query
-            case _:
-                raise UnfitError
+def _branches(query: exp.Expr) -> list[exp.Select]:
+    """The SELECTs that a UNION or the like combines, or else the query alone."""
+    if isinstance(query := query.unnest(), exp.SetOperation):
+        return _branches(query.expression) + _branches(query.this)
+    if not isinstance(query, exp.Select):
+        raise UnfitError
+    return [query]
 
 
 def _parts(column: exp.Expr) -> list[exp.Expr]:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from nlsql.analysis.gold.cuts import null_sort_key, tie_at_limit
-from nlsql.analysis.gold.exhibits import exhibit
-from nlsql.analysis.gold.findings import Likelihood
+from nlsql.analysis.gold.findings import Likelihood, exhibit
 from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
 from nlsql.analysis.gold.literals import absent_literal
 from nlsql.analysis.gold.numbers import integer_division, numbers_as_text
+from nlsql.analysis.gold.sorting import null_sort_key, tie_at_limit
 from nlsql.analysis.gold.systems import repeated_question, systems_agree
 from nlsql.analysis.gold.volatility import clock_or_random
 

@@ -12,13 +12,12 @@ from typing import NamedTuple, TypeVar
 
 from sqlglot import exp
 
-from nlsql.analysis.gold.exhibits import NoRowsError
-from nlsql.analysis.gold.findings import Exhibit, Likelihood
+from nlsql.analysis.gold.findings import Exhibit, Likelihood, NoRowsError
 from nlsql.engines.execution import Execution, Query
 from nlsql.engines.session import Session
 from nlsql.snapshot.model import Answer, Question
+from nlsql.sql.clauses import Resolver
 from nlsql.sql.edit import Statement, UnfitError, parse
-from nlsql.sql.resolve import Resolver
 
 _T = TypeVar("_T")
 

@@ -6,12 +6,10 @@ from difflib import get_close_matches
 
 from sqlglot import exp
 
-from nlsql.analysis.gold.exhibits import are_equal, contrast, exhibit, rows_of
-from nlsql.analysis.gold.findings import Row
+from nlsql.analysis.gold.findings import Row, are_equal, contrast, exhibit, rows_of
 from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
 from nlsql.snapshot.model import Answer
-from nlsql.sql.clauses import compared_column, is_text
-from nlsql.sql.resolve import StoredColumn
+from nlsql.sql.clauses import StoredColumn, compared_column, is_text
 
 _NEAREST = 3
 _MOST_COMPARED = 5000

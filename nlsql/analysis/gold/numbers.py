@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from nlsql.analysis.gold.exhibits import are_close, are_equal, contrast, rows_of
+from nlsql.analysis.gold.findings import are_close, are_equal, contrast, rows_of
 from nlsql.analysis.gold.inquiry import Asking, Doubt, GoldQuery, Inquiry
 from nlsql.analysis.gold.sorting import with_ties_broken
-from nlsql.sql.clauses import keep_fraction, may_truncate, references
+from nlsql.sql.clauses import Resolver, StoredColumn, keep_fraction, may_truncate, references
 from nlsql.sql.edit import Statement, Swap
-from nlsql.sql.resolve import Resolver, StoredColumn
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*", re.ASCII)
 _TEXT_TYPE = re.compile(r"char|text|clob|^$", re.IGNORECASE)
@@ -67,7 +66,7 @@ def _text_column(use: exp.Expr, schema: Resolver) -> tuple[exp.Column, StoredCol
         meant = (select.selects[at] for node, at in references(select, schema) if node is use)
         use = next(meant, use).unalias()
     if isinstance(use, exp.Column) and (stored := schema.stored(use)):
-        return (use, stored) if _TEXT_TYPE.search(schema.declared_type(stored)) else None
+        return (use, stored) if _TEXT_TYPE.search(stored.type) else None
     return None
 
 

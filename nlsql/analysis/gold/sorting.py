@@ -1,4 +1,4 @@
-"""Edits of how a query sorts and cuts its rows, which show what the sorting decides."""
+"""Gold whose LIMIT keeps rows by accident, and the edits that show what a sorting decides."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,19 +7,17 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from nlsql.analysis.gold.exhibits import column_count, exhibit, rows_of
-from nlsql.analysis.gold.findings import Exhibit, Row
-from nlsql.analysis.gold.inquiry import Asking, GoldQuery
+from nlsql.analysis.gold.findings import Exhibit, Row, are_close, contrast, exhibit, rows_of
+from nlsql.analysis.gold.inquiry import Asking, Doubt, GoldQuery, Inquiry
 from nlsql.snapshot.model import Answer
-from nlsql.sql.clauses import references
+from nlsql.sql.clauses import Resolver, is_aggregate, references, without_nulls
 from nlsql.sql.edit import NESTING, Splice, Statement, UnfitError, parse
-from nlsql.sql.resolve import Resolver
 
 _CUTS = {TokenType.LIMIT, TokenType.OFFSET, TokenType.FETCH}
 _ROWS_PAST_CUT = 1000
 
 
-class Listing(NamedTuple):
+class _Listing(NamedTuple):
     """A query's rows up to its cut and beyond, each followed by those sort keys that it lacks."""
 
     answer: Answer
@@ -44,12 +42,109 @@ class Listing(NamedTuple):
         return exhibit(self.answer, label, [rows[at] for at in order])
 
 
-def sort_keys(query: exp.Expr) -> list[exp.Expr]:
+def tie_at_limit(gold: GoldQuery) -> Iterator[Inquiry]:
+    for query in _cut_queries(gold.statement):
+        options = query.args["limit"].args.get("limit_options")
+        if not (options and options.args.get("with_ties")) and not _inherits_order(query):
+            yield _tie(gold, query)
+
+
+def null_sort_key(gold: GoldQuery) -> Iterator[Inquiry]:
+    for query in _cut_queries(gold.statement):
+        if isinstance(query, exp.Select) and _sort_keys(query):
+            yield _null_key(gold, query)
+
+
+def _cut_queries(statement: Statement) -> list[exp.Query]:
+    return [query for query in _queries_in(statement) if query.args.get("limit")]
+
+
+def _inherits_order(query: exp.Query) -> bool:
+    """Engines keep the order of a lone subquery's rows, though they do not promise to."""
+    source = query.args.get("from_")
+    if _sort_keys(query) or not source or query.args.get("joins") or query.args.get("group"):
+        return False
+    ctes = {cte.alias.casefold(): cte.this for cte in query.root().find_all(exp.CTE)}
+    return bool(_sort_keys(ctes.get(source.this.name.casefold(), source.this).unnest()))
+
+
+def _tie(gold: GoldQuery, query: exp.Query) -> Inquiry:
+    """A tie matters if the whole gold gives two results when it is broken in two ways."""
+    statement = gold.statement
+    up, down = yield [
+        (yield from with_ties_broken(gold, query, statement)),
+        (yield from with_ties_broken(gold, query, statement, descending=True)),
+    ]
+    has_moved = not are_close(up, down)
+    # From the very middle of a tie, both ways keep the same rows.
+    may_hide_a_tie = query is statement.tree and query.args.get("offset")
+    if not has_moved and not may_hide_a_tie:
+        return None
+    listing = yield from _listing_of(gold, query)
+    tied = _tied_rows(listing) if listing else []
+    if not has_moved and not tied:
+        return None
+
+    exhibits = [listing.exhibit("The tied rows", tied)] if listing and tied else []
+    if has_moved and not (tied and query is statement.tree):
+        exhibits += contrast(up, down, ("With the tie broken one way", "And the other way"))
+    limit = "LIMIT" if query is statement.tree else "A subquery's LIMIT"
+    fault = "cuts through a tie" if _sort_keys(query) else "has no ORDER BY"
+    return Doubt(f"{limit} {fault}, so other rows are as right.", exhibits)
+
+
+def _tied_rows(listing: _Listing) -> Sequence[Row]:
+    """The rows that share the key at either end of the cut, if their outputs are not all one."""
+    rows = listing.rows
+    for edge in (listing.kept.stop, listing.kept.start):
+        if 0 < edge < len(rows) and (key := listing.key(rows[edge])) == listing.key(rows[edge - 1]):
+            tied = [row for row in rows if listing.key(row) == key]
+            if any(row[: listing.width] != tied[0][: listing.width] for row in tied):
+                return tied
+    return []
+
+
+def _null_key(gold: GoldQuery, select: exp.Select) -> Inquiry:
+    statement = gold.statement
+    if (filtered := without_nulls(statement, select, gold.schema)) is statement:
+        return None
+    # A filter can change the plan, and so the winner of a tie, with no NULL in sight.
+    before, after = yield [
+        (yield from with_ties_broken(gold, select, statement)),
+        (yield from with_ties_broken(gold, select, filtered)),
+    ]
+    if are_close(before, after):
+        return None
+    exhibits = []
+    if listing := (yield from _listing_of(gold, select)):
+        if not listing.kept.start and len(listing.rows) <= listing.kept.stop:
+            return None  # The limit leaves no row out, so the key picks none.
+        first = listing.rows[: listing.kept.stop]
+        if not (unknown := [row for row in first if listing.key(row)[0] is None]):
+            return None  # The filter has changed something else, such as a window or a sum.
+        exhibits.append(exhibit(listing.answer, "Sorted by a NULL", unknown))
+    elif _filter_reaches_other_rows(select):
+        raise UnfitError
+    both = contrast(gold.answer, after, ("The gold", "Without those rows"))
+    exhibits += both[1:] if exhibits and select is statement.tree else both
+    key = statement.text(_sort_keys(select)[0])
+    return Doubt(f"Rows whose sort key ({key}) is NULL decide what LIMIT keeps.", exhibits)
+
+
+def _filter_reaches_other_rows(select: exp.Select) -> bool:
+    """Whether a filter on the first sort key may change what the rows that it keeps return."""
+    key, group = _sort_keys(select)[0], select.args.get("group")
+    drops_whole_groups = is_aggregate(key) or (group and key in group.expressions)
+    is_grouped = group or any(map(is_aggregate, select.selects))
+    return bool(select.find(exp.Window) or (is_grouped and not drops_whole_groups))
+
+
+def _sort_keys(query: exp.Expr) -> list[exp.Expr]:
     order = query.args.get("order")
     return [ordered.this for ordered in order.expressions] if order else []
 
 
-def queries_in(statement: Statement) -> list[exp.Query]:
+def _queries_in(statement: Statement) -> list[exp.Query]:
     """Outermost first. An edit of keys or filters leaves each at its position in this list."""
     return list(statement.tree.find_all(exp.Query, bfs=False))
 
@@ -62,8 +157,8 @@ def with_ties_broken(
     `query` is a part of the gold, and `statement` is the gold or an edit of it.
     """
     width = yield from _width(gold, query)
-    position = next(at for at, other in enumerate(queries_in(gold.statement)) if other is query)
-    query = queries_in(statement)[position]
+    position = next(at for at, other in enumerate(_queries_in(gold.statement)) if other is query)
+    query = _queries_in(statement)[position]
     direction = " DESC" if descending else ""
     if descending and statement.dialect == "duckdb":
         direction += " NULLS FIRST"  # Unlike the others, it puts them last both ways.
@@ -96,14 +191,14 @@ def _sorting_ends(statement: Statement) -> Iterator[int]:
 
 def _width(gold: GoldQuery, query: exp.Query) -> Asking[int]:
     if query is gold.statement.tree:
-        return column_count(gold.answer)
+        return len(rows_of(gold.answer).columns or ())
     if not query.is_star:
         return len(query.selects)
-    (result,) = yield [f"{_alone(gold.statement, query).sql} LIMIT 0"]
-    return column_count(result)
+    (answer,) = yield [f"{_alone(gold.statement, query).sql} LIMIT 0"]
+    return len(rows_of(answer).columns or ())
 
 
-def listing_of(gold: GoldQuery, query: exp.Query) -> Asking[Listing | None]:
+def _listing_of(gold: GoldQuery, query: exp.Query) -> Asking[_Listing | None]:
     """`None` where the query cannot run alone, as a correlated one cannot, or is no SELECT."""
     try:
         kept = _kept(query)
@@ -111,13 +206,13 @@ def listing_of(gold: GoldQuery, query: exp.Query) -> Asking[Listing | None]:
         keyed, keys = _with_keys(_alone(gold.statement, query), gold.schema, width)
     except UnfitError:
         return None
-    (result,) = yield [f"{keyed.sql} LIMIT {kept.stop + _ROWS_PAST_CUT}"]
-    if result.failure:
+    (answer,) = yield [f"{keyed.sql} LIMIT {kept.stop + _ROWS_PAST_CUT}"]
+    if answer.rows is None:
         return None
-    rows = rows_of(result).values()
+    rows = answer.rows.values()
     if query.args.get("distinct"):  # The added keys have parted some equal rows.
         rows = [rows[at] for at in sorted(_first_positions(rows, width))]
-    return Listing(result, rows, width, keys, kept)
+    return _Listing(answer, rows, width, keys, kept)
 
 
 def _first_positions(rows: Sequence[Row], width: int) -> set[int]:
@@ -162,7 +257,7 @@ def _with_keys(alone: Statement, schema: Resolver, width: int) -> tuple[Statemen
         raise UnfitError
     outputs = [column.unalias() for column in select.selects]
     columns, added = [], list[str]()
-    for key in sort_keys(select):
+    for key in _sort_keys(select):
         named = (at for node, at in references(select, schema) if node is key)
         at = next(named, outputs.index(key) if key in outputs else None)
         if at is None or select.is_star:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nlsql.analysis.gold.exhibits import are_close, are_equal, column_count, contrast, exhibit
-from nlsql.analysis.gold.findings import LIKELIHOODS
+from nlsql.analysis.gold.findings import LIKELIHOODS, are_close, are_equal, contrast, exhibit
 from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Voter
 from nlsql.errors import InputError, warn
 from nlsql.freezing.frozen import Frozen, read_frozen
@@ -104,13 +103,19 @@ def systems_agree(gold: GoldQuery) -> Iterator[Doubt]:
     if with_gold.intersection(majority):
         return
     # Systems that return other columns than the gold more often differ in taste than in answer.
-    has_other_columns = bool(golds) and column_count(shared) not in map(column_count, golds)
+    width, *gold_widths = (_width(own.rows) for own in (shared, *golds) if own.rows)
+    has_other_columns = bool(golds) and width not in gold_widths
     yield Doubt(
         f"{votes} of {asked} systems agree on another result ({some(majority, 3)}), "
         f"and {len(with_gold) or 'none'} with the gold.",
         contrast(golds[0], shared, ("The gold", label)) if golds else [exhibit(shared, label)],
         LIKELIHOODS[bool(with_gold) + has_other_columns],
     )
+
+
+def _width(rows: Rows) -> int:
+    """A result that was given as rows has no names for its columns."""
+    return len(rows.columns or next(iter(rows.values()), ()))
 
 
 def _with_values(rows: Rows | None) -> Rows | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nlsql.analysis.gold.exhibits import are_equal, contrast, exhibit
+from nlsql.analysis.gold.findings import are_equal, contrast, exhibit
 from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
 from nlsql.sql.edit import NESTING, Statement
 
