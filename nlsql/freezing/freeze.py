@@ -49,8 +49,8 @@ def freeze(
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
 
     `fields` maps our field names to dotted paths in the predictions' records, and `gold_fields`
-    to those in the gold's. With `extract`, the SQL is taken out of each reply, and `block` says which
-    of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
+    to those in the gold's. With `extract`, the SQL is taken out of each reply, and `block` says
+    which of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     """
     paths = as_paths(predictions)

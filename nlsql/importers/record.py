@@ -21,7 +21,7 @@ _NOT_TEXT = Failure("not_sql", "the prediction is not a string")
 
 
 def question_in(source: Source, position: int, record: Record) -> Question:
-    """Its `id` is empty if the record has none. From a frozen snapshot, it is ready to run again."""
+    """Its `id` is empty if the record has none. A frozen one is made ready to run again."""
     line = _writable(_with_golds_listed(record), "gold_")
     for key in ("candidates", "gold_alternatives", "first_pass"):
         if key in line:
@@ -35,7 +35,7 @@ def question_in(source: Source, position: int, record: Record) -> Question:
 
 
 def answer_of(prediction: object) -> Answer:
-    """What a bare prediction stands for. Anything but text fails, unless SQL is extracted from it."""
+    """A bare prediction as an answer. Anything but text fails, unless SQL is extracted from it."""
     if not isinstance(prediction, str):
         return Answer(result=_NOT_TEXT, notes=notes_of({"raw": prediction}))
     if (mended := as_unicode(prediction)) != prediction:

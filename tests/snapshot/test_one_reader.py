@@ -115,7 +115,9 @@ def test_a_field_is_found_at_a_dotted_path(path):
     assert judged(freeze(fields=fields)) == plain
 
 
-CELLS = st.sampled_from([None, 0, 1, 1.0, 2.5, float("nan"), 10**30, "a", "é", True, [1], {"$date": "2024-02-29"}])  # fmt: skip
+CELLS = st.sampled_from(
+    [None, 0, 1, 1.0, 2.5, float("nan"), 10**30, "a", "é", True, [1], {"$date": "2024-02-29"}]
+)
 ROWS = st.lists(st.lists(CELLS, min_size=1, max_size=1), max_size=2)
 SQL = st.sampled_from([GOLD, f"{GOLD} ORDER BY a", "SELECT 1", "DELETE FROM t", "", None, 3])
 REPORTS = st.sampled_from([{}, {}, {}, {"error_kind": "timeout"}, *FAILURES, *NO_FAILURES])
