@@ -1,9 +1,9 @@
 """Buckets the losses of one run or many."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths
@@ -39,8 +39,8 @@ class Diagnosis:
 
     @property
     def causes(self) -> dict[str, int]:
-        """How many losses have each main cause. They sum to all the losses."""
-        return _causes(question for run in self.runs for question in run.questions)
+        """How many losses have each main cause, over all the runs."""
+        return _main_causes(question for run in self.runs for question in run.questions)
 
     @property
     def failures(self) -> dict[str, dict[str, str]]:
@@ -53,22 +53,19 @@ class Diagnosis:
         return failures
 
     def to_dict(self) -> dict[str, Any]:
-        def totals(run: Explained) -> dict[str, Any]:
-            causes = _causes(run.questions)
-            counts = {"questions": len(run.questions), "losses": sum(causes.values())}
-            return {
+        runs = [
+            {
                 "name": run.name,
-                **counts,
+                "questions": len(run.questions),
+                "losses": sum(causes.values()),
                 "causes": causes,
                 "gold_informed": run.gold_informed,
             }
-
-        return {
-            "buckets": [asdict(bucket) for bucket in self.buckets],
-            "causes": self.causes,
-            "runs": [totals(run) for run in self.runs],
-            "failures": self.failures,
-        }
+            for run in self.runs
+            for causes in [_main_causes(run.questions)]
+        ]
+        buckets = [asdict(bucket) for bucket in self.buckets]
+        return {"buckets": buckets, "causes": self.causes, "runs": runs, "failures": self.failures}
 
 
 def diagnose(snapshots: StrPath | Sequence[StrPath], *, rule: str | None = None) -> Diagnosis:
@@ -77,11 +74,9 @@ def diagnose(snapshots: StrPath | Sequence[StrPath], *, rule: str | None = None)
     return Diagnosis(runs, buckets([question for run in runs for question in run.questions]))
 
 
-def diagnose_question(
-    snapshots: StrPath | Sequence[StrPath], question_id: str, *, rule: str | None = None
-) -> Diagnosis:
+def diagnose_question(snapshots: Sequence[StrPath], name: str, rule: str | None) -> Diagnosis:
     """One question in full, in each run that has it."""
-    question_id = as_unicode(question_id)
+    question_id = as_unicode(name)
     runs = [run for run in _explain_all(snapshots, rule, question_id) if run.questions]
     if not runs:
         cause = f"no snapshot has a question {question_id}"
@@ -99,7 +94,8 @@ def _explain_all(
     ]
 
 
-def _causes(questions: Iterable[Explanation]) -> dict[str, int]:
+def _main_causes(questions: Iterable[Explanation]) -> dict[str, int]:
+    """How many losses have each main cause, the commonest first."""
     return dict(Counter(question.cause for question in questions if question.cause).most_common())
 
 
@@ -133,14 +129,24 @@ def buckets(questions: Sequence[Explanation]) -> list[Bucket]:
     return sorted(found, key=lambda bucket: (-bucket.gain, -bucket.losses, bucket.tag))
 
 
-def moved_buckets(old: StrPath, new: StrPath, rule: str | None) -> Iterator[Mapping[str, Any]]:
+class MovedBucket(NamedTuple):
+    tag: str
+    old_losses: int
+    old_wins: int
+    new_losses: int
+    new_wins: int
+
+    @property
+    def change(self) -> int:
+        return self.new_losses - self.old_losses
+
+
+def moved_buckets(old: StrPath, new: StrPath, rule: str | None) -> list[MovedBucket]:
     """Each tag whose losses or wins differ between two runs, the greatest fall in losses first."""
     before, after = (
         {bucket.tag: (bucket.losses, bucket.wins) for bucket in diagnose(run, rule=rule).buckets}
         for run in (old, new)
     )
-    counts = {tag: (*before.get(tag, (0, 0)), *after.get(tag, (0, 0))) for tag in before | after}
-    for tag in sorted(counts, key=lambda tag: (counts[tag][2] - counts[tag][0], tag)):
-        if counts[tag][:2] != counts[tag][2:]:
-            keys = ("old_losses", "old_wins", "new_losses", "new_wins")
-            yield {"tag": tag, **dict(zip(keys, counts[tag], strict=True))}
+    tags = [tag for tag in before | after if before.get(tag) != after.get(tag)]
+    moved = [MovedBucket(tag, *before.get(tag, (0, 0)), *after.get(tag, (0, 0))) for tag in tags]
+    return sorted(moved, key=lambda bucket: (bucket.change, bucket.tag))

@@ -4,7 +4,6 @@ import click
 
 from nlsql.analysis.diagnosis import moved_buckets
 from nlsql.cli.views.comparison import comparison_blocks
-from nlsql.cli.views.diagnosis import moved_blocks
 from nlsql.console.command import PATH, emit_report, format_option, rule_option
 from nlsql.scoring.comparison import compare
 
@@ -17,6 +16,6 @@ from nlsql.scoring.comparison import compare
 def command(old: Path, new: Path, rule: str | None, output_format: str) -> None:
     """Show what NEW fixed and broke since OLD, and whether that is more than noise."""
     comparison = compare(old, new, rule=rule)
-    moved = list(moved_buckets(old, new, rule))
-    blocks = comparison_blocks(comparison, moved_blocks(moved))
-    emit_report(output_format, lambda: {**comparison.to_dict(), "buckets": moved}, blocks)
+    moved = moved_buckets(old, new, rule)
+    data = comparison.to_dict() | {"buckets": [bucket._asdict() for bucket in moved]}
+    emit_report(output_format, lambda: data, comparison_blocks(comparison, moved))

@@ -22,5 +22,5 @@ def command(
         diagnosis = diagnose(snapshots, rule=rule)
         emit_report(output_format, diagnosis.to_dict, diagnosis_blocks(diagnosis, top))
     else:
-        one = diagnose_question(snapshots, question, rule=rule)
+        one = diagnose_question(snapshots, question, rule)
         emit_report(output_format, lambda: question_json(one), question_blocks(one))

@@ -1,24 +1,21 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from nlsql.cli.views.score import score_blocks, score_sheet, slice_table
+from nlsql.cli.views.score import rules_blocks, score_blocks, score_sheet, slice_table
 from nlsql.console.command import (
     PATH,
     emit,
-    emit_json,
     emit_jsonl,
+    emit_report,
     format_option,
     repeatable_option,
     rule_option,
 )
-from nlsql.console.document import render, to_csv
+from nlsql.console.document import Block, Table, to_csv
+from nlsql.scoring.rules import rule_dependent
 from nlsql.scoring.score import SLICES, Score, score_all
-
-if TYPE_CHECKING:
-    from nlsql.analysis.metrics.summary import Metrics
 
 score_format_option = format_option("jsonl", "markdown", "csv")
 
@@ -55,7 +52,7 @@ def command(
     if others:
         if with_metrics or parquet or recall_at:
             raise click.UsageError("Metrics are measured under one --rule.")
-        _print_side_by_side(snapshots, list(dict.fromkeys(rules)), output_format, by)
+        _print_side_by_side(snapshots, dict.fromkeys(rules), output_format, by)
         return
     if not (with_metrics or parquet):
         if recall_at:
@@ -65,64 +62,58 @@ def command(
         return
     # Imported late, since polars and sqlglot take half a second to load.
     from nlsql.analysis.metrics.summary import metrics
+    from nlsql.cli.views.metrics import metrics_blocks, metrics_sheet
 
     measured = metrics(snapshots, rule=rule, recall_at=recall_at)
     if parquet:
         measured.write_parquet(parquet)
-    if with_metrics:
-        _print_metrics(measured, output_format, by)
-    else:
-        print_scores([run.score for run in measured.runs], output_format, by)
+    scores = [run.score for run in measured.runs]
+    if not with_metrics:
+        print_scores(scores, output_format, by)
+        return
+    rows = measured.questions.iter_rows(named=True)
+    lines = ({key: value for key, value in row.items() if value is not None} for row in rows)
+    blocks = [*score_blocks(scores, by), *metrics_blocks(measured.runs)]
+    _print(output_format, measured.to_dict(), lines, metrics_sheet(measured.runs, by), blocks)
 
 
 def print_scores(scores: Sequence[Score], output_format: str, by: Sequence[str] = ()) -> None:
-    if output_format == "json":
-        emit_json({"runs": [run.to_dict() for run in scores]})
-    elif output_format == "jsonl":
-        _print_outcomes(scores)
-    elif output_format == "csv":
-        emit(to_csv(score_sheet(scores, by)))
-    else:
-        emit(render(score_blocks(scores, by), output_format))
-
-
-def _print_outcomes(scores: Sequence[Score], *, with_rule: bool = False) -> None:
-    for run in scores:
-        emit_jsonl(
-            {"run": run.name, "question_id": q.question_id, "outcome": q.outcome}
-            | ({"rule": run.rule} if with_rule else {})
-            | ({} if run.score is None else {"score": q.score})
-            for q in run.per_question
-        )
+    data = {"runs": [run.to_dict() for run in scores]}
+    _print(output_format, data, _lines(scores), score_sheet(scores, by), score_blocks(scores, by))
 
 
 def _print_side_by_side(
-    snapshots: Sequence[Path], rules: Sequence[str], output_format: str, by: Sequence[str]
+    snapshots: Sequence[Path], rules: Iterable[str], output_format: str, by: Sequence[str]
 ) -> None:
-    from nlsql.scoring.rules import side_by_side
+    by_rule = [score_all(snapshots, rule=rule, per_question=True) for rule in rules]
+    runs = list(zip(*by_rule, strict=True))
+    scores, dependent = [score for run in runs for score in run], list(rule_dependent(runs))
+    data = {
+        "runs": [score.to_dict() for score in scores],
+        "rule_dependent": [question._asdict() for question in dependent],
+    }
+    named = [score.named(f"{score.name} ({score.rule})") for score in scores]
+    blocks = [*rules_blocks(runs, dependent), *(slice_table(named, kind) for kind in by)]
+    _print(output_format, data, _lines(scores, with_rule=True), score_sheet(named, by), blocks)
 
-    compared = side_by_side(snapshots, rules)
-    if output_format == "json":
-        emit_json(compared.to_dict())
-    elif output_format == "jsonl":
-        _print_outcomes(compared.scores, with_rule=True)
+
+def _lines(scores: Sequence[Score], *, with_rule: bool = False) -> Iterator[object]:
+    return (
+        {"run": run.name, "question_id": question.question_id, "outcome": question.outcome}
+        | ({"rule": run.rule} if with_rule else {})
+        | ({} if run.score is None else {"score": question.score})
+        for run in scores
+        for question in run.per_question
+    )
+
+
+def _print(
+    output_format: str, data: object, lines: Iterable[object], sheet: Table, blocks: Iterable[Block]
+) -> None:
+    """Prints `data` as JSON, `lines` as JSON Lines, `sheet` as CSV, or `blocks` as text."""
+    if output_format == "jsonl":
+        emit_jsonl(lines)
     elif output_format == "csv":
-        print_scores(compared.named_by_rule(), output_format, by)
+        emit(to_csv(sheet))
     else:
-        slices = [slice_table(compared.named_by_rule(), kind) for kind in by]
-        emit(render([*compared.blocks(), *slices], output_format))
-
-
-def _print_metrics(measured: "Metrics", output_format: str, by: Sequence[str]) -> None:
-    from nlsql.cli.views.metrics import metrics_blocks, metrics_sheet
-
-    if output_format == "json":
-        emit_json(measured.to_dict())
-    elif output_format == "jsonl":
-        rows = measured.questions.iter_rows(named=True)
-        emit_jsonl({key: value for key, value in row.items() if value is not None} for row in rows)
-    elif output_format == "csv":
-        emit(to_csv(metrics_sheet(measured.runs, by)))
-    else:
-        scores = [run.score for run in measured.runs]
-        emit(render([*score_blocks(scores, by), *metrics_blocks(measured.runs)], output_format))
+        emit_report(output_format, lambda: data, blocks)

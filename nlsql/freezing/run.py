@@ -36,6 +36,8 @@ class Run:
     shard: Shard | None = None
     pipeline: Pipeline | None = None
     sample: Sample | None = None
+    records: dict[str, Question] = field(default_factory=dict)
+    """Each question as the prediction file's own record has it, by its id in the run."""
 
     def leave_out(self, question: Question, reason: str) -> None:
         self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))
@@ -82,6 +84,7 @@ def run_of(
             cause = f"has no gold table for question {question.id}, which {run.name} answers"
             raise InputError("missing_gold", cause, file=gold.source.path, question_id=question.id)
         elif source.shape is Shape.RECORDS:
+            run.records[question.id] = entry
             run.questions.append(_with_record(question, entry))
         else:
             db_id = question.db_id or entry.db_id

@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from nlsql.analysis.diagnosis import Bucket
-from nlsql.console.document import Lines, Table
 from nlsql.labels.judging import Readiness
 from nlsql.report.runs import Run
 from nlsql.scoring.score import SLICES, Accuracy, slice_order
@@ -85,15 +84,12 @@ class Measure(NamedTuple):
 
 def measures(usage: Sequence["RunMetrics"]) -> list[Measure]:
     from nlsql.analysis.metrics.summary import METRICS
-    from nlsql.cli.views.metrics import metrics_blocks
 
-    tables = (block for run in usage for block in metrics_blocks([run]) if isinstance(block, Table))
-    printed = [{row[0]: str(row[1]) for row in table.rows} for table in tables]
     found = []
     for key, metric in METRICS.items():
         if key != "final_accuracy" and any(key in run.metrics for run in usage):
             lengths = _lengths(usage, key) if key in _SCALES else None
-            found.append(Measure(metric.label, [own.get(metric.label) for own in printed], lengths))
+            found.append(Measure(metric.label, [run.shown(key) for run in usage], lengths))
     return found
 
 
@@ -103,10 +99,9 @@ def _lengths(usage: Sequence["RunMetrics"], key: str) -> list[float]:
 
 
 def measure_notes(usage: Sequence["RunMetrics"]) -> list[str]:
-    from nlsql.cli.views.metrics import metrics_blocks
+    from nlsql.analysis.metrics.summary import footnotes
 
-    blocks = metrics_blocks(usage)
-    return [line for block in blocks if isinstance(block, Lines) for line in block.lines]
+    return list(footnotes(usage))
 
 
 def step(run: Run) -> str:

@@ -185,12 +185,12 @@ def score(
 
 
 def score_all(
-    snapshots: Sequence[Path], *, rule: str | None = None, per_question: bool = False
+    snapshots: Sequence[Path | Snapshot], *, rule: str | None = None, per_question: bool = False
 ) -> list[Score]:
     """Scores each under a name of its own, and warns of what makes a score look too low."""
-    names = run_names(snapshots)
-    scores = [score(path, rule=rule, per_question=per_question) for path in snapshots]
-    for path, run in zip(snapshots, scores, strict=True):
+    paths = list(map(path_of, snapshots))
+    scores = [score(snapshot, rule=rule, per_question=per_question) for snapshot in snapshots]
+    for path, run in zip(paths, scores, strict=True):
         if failed := run.outcomes["gold_error"]:
             warn(
                 f"{path}: the gold itself fails on {count(failed, 'question')}, which no answer "
@@ -203,7 +203,7 @@ def score_all(
                 else "nlsql freeze executes SQL that has no rows yet"
             )
             warn(f"{path}: {run.rule} leaves {count(undecided, 'question')} undecided; {advice}")
-    return [run.named(name) for run, name in zip(scores, names, strict=True)]
+    return [run.named(name) for run, name in zip(scores, run_names(paths), strict=True)]
 
 
 def run_names(snapshots: Sequence[Path]) -> list[str]:

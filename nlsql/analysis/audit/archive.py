@@ -1,41 +1,37 @@
 """Runs an archive again, and checks each verdict that it stored."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from nlsql import _core
 from nlsql.engines.execution import Limits
 from nlsql.engines.sweep import Progress
 from nlsql.errors import StrPath
-from nlsql.freezing.execute import Setup, execute
+from nlsql.freezing.execute import FreezeOptions, freeze_in_memory
 from nlsql.freezing.freeze import absent_from
-from nlsql.freezing.run import Item, run_of
+from nlsql.freezing.run import run_of
 from nlsql.importers.gold import read_gold
-from nlsql.importers.predictions import Predictions, read_predictions
-from nlsql.importers.source import Record, snapshot_records
+from nlsql.importers.predictions import read_predictions
+from nlsql.importers.source import Source
 from nlsql.importers.stored import Claim, read_claim, stored_error, stored_verdicts
 from nlsql.names import Names
-from nlsql.scoring.explain import explain
+from nlsql.scoring.explain import Explanation, explain
 from nlsql.scoring.score import Score, score
-from nlsql.scoring.voting import result_key
-from nlsql.snapshot.writer import ANSWER_FIELDS
-from nlsql.wording import as_unicode
+from nlsql.snapshot.model import Answer, Question
+from nlsql.sql.extract import Block
 
-# The strictest exact rule under which two results match says how they differ.
-_LIKENESS = {"ordered": "same_rows", "bag": "order_only", "bird": "duplicates_only"}
-
+# Why a harness may have called a true match wrong, the likeliest reason first.
 _DENIALS = {
     "other_gold": "It matches the gold file's SQL, and the archive was judged against other gold.",
     "stored_gold_error": "The archive says that the gold failed, but it runs and they match.",
     "both_empty": "Both results are empty or only NULL, which counts as a match.",
     "stored_error": "The archive records an error, but the SQL runs and matches.",
-    "duplicates_only": "The results differ only in repeated rows, which the rule ignores.",
-    "order_only": "The results differ only in their order, which the rule ignores.",
     "types_only": "The results differ only in a number's type, as 118 and 118.0 do.",
     "same_rows": "The results have equal rows in the same order; the archive's data may differ.",
+    "order_only": "The results differ only in their order, which the rule ignores.",
+    "duplicates_only": "The results differ only in repeated rows, which the rule ignores.",
     "rule": "They match under this rule, which changes the SQL or lets cells or columns differ.",
 }
 
@@ -81,12 +77,6 @@ class Audit:
         }
 
 
-class _Stored(NamedTuple):
-    claim: Claim
-    had_error: bool
-    gold_sql: object
-
-
 def audit(
     archive: StrPath,
     *,
@@ -99,6 +89,7 @@ def audit(
     skip_missing_db: bool = False,
     allow_missing: bool = False,
     extract: bool = False,
+    block: Block = "last",
     limits: Limits | None = None,
     jobs: int | None = None,
     cache: bool = True,
@@ -111,39 +102,41 @@ def audit(
     """
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
     predictions = read_predictions(Path(archive), fields)
-    # Each claim rides on its record, so that it is joined exactly as its SQL is.
-    for position, entry in enumerate(predictions.entries):
-        entry.record["stored_verdict"] = _stored(predictions, position)
+    for position, record in enumerate(predictions.entries):
+        _require_verdict(predictions.source, position, record)
     skipped = absent_from(db) if skip_missing_db else None
     run = run_of(predictions, questions, allow_missing=allow_missing, skipped=skipped)
-    claims = {item.id: item.record.pop("stored_verdict") for item in run.items}
-    for item in run.items:
-        _forget_results(item)
-    setup = Setup(
+    run.questions = [q.map_answers(golds=_to_rerun, predictions=_to_rerun) for q in run.questions]
+    options = FreezeOptions(
         db=db,
         data_version=data_version,
         rule=rule,
         skip_missing_db=skip_missing_db,
         extract=extract,
+        block=block,
         limits=limits or Limits(),
         jobs=jobs,
         cache=cache,
         progress=progress,
     )
-    with TemporaryDirectory(prefix="nlsql-") as folder:
-        snapshot = Path(folder, "audit.jsonl")
-        execute([run], [snapshot], setup)
-        true = replace(score(snapshot, per_question=True), name=run.name)
-        stored = [claims[item.id] for item in run.items]
-        details = _disagreements(snapshot, true, stored, run.items)
-    return Audit(true, sum(said.claim is Claim.MATCH for said in stored), details)
+    with options.open_session() as session:
+        snapshot = freeze_in_memory(run, session, options)
+    claimed = {q.id for q in snapshot.questions if _claim(run.records[q.id]) is Claim.MATCH}
+    details = [
+        _disagreement(run.records[question.id], question, judged)
+        for question, judged in zip(snapshot.questions, explain(snapshot).questions, strict=True)
+        if (judged.outcome == "match") != (question.id in claimed)
+    ]
+    return Audit(score(snapshot, per_question=True), len(claimed), details)
 
 
-def _stored(predictions: Predictions, position: int) -> _Stored:
-    source, entry = predictions.source, predictions.entries[position]
+def _claim(record: Question) -> Claim | None:
+    return next(map(read_claim, stored_verdicts(record).values()), None)
+
+
+def _require_verdict(source: Source, position: int, record: Question) -> None:
     advice = "name the right field with --field stored_verdict=PATH"
-    verdicts = stored_verdicts(entry.record)
-    if not verdicts:
+    if not (verdicts := stored_verdicts(record)):
         cause = f"no stored verdict: expected a field such as match or correct; {advice}"
         raise source.error(position, "missing_field", cause, field="stored_verdict")
     (column, claim), *others = ((name, read_claim(value)) for name, value in verdicts.items())
@@ -154,83 +147,52 @@ def _stored(predictions: Predictions, position: int) -> _Stored:
         if second and (second is Claim.MATCH) != (claim is Claim.MATCH):
             cause = f"{column} and {other} give different verdicts; {advice}"
             raise source.error(position, "ambiguous_file", cause, field=column)
-    answers = [entry.record, *entry.candidates[:1]]
-    return _Stored(claim, any(map(stored_error, answers)), entry.record.get("gold_sql"))
 
 
-def _forget_results(item: Item) -> None:
-    """Stored rows and errors are claims too, wherever there is SQL to put them to the test."""
-    for answer, prefix in item.answers():
-        if _fingerprint(answer.get(prefix + "sql")) is not None:
-            for name in (*ANSWER_FIELDS, "given"):
-                answer.pop(prefix + name, None)
+def _to_rerun(answer: Answer) -> Answer:
+    """Stored rows and errors are only claims too, so they go wherever there is SQL to run."""
+    is_not_sql = answer.failure is not None and answer.failure.kind == "not_sql"
+    return answer if is_not_sql or _fingerprint(answer) is None else answer.without_result()
 
 
-def _fingerprint(sql: object) -> int | None:
-    text = as_unicode(sql) if isinstance(sql, str) else ""
-    return None if _core.is_blank(text) else _core.fingerprint(text)
+def _fingerprint(answer: Answer) -> int | None:
+    sql = answer.sql or ""
+    return None if _core.is_blank(sql) else _core.fingerprint(sql)
 
 
-def _has_other_gold(stored: _Stored, record: Record) -> bool:
-    return _fingerprint(stored.gold_sql) not in (None, _fingerprint(record.get("gold_sql")))
-
-
-def _disagreements(
-    snapshot: Path, true: Score, stored: Sequence[_Stored], items: Sequence[Item]
-) -> list[Disagreement]:
-    disputed = [
-        at
-        for at, question in enumerate(true.per_question)
-        if (question.outcome == "match") != (stored[at].claim is Claim.MATCH)
-    ]
-    if not disputed:
-        return []
-    explanations = explain(snapshot).questions
-    lines = snapshot_records(snapshot)
-    details = []
-    for at in disputed:
-        question, said = true.per_question[at], stored[at]
-        other_gold = _has_other_gold(said, items[at].record)
-        if question.outcome == "match":
-            reason = _why_denied(said, other_gold, question.weakness, lines[at])
-            explanation = _DENIALS[reason]
-        else:
-            reason = explanations[at].cause or question.outcome
-            explanation = explanations[at].summary
-        claimed = said.claim is Claim.MATCH
-        details.append(
-            Disagreement(
-                question.question_id, claimed, question.outcome, reason, explanation, other_gold
-            )
-        )
-    return details
-
-
-def _why_denied(stored: _Stored, other_gold: bool, weakness: str | None, line: Record) -> str:
-    """The likeliest reason why a harness called a true match wrong: a key of `_DENIALS`."""
-    rows = [line.get("gold_rows"), line["candidates"][0].get("rows")]
-    is_spelled_apart = None not in rows and repr(rows[0]) != repr(rows[1])
-    matching_rules = _exact_matches(line)
-    signs = {
+def _disagreement(record: Question, question: Question, judged: Explanation) -> Disagreement:
+    """`record` is the question as the archive has it, and `question` as it has just run."""
+    other_gold = _fingerprint(record.gold) not in (None, _fingerprint(question.gold))
+    if judged.outcome != "match":
+        reason = judged.cause or judged.outcome
+        return Disagreement(question.id, True, judged.outcome, reason, judged.summary, other_gold)
+    stored = record.candidates[0]
+    applies = {
         "other_gold": other_gold,
-        "stored_gold_error": stored.claim is Claim.GOLD_FAILED,
-        "both_empty": weakness == "empty",
-        "stored_error": stored.had_error,
-        "types_only": "ordered" in matching_rules and is_spelled_apart,
-        **{reason: rule in matching_rules for rule, reason in _LIKENESS.items()},
+        "stored_gold_error": _claim(record) is Claim.GOLD_FAILED,
+        "both_empty": judged.weakness == "empty",
+        "stored_error": (stored.is_given and stored.failure is not None)
+        or any(map(stored_error, (record.notes, stored.notes))),
+        **_likenesses(question),
     }
-    return next((reason for reason, applies in signs.items() if applies), "rule")
+    reason = next((reason for reason in _DENIALS if applies.get(reason)), "rule")
+    return Disagreement(question.id, False, "match", reason, _DENIALS[reason], other_gold)
 
 
-def _exact_matches(line: Record) -> list[str]:
-    """The exact rules under which a match stands. What changed SQL returned says nothing of it."""
-    answer = line["candidates"][0]
-    if "executed_sql" in answer or "gold_executed_sql" in line:
-        return []
-    others = (gold.get("frozen") for gold in line.get("gold_alternatives") or ())
-    golds = list(filter(None, [line.get("gold_frozen"), *others]))
-    return [
-        rule
-        for rule in _LIKENESS
-        if any(result_key(gold, rule) == result_key(answer["frozen"], rule) for gold in golds)
-    ]
+def _likenesses(question: Question) -> dict[str, bool]:
+    """The ways in which a match has a gold's rows. Unknown, if the rule changed either's SQL."""
+    gold, answer = question.gold, question.candidates[0]
+    if (rows := answer.rows) is None or answer.executed_sql or gold.executed_sql:
+        return {}
+
+    def matches_under(rule: str) -> bool:
+        classes = {_core.result_class(rule, g.rows.digests) for g in question.golds if g.rows}
+        return _core.result_class(rule, rows.digests) in classes
+
+    spellings = {repr(own.values()) for own in (gold.rows, rows) if own and own.is_whole}
+    return {
+        "types_only": matches_under("ordered") and len(spellings) > 1,
+        "same_rows": matches_under("ordered"),
+        "order_only": matches_under("bag"),
+        "duplicates_only": matches_under("bird"),
+    }

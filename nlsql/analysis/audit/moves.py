@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from nlsql.errors import InputError, StrPath
-from nlsql.importers.source import Record, snapshot_records
-from nlsql.scoring.score import QuestionOutcome, Score, score
-from nlsql.scoring.voting import result_key
+from nlsql import _core
+from nlsql.errors import StrPath
+from nlsql.freezing.frozen import read_frozen
+from nlsql.scoring.score import QuestionOutcome
+from nlsql.snapshot.model import Question
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ def moved_verdicts(old: StrPath, new: StrPath) -> Moves:
 
     Unlike `compare`, this expects their gold to differ.
     """
-    first, second = score(old, per_question=True), score(new, per_question=True)
-    before, after = _questions(Path(old), first), _questions(Path(new), second)
-    moves = [_move(*before[name], *after[name], second.rule) for name in after if name in before]
+    first, second = read_frozen(Path(old), "old"), read_frozen(Path(new), "new")
+    before, after = ({q.id: (q, judged) for q, judged in run.judged()} for run in (first, second))
+    rule = second.score.rule
+    moves = [_move(*before[name], *after[name], rule) for name in after if name in before]
     return Moves(
         questions=len(moves),
         matched_before=sum(move.before == "match" for move in moves),
@@ -57,33 +59,20 @@ def moved_verdicts(old: StrPath, new: StrPath) -> Moves:
     )
 
 
-def _questions(snapshot: Path, run: Score) -> dict[str, tuple[QuestionOutcome, Record]]:
-    if run.header is None:
-        raise InputError("not_frozen", "is not frozen; run nlsql freeze on it", file=snapshot)
-    both = zip(run.per_question, snapshot_records(snapshot), strict=True)
-    return {question.question_id: (question, record) for question, record in both}
+def _move(
+    was: Question, old: QuestionOutcome, now: Question, new: QuestionOutcome, rule: str
+) -> Move:
+    def is_reworded(key: str, before: str | None, after: str | None) -> bool:
+        # A run that never recorded the text did not have another. An empty text is in the notes.
+        was_recorded = before is not None or key in was.notes
+        return was_recorded and (before or "").split() != (after or "").split()
 
-
-def _move(old: QuestionOutcome, was: Record, new: QuestionOutcome, now: Record, rule: str) -> Move:
-    def is_reworded(field: str) -> bool:
-        # A run that never recorded the text cannot be said to have had another.
-        return field in was and _words(was[field]) != _words(now.get(field))
-
+    gold_rows = was.gold.rows, now.gold.rows
+    gold_results = {rows and _core.result_class(rule, rows.digests) for rows in gold_rows}
     differs = {
-        "question": is_reworded("question"),
-        "evidence": is_reworded("evidence"),
+        "question": is_reworded("question", was.text, now.text),
+        "evidence": is_reworded("evidence", was.evidence, now.evidence),
         "gold_sql": old.gold_digest != new.gold_digest,
-        "gold_result": _gold_result(was, rule) != _gold_result(now, rule),
+        "gold_result": len(gold_results) > 1,
     }
-    changed = [part for part, is_changed in differs.items() if is_changed]
-    return Move(new.question_id, old.outcome, new.outcome, changed)
-
-
-def _gold_result(record: Record, rule: str) -> str | None:
-    """A digest that ignores what the rule ignores."""
-    frozen = record.get("gold_frozen")
-    return result_key(frozen, rule) if frozen else None
-
-
-def _words(text: object) -> list[str]:
-    return str(text or "").split()
+    return Move(now.id, old.outcome, new.outcome, [part for part in differs if differs[part]])

@@ -1,7 +1,7 @@
 """A run's metrics beyond its accuracy."""
 
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -12,8 +12,10 @@ import polars as pl
 from nlsql.analysis.metrics.rows import question_rows
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite, replacing
-from nlsql.scoring.score import Score, score_all
-from nlsql.wording import percent
+from nlsql.scoring.score import Score, run_names, score_all
+from nlsql.snapshot.file import read_snapshot
+from nlsql.snapshot.model import Snapshot
+from nlsql.wording import count, percent
 
 
 class Metric(NamedTuple):
@@ -72,6 +74,22 @@ class RunMetrics:
     first_pass_claims: int
     """Questions whose first-pass verdict is the archive's word, and was not executed."""
 
+    @property
+    def rests_on_claims(self) -> bool:
+        return "first_pass_accuracy" in self.metrics and self.first_pass_claims > 0
+
+    def shown(self, key: str) -> str | None:
+        """A metric as a table's cell, as in `82.5% @5 (n=40)`. `footnotes` explains the marks."""
+        if key not in self.metrics:
+            return None
+        text = METRICS[key].show(self.metrics[key])
+        if key == "schema_recall":
+            text += f" @{self.recall_at}"
+        if key == "first_pass_accuracy" and self.rests_on_claims:
+            text += " (claimed)"
+        size = self.measured_on[key]
+        return text if size == self.score.questions else f"{text} (n={size:,})"
+
     def to_dict(self) -> dict[str, Any]:
         data = self.score.to_dict()
         data.update(metrics=dict(self.metrics), measured_on=dict(self.measured_on))
@@ -80,6 +98,17 @@ class RunMetrics:
         if "first_pass_accuracy" in self.metrics:
             data["first_pass_claims"] = self.first_pass_claims
         return data
+
+
+def footnotes(runs: Sequence[RunMetrics]) -> Iterator[str]:
+    if any(size < run.score.questions for run in runs for size in run.measured_on.values()):
+        yield "n is the number of questions that a metric rests on, where that is not all."
+    for run in runs:
+        if run.rests_on_claims:
+            yield (
+                f"{run.score.name}: first-pass accuracy rests on the archive's stored claim, and "
+                f"not on an execution, for {count(run.first_pass_claims, 'question')}."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,22 +141,26 @@ def metrics(
         raise InputError("invalid_option", "recall_at must be at least 1", option="recall_at")
     if not (paths := as_paths(snapshots)):
         raise InputError("missing_option", "name at least one snapshot", option="snapshots")
-    scores = score_all(paths, rule=rule, per_question=True)
-    frames = [question_rows(path, run, recall_at) for path, run in zip(paths, scores, strict=True)]
-    runs = [_summed_up(run, frame, recall_at) for run, frame in zip(scores, frames, strict=True)]
+    runs, frames = [], []
+    for path, name in zip(paths, run_names(paths), strict=True):
+        snapshot = read_snapshot(path)
+        (scored,) = score_all([snapshot], rule=rule, per_question=True)
+        run, rows = measure(snapshot, scored.named(name), recall_at)
+        runs.append(run)
+        frames.append(rows)
     return Metrics(runs, pl.concat(frames), paths)
 
 
-def _summed_up(run: Score, rows: pl.DataFrame, recall_at: int | None) -> RunMetrics:
+def measure(
+    snapshot: Snapshot, run: Score, recall_at: int | None = None
+) -> tuple[RunMetrics, pl.DataFrame]:
+    """The metrics of a snapshot that is already read and scored, and each question's row."""
+    rows = question_rows(snapshot, run, recall_at)
     columns = rows.select(**{key: metric.values for key, metric in METRICS.items()})
     known = {column.name: column.drop_nulls() for column in columns if column.count()}
     most_tables, claims = rows.select(
         pl.col("tables_retrieved").max(), (pl.col("first_pass_basis") == "stored").sum()
     ).row(0)
-    return RunMetrics(
-        score=run,
-        metrics={key: METRICS[key].summary(values) for key, values in known.items()},
-        measured_on={key: len(values) for key, values in known.items()},
-        recall_at=recall_at or most_tables,
-        first_pass_claims=claims,
-    )
+    figures = {key: METRICS[key].summary(values) for key, values in known.items()}
+    sizes = {key: len(values) for key, values in known.items()}
+    return RunMetrics(run, figures, sizes, recall_at or most_tables, claims), rows

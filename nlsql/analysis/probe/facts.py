@@ -12,7 +12,6 @@ from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
-_KINDS = ("unique", "not_null", "foreign_key")
 _LINE = re.compile(r"(unique|not[-_ ]null|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
 _QUOTES = "\"'`[] "
 
@@ -85,7 +84,7 @@ def resolve(
     for declared in declarations:
         if not (match := _LINE.fullmatch(declared.text.strip().removeprefix("--"))):
             raise declared.error("invalid_fact", "must start with unique, not-null or foreign-key")
-        kind = next(kind for kind in _KINDS if kind[0] == match[1][0].lower())
+        kind = re.sub("[- ]", "_", match[1].casefold())
         found = [
             fact
             for db_id, database in databases.items()

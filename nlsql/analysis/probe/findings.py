@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from nlsql.scoring.score import Score
 
@@ -21,11 +21,28 @@ UNTESTED = {
 """Why nothing was learnt of a pair."""
 
 
-class Counterexample(Struct, frozen=True):
-    """Rows on which two queries disagree. The fields are those of `Suspect`."""
+class Cause(TypedDict):
+    """What it is about a variant that tells two queries apart, such as a NULL in one column."""
 
-    causes: list[dict[str, Any]]
-    tables: list[dict[str, Any]]
+    kind: str
+    table: str | None
+    column: str | None
+    text: str
+    fact: NotRequired[str | None]
+    """A fact that today's data obeys, and that would rule the cause out."""
+
+
+class VariantTable(TypedDict):
+    name: str
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class Counterexample(TypedDict):
+    """Rows on which two queries disagree, as a snapshot keeps them. `Suspect` has these fields."""
+
+    causes: list[Cause]
+    tables: list[VariantTable]
     gold_rows: list[list[Any]]
     rows: list[list[Any]]
     replay: str
@@ -49,11 +66,10 @@ class Suspect:
     rank: int
     db_id: str
     question: str | None
-    gold_sql: str
-    sql: str
-    causes: Sequence[Mapping[str, Any]]
-    """Each has `kind`, `table`, `column` and `text`, and a `fact` that would rule it out."""
-    tables: Sequence[Mapping[str, Any]]
+    gold_sql: str | None
+    sql: str | None
+    causes: Sequence[Cause]
+    tables: Sequence[VariantTable]
     gold_rows: Sequence[Sequence[Any]]
     rows: Sequence[Sequence[Any]]
     replay: str
@@ -62,7 +78,7 @@ class Suspect:
     """Where that was saved."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"script": self.script and str(self.script)}
+        return dict(to_builtins(self, enc_hook=str))
 
 
 @dataclass(frozen=True)
@@ -72,7 +88,7 @@ class Probe:
     """Matches whose SQL is the gold's own."""
     agreed: int
     """Matches that agreed on every variant. That does not prove them equivalent."""
-    untested: Sequence[Mapping[str, Any]]
+    untested: Sequence[Mapping[str, object]]
     """Each has `question_id`, `rank` and `reason`."""
     score: Score
     snapshot: Path | None

@@ -1,14 +1,15 @@
 """Probes a frozen run, and writes it again with its suspects marked."""
 
-import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+from msgspec import structs
 
 from nlsql import _core
 from nlsql.analysis.probe.facts import Declared, Fact, read_facts, resolve
-from nlsql.analysis.probe.findings import Probe, Suspect
+from nlsql.analysis.probe.findings import Cause, Counterexample, Probe, Suspect
 from nlsql.analysis.probe.scripts import save_scripts
 from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Limits, Query
@@ -17,11 +18,17 @@ from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable, refuse_to_overwrite, stem
-from nlsql.freezing.frozen import Frozen, read_frozen, write_derived
-from nlsql.importers.source import Record, snapshot_records
+from nlsql.freezing.frozen import Frozen, read_frozen
+from nlsql.snapshot.file import write_snapshot
+from nlsql.snapshot.header import ProbeSettings
+from nlsql.snapshot.model import Answer, Question, Snapshot
+from nlsql.snapshot.notes import notes_of
 
 DEFAULT_VARIANTS = 2000
 _FACT_AGAINST = {"null": "not_null", "repeated": "unique"}
+
+_Found = Mapping[tuple[str, int], Counterexample]
+"""By the question's id and the candidate's rank."""
 
 
 def probe(
@@ -53,47 +60,41 @@ def probe(
     declared = list(map(Declared, [facts] if isinstance(facts, str) else facts))
     declared += read_facts(Path(facts_file)) if facts_file else ()
     _require_sqlite(frozen, db)
-    limits = Limits(**{key: frozen.header["limits"][key] for key in ("timeout", "max_memory")})
-    with open_session(db, limits=limits) as session:
+    timeout, max_memory = frozen.header.limits["timeout"], int(frozen.header.limits["max_memory"])
+    with open_session(db, limits=Limits(timeout=timeout, max_memory=max_memory)) as session:
         engine, databases = session.engine, frozen.databases(session, db)
         assert isinstance(engine, SqliteEngine)
         known = _accepted(resolve(declared, databases), session)
-        sources = {
-            name: {
-                "path": str(engine.path(name)),
-                "facts": [asdict(fact) for fact in known if fact.db_id == name],
-            }
-            for name in databases
-        }
-        options = {"databases": sources, "variants": variants, "seed": seed, "jobs": jobs}
-        probed = json.loads(_core.probe(path, json.dumps(options), progress or _ignore))
-        lines = snapshot_records(path)
-        suspects = _mark(lines, [pair for pair in probed if pair["status"] == "differs"])
-        suspects = _with_facts(suspects, session)
+        probed = _core.probe(
+            Snapshot(path, frozen.header, frozen.questions),
+            databases={
+                name: (engine.path(name), [fact for fact in known if fact.db_id == name])
+                for name in databases
+            },
+            variants=variants,
+            seed=seed,
+            jobs=jobs,
+            progress=progress or (lambda _done, _total: None),
+        )
+        found = {(p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)}
+        suspects = list(_suspects(frozen.questions, found, session))
 
     if scripts is not None:
         suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
     if target:
-        written = sorted(fact.written(databases) for fact in known)
-        setting = {"variants": variants, "seed": seed, "facts": written}
-        write_derived(target, frozen.child_header() | {"probe": setting}, lines)
-    statuses = [pair["status"] for pair in probed]
-    return Probe(
-        suspects=suspects,
-        same_sql=statuses.count("same_sql"),
-        agreed=statuses.count("agrees"),
-        untested=[
-            {"question_id": pair["question_id"], "rank": pair["rank"], "reason": pair["detail"]}
-            for pair in probed
-            if pair["status"] == "untested"
-        ],
-        score=replace(frozen.score, suspect=sum(suspect.rank == 1 for suspect in suspects)),
-        snapshot=target,
-    )
-
-
-def _ignore(done: int, total: int) -> None:
-    pass
+        written = tuple(sorted(fact.written(databases) for fact in known))
+        header = structs.replace(
+            frozen.child_header(), probe=ProbeSettings(variants, seed, written)
+        )
+        write_snapshot(target, header, (_marked(question, found) for question in frozen.questions))
+    statuses = Counter(pair.status for pair in probed)
+    untested = [
+        {"question_id": pair.question_id, "rank": pair.rank, "reason": pair.detail}
+        for pair in probed
+        if pair.status == "untested"
+    ]
+    score = replace(frozen.score, suspect=sum(suspect.rank == 1 for suspect in suspects))
+    return Probe(suspects, statuses["same_sql"], statuses["agrees"], untested, score, target)
 
 
 def _target(out: Path, frozen: Frozen) -> Path:
@@ -104,7 +105,7 @@ def _target(out: Path, frozen: Frozen) -> Path:
 
 
 def _require_sqlite(frozen: Frozen, db: StrPath) -> None:
-    frozen_on = frozen.header["engine"]["name"]
+    frozen_on = frozen.header.engine.name
     if frozen_on == "elsewhere":
         cause = "was executed elsewhere"
     elif frozen_on != SQLITE.name:
@@ -124,7 +125,7 @@ def _is_empty(
     queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
     session.run(queries.values())
     results = {fact: session[query].rows for fact, query in queries.items()}
-    return {fact: None if rows is None else rows == b"[]" for fact, rows in results.items()}
+    return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
 
 
 def _accepted(facts: Mapping[Fact, Declared], session: Session) -> list[Fact]:
@@ -143,34 +144,34 @@ def _accepted(facts: Mapping[Fact, Declared], session: Session) -> list[Fact]:
     return list(facts)
 
 
-def _mark(lines: Sequence[Record], found: Iterable[Mapping[str, Any]]) -> list[Suspect]:
-    """Puts each finding on its candidate, in the place of an earlier probe's."""
-    by_id = {line["question_id"]: line for line in lines}
-    for line in lines:
-        for candidate in line["candidates"]:
-            candidate.pop("suspect", None)
-    suspects = []
-    for pair in found:
-        line = by_id[pair["question_id"]]
-        candidate = line["candidates"][pair["rank"] - 1]
-        candidate["suspect"] = pair["detail"]
-        texts = line.get("question"), line["gold_sql"], candidate["sql"]
-        place = pair["question_id"], pair["rank"], line["db_id"]
-        suspects.append(Suspect(*place, *texts, **pair["detail"]))
-    return suspects
+def _marked(question: Question, found: _Found) -> Question:
+    """With each counterexample on its candidate, in the place of an earlier probe's."""
+
+    def marked(rank: int, answer: Answer) -> Answer:
+        notes = {key: note for key, note in answer.notes.items() if key != "suspect"}
+        if example := found.get((question.id, rank)):
+            notes |= notes_of({"suspect": example})
+        return structs.replace(answer, is_suspect=example is not None, notes=notes)
+
+    candidates = tuple(marked(rank, answer) for rank, answer in enumerate(question.candidates, 1))
+    return structs.replace(question, candidates=candidates)
 
 
-def _with_facts(suspects: Sequence[Suspect], session: Session) -> list[Suspect]:
-    def against(suspect: Suspect, cause: Mapping[str, Any]) -> Fact | None:
-        kind = _FACT_AGAINST.get(cause["kind"])
-        return Fact(suspect.db_id, kind, cause["table"], (cause["column"],)) if kind else None
+def _suspects(questions: Sequence[Question], found: _Found, session: Session) -> Iterator[Suspect]:
+    by_id = {question.id: question for question in questions}
+    for (name, rank), example in found.items():
+        question = by_id[name]
+        db_id, sql = question.db_id or "", question.candidates[rank - 1].sql
+        suspect = Suspect(name, rank, db_id, question.text, question.gold.sql, sql, **example)
+        causes = [c | {"fact": _fact_against(c, db_id, session)} for c in suspect.causes]
+        yield replace(suspect, causes=causes)
 
-    wanted = {fact for s in suspects for c in s.causes if (fact := against(s, c))}
-    is_true = _is_empty(session, wanted, Fact.breaches)
 
-    def advised(suspect: Suspect, cause: Mapping[str, Any]) -> Record:
-        fact = against(suspect, cause)
-        written = fact.written(session.databases) if fact and is_true[fact] else None
-        return {**cause, "fact": written}
-
-    return [replace(s, causes=[advised(s, cause) for cause in s.causes]) for s in suspects]
+def _fact_against(cause: Cause, db_id: str, session: Session) -> str | None:
+    """The fact that would rule a cause out, if there is one and today's data obeys it."""
+    kind, table, column = _FACT_AGAINST.get(cause["kind"]), cause["table"], cause["column"]
+    if not (kind and table and column):
+        return None
+    fact = Fact(db_id, kind, table, (column,))
+    is_true = _is_empty(session, [fact], Fact.breaches)[fact]
+    return fact.written(session.databases) if is_true else None

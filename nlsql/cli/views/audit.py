@@ -1,17 +1,14 @@
 """An audit, and the verdicts that moved, as tables."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-from nlsql.analysis.audit.moves import Move, Moves
+from nlsql.analysis.audit.archive import Audit, Disagreement
+from nlsql.analysis.audit.moves import Moves
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.wording import count, percent, some, upper_bounds
 
-if TYPE_CHECKING:
-    from nlsql.analysis.audit.archive import Audit, Disagreement
 
-
-def audit_blocks(audit: "Audit") -> Iterator[Block]:
+def audit_blocks(audit: Audit) -> Iterator[Block]:
     run = audit.score
     yield Heading(f"{run.name}, on {count(run.questions, 'question')}")
     figures = {"stored": audit.stored, "true": audit.true}
@@ -22,7 +19,7 @@ def audit_blocks(audit: "Audit") -> Iterator[Block]:
             yield Heading(f"Stored as {title}: {len(details):,}")
             yield Table(["question", "reason", "why"], list(map(_disagreement_row, details)))
     notes = [] if audit.details else ["Every stored verdict that was checked is the true one."]
-    notes += upper_bounds([run.name] * run.gold_informed)
+    notes += upper_bounds([run.name] if run.gold_informed else [])
     if failed := run.outcomes["gold_error"]:
         notes.append(f"The gold fails on {count(failed, 'question')}, which nothing can match.")
     if undecided := run.outcomes["undecided"]:
@@ -32,9 +29,11 @@ def audit_blocks(audit: "Audit") -> Iterator[Block]:
     yield Lines([*notes, f"Signature: {run.signature}"])
 
 
-def _disagreement_row(detail: "Disagreement") -> list[Cell]:
-    note = " The archive was judged against other gold." * (detail.stored and detail.other_gold)
-    return [detail.question_id, detail.reason, detail.explanation + note]
+def _disagreement_row(detail: Disagreement) -> list[Cell]:
+    why = detail.explanation
+    if detail.stored and detail.other_gold:
+        why += " The archive was judged against other gold."
+    return [detail.question_id, detail.reason, why]
 
 
 def moves_blocks(name: str, moves: Moves) -> Iterator[Block]:
@@ -49,14 +48,11 @@ def moves_blocks(name: str, moves: Moves) -> Iterator[Block]:
     if not moves.moved:
         summary.append("No verdict moved on a question that is worded as before.")
     yield Lines(summary)
-    if moves.moved:
-        yield Heading(f"Verdicts that moved: {len(moves.moved):,}")
-        yield _moves_table(moves.moved)
-    if moves.reworded:
-        yield Heading(f"Reworded since the system answered, so ask again: {len(moves.reworded):,}")
-        yield _moves_table(moves.reworded)
-
-
-def _moves_table(moves: Sequence[Move]) -> Table:
-    rows = [[move.question_id, move.before, move.after, ", ".join(move.changed)] for move in moves]
-    return Table(["question", "before", "after", "changed"], rows)
+    sections = {
+        "Verdicts that moved": moves.moved,
+        "Reworded since the system answered, so ask again": moves.reworded,
+    }
+    for title, listed in sections.items():
+        if rows := [[m.question_id, m.before, m.after, ", ".join(m.changed)] for m in listed]:
+            yield Heading(f"{title}: {len(rows):,}")
+            yield Table(["question", "before", "after", "changed"], rows)

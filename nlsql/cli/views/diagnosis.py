@@ -1,10 +1,9 @@
 """A diagnosis as tables, and one question in full."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import asdict
+from msgspec import to_builtins
 
 from nlsql.analysis.diagnosis import Bucket, Diagnosis
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
@@ -16,8 +15,15 @@ _SECTIONS = {
     "result": "How the results differ",
     "structure": "How the SQL differs from the gold",
 }
+_FOOTNOTES = [
+    "gain: the matches won if answers with the tag were right as often as the others.",
+    "nlsql diagnose --question ID shows one question; nlsql ceiling measures a fix.",
+]
+_ANSWER_KEYS = (
+    *("run", "question_id", "question", "outcome", "cause", "error", "tags", "component_f1"),
+    *("findings", "gold_lines", "pred_lines"),
+)
 _CAUSES_BY_RUN = 4
-_MOVED = 12
 
 
 def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
@@ -30,16 +36,10 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     if not losses:
         return
     failures = diagnosis.failures
-    rows: list[list[Cell]] = [
-        [
-            cause,
-            lost,
-            percent(lost / losses),
-            glossary()[cause].meaning,
-            _ids([name for name, by_run in failures.items() if cause in by_run.values()]),
-        ]
-        for cause, lost in list(causes.items())[:top]
-    ]
+    rows: list[list[Cell]] = []
+    for cause, lost in list(causes.items())[:top]:
+        examples = _ids([name for name, by_run in failures.items() if cause in by_run.values()])
+        rows.append([cause, lost, percent(lost / losses), glossary()[cause].meaning, examples])
     if rest := sum(list(causes.values())[top:]):
         rows.append([f"({len(causes) - top} more)", rest, percent(rest / losses), "", ""])
     yield Table(["main cause", "losses", "share", "meaning", "examples"], rows, "<>>")
@@ -50,12 +50,7 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
             yield Table(columns, [_bucket_row(bucket) for bucket in found], "<>>>>")
     if len(runs) > 1:
         yield from _by_run(diagnosis, top)
-    yield Lines(
-        [
-            "gain: the matches won if answers with the tag were right as often as the others.",
-            "nlsql diagnose --question ID shows one question; nlsql ceiling measures a fix.",
-        ]
-    )
+    yield Lines(_FOOTNOTES)
 
 
 def _ids(examples: Sequence[str]) -> str:
@@ -64,14 +59,8 @@ def _ids(examples: Sequence[str]) -> str:
 
 def _bucket_row(bucket: Bucket) -> list[Cell]:
     gold = None if bucket.kind == "result" else bucket.gold
-    return [
-        bucket.tag,
-        bucket.losses,
-        bucket.wins,
-        gold,
-        f"{bucket.gain:.1f}",
-        _ids(bucket.examples),
-    ]
+    gain = f"{bucket.gain:.1f}"
+    return [bucket.tag, bucket.losses, bucket.wins, gold, gain, _ids(bucket.examples)]
 
 
 def _by_run(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
@@ -94,9 +83,8 @@ def _by_run(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
             for run, own in zip(diagnosis.runs, has, strict=True)
         ]
         rows.append([name, *marks, Counter(failures[name].values()).most_common(1)[0][0]])
-    yield Heading(
-        f"Which run failed where (x), for {len(hardest)} of {count(len(failures), 'question')}"
-    )
+    total = count(len(failures), "question")
+    yield Heading(f"Which run failed where (x), for {len(hardest)} of {total}")
     numbers = map(str, range(1, len(diagnosis.runs) + 1))
     yield Table(["question", *numbers, "commonest cause"], rows)
 
@@ -104,19 +92,16 @@ def _by_run(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
 def question_blocks(diagnosis: Diagnosis) -> Iterator[Block]:
     first = diagnosis.runs[0].questions[0]
     yield Heading(f"Question {first.question_id}")
-    if asked := list(
-        filter(None, [first.question, first.evidence and f"Evidence: {first.evidence}"])
-    ):
-        yield Lines(asked)
+    evidence = first.evidence and f"Evidence: {first.evidence}"
+    yield Lines(list(filter(None, [first.question, evidence])))
     for run in diagnosis.runs:
-        yield from _answer(run.name, run.questions[0])
+        yield from _answer_blocks(run.name, run.questions[0])
 
 
-def _answer(name: str, answer: Explanation) -> Iterator[Block]:
+def _answer_blocks(name: str, answer: Explanation) -> Iterator[Block]:
     detail = answer.cause or (answer.weakness and f"weak: {answer.weakness}")
-    yield Heading(
-        f"{name}: {answer.outcome}" + f" ({detail})" * (detail not in (None, answer.outcome))
-    )
+    title = f"{name}: {answer.outcome}"
+    yield Heading(title if detail in (None, answer.outcome) else f"{title} ({detail})")
     notes = [answer.summary, answer.error and f"Error: {answer.error}"]
     if answer.differences:
         f1 = "" if answer.component_f1 is None else f" Component F1: {answer.component_f1:.2f}."
@@ -141,43 +126,10 @@ def _marked(line: Line) -> str:
     return f"{'>' if line.marked else ' '} {'  ' * line.indent}{line.text}"
 
 
-def question_json(diagnosis: Diagnosis) -> dict[str, Any]:
-    def described(name: str, answer: Explanation) -> dict[str, Any]:
-        return {
-            "run": name,
-            **{
-                key: getattr(answer, key) for key in ("question_id", "question", "outcome", "cause")
-            },
-            "error": answer.error,
-            "tags": sorted(answer.tags),
-            "component_f1": answer.component_f1,
-            "findings": [asdict(finding) for finding in answer.findings],
-            "gold_lines": [asdict(line) for line in answer.gold_lines],
-            "pred_lines": [asdict(line) for line in answer.pred_lines],
-        }
+def question_json(diagnosis: Diagnosis) -> dict[str, object]:
+    def described(name: str, answer: Explanation) -> dict[str, object]:
+        fields = to_builtins(answer) | {"run": name, "tags": sorted(answer.tags)}
+        return {key: fields[key] for key in _ANSWER_KEYS}
 
     answers = [described(run.name, run.questions[0]) for run in diagnosis.runs]
     return {**diagnosis.to_dict(), "answers": answers}
-
-
-def moved_blocks(moved: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
-    """The buckets whose losses moved most, from the greatest fall to the greatest rise."""
-
-    def change(bucket: Mapping[str, Any]) -> int:
-        return int(bucket["new_losses"] - bucket["old_losses"])
-
-    largest = sorted(filter(change, moved), key=lambda bucket: -abs(change(bucket)))
-    patterns = [bucket for bucket in moved if glossary()[bucket["tag"]].kind == "pattern"]
-    # A prompt directive aims at a pattern, so those are shown however little they moved.
-    shown = [bucket for bucket in moved if bucket in largest[:_MOVED] or bucket in patterns]
-    rows: list[list[Cell]] = [
-        [
-            b["tag"],
-            f"{b['old_losses']} to {b['new_losses']}",
-            f"{change(b):+}",
-            f"{b['old_wins']} to {b['new_wins']}",
-        ]
-        for b in shown
-    ]
-    if rows:
-        yield Table(["bucket", "losses", "change", "wins"], rows, "<>>>")

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from nlsql.analysis.probe.findings import UNTESTED, Probe, Suspect
-from nlsql.console.document import Block, Code, Heading, Lines, Table
+from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
 from nlsql.wording import count, percent, some, upper_bounds
 
 _FACTS_SHOWN = 8
@@ -19,26 +19,15 @@ def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
         ("same SQL", probe.same_sql, "are the gold's own text"),
     ]
     for reason, why in UNTESTED.items():
-        if ids := [pair["question_id"] for pair in probe.untested if pair["reason"] == reason]:
+        if ids := [str(pair["question_id"]) for pair in probe.untested if pair["reason"] == reason]:
             rows.append(("untested", len(ids), f"{why} ({some(ids)})"))
     yield Table(["", "matches", ""], rows, "<><")
     without = percent(run.without_suspects.accuracy)
     accuracy = f"Accuracy is {percent(run.accuracy)} with the suspects, and {without} without them."
-    yield Lines([accuracy, *upper_bounds([run.name] * run.gold_informed)])
+    yield Lines([accuracy, *upper_bounds([run.name] if run.gold_informed else [])])
     if not suspects:
         return
-    yield Table(
-        ["question", "rows", "cause"],
-        [
-            (
-                suspect.question_id + f" (rank {suspect.rank})" * (suspect.rank > 1),
-                _size(suspect),
-                "; ".join(cause["text"] for cause in suspect.causes),
-            )
-            for suspect in suspects
-        ],
-        "<><",
-    )
+    yield Table(["question", "rows", "cause"], list(map(_suspect_row, suspects)), "<><")
     for suspect in sorted(suspects, key=lambda own: len(own.replay))[:examples]:
         yield Heading(f"Question {suspect.question_id}")
         yield Code(suspect.replay.rstrip())
@@ -53,5 +42,7 @@ def _flag(fact: str) -> str:
     return f"--{kind} {shlex.quote(place)}"
 
 
-def _size(suspect: Suspect) -> int:
-    return sum(len(table["rows"]) for table in suspect.tables)
+def _suspect_row(suspect: Suspect) -> list[Cell]:
+    rank = f" (rank {suspect.rank})" if suspect.rank > 1 else ""
+    size = sum(len(table["rows"]) for table in suspect.tables)
+    return [suspect.question_id + rank, size, "; ".join(cause["text"] for cause in suspect.causes)]

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from nlsql.console.document import Block, Cell, Lines, Table
+from nlsql.console.document import Block, Cell, Heading, Lines, Table
+from nlsql.scoring.rules import RuleDependent
 from nlsql.scoring.score import OUTCOMES, SLICES, Accuracy, Score, slice_order
 from nlsql.wording import count, percent, upper_bounds
 
+_SHOWN_DEPENDENT = 30
+_ACCURACY_COLUMNS = ("matched", "accuracy", "95% interval")
 _WEAKNESSES = {
     "empty": "empty or only NULL",
     "no_table": "reading no table",
@@ -20,20 +23,10 @@ def score_blocks(
     """One row a run, then the slices in `by`; a lone run shows every slice that divides it."""
     usual = {"mismatch", "pred_error"}
     shown = [o for o in OUTCOMES[1:] if o in usual or any(run.outcomes[o] for run in scores)]
-    graded = ["score"] * any(run.score is not None for run in scores)
-    probed = ["suspect", "without them"] * any(map(_was_probed, scores))
-    rows = [
-        [
-            run.name,
-            *[percent(run.score)] * len(graded),
-            *accuracy_figures(run),
-            *_suspect_figures(run)[: len(probed)],
-            sum(run.weak.values()),
-            *(run.outcomes[outcome] for outcome in shown),
-        ]
-        for run in scores
-    ]
-    columns = ["run", *graded, "matched", "accuracy", "95% interval", *probed, "weak", *shown]
+    graded = ["score"] if any(run.score is not None for run in scores) else []
+    probed = ["suspect", "without them"] if any(map(_was_probed, scores)) else []
+    columns = ["run", *graded, *_ACCURACY_COLUMNS, *probed, "weak", *shown]
+    rows = [[cells.get(column) for column in columns] for cells in map(_score_cells, scores)]
     yield Table(columns, rows, "<" + ">" * len(columns[1:]))
     if unasked_slices and not by and len(scores) == 1:
         by = [kind for kind in SLICES if len(scores[0].slices[kind]) > 1]
@@ -46,9 +39,12 @@ def _was_probed(run: Score) -> bool:
     return bool(run.suspect) or bool(run.frozen and run.frozen.probe)
 
 
-def _suspect_figures(run: Score) -> list[Cell]:
-    figures: list[Cell] = [run.suspect, percent(run.without_suspects.accuracy)]
-    return figures if _was_probed(run) else [None, None]
+def _score_cells(run: Score) -> dict[str, Cell]:
+    cells: dict[str, Cell] = dict(zip(_ACCURACY_COLUMNS, accuracy_figures(run), strict=True))
+    cells.update(run.outcomes, run=run.name, score=percent(run.score), weak=sum(run.weak.values()))
+    if _was_probed(run):
+        cells |= {"suspect": run.suspect, "without them": percent(run.without_suspects.accuracy)}
+    return cells
 
 
 def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
@@ -71,17 +67,16 @@ def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
 
 def accuracy_figures(part: Accuracy) -> list[Cell]:
     low, high = part.interval
-    return [
-        f"{part.matched:,} of {part.questions:,}",
-        "at most " * (isinstance(part, Score) and part.gold_informed) + percent(part.accuracy),
-        f"{low:.1%} to {high:.1%}",
-    ]
+    accuracy = percent(part.accuracy)
+    if isinstance(part, Score) and part.gold_informed:
+        accuracy = f"at most {accuracy}"
+    return [f"{part.matched:,} of {part.questions:,}", accuracy, f"{low:.1%} to {high:.1%}"]
 
 
 def slice_table(scores: Sequence[Score], kind: str) -> Table:
     if len(scores) == 1:
         rows = [[value, *accuracy_figures(part)] for value, part in scores[0].slices[kind].items()]
-        return Table([kind, "matched", "accuracy", "95% interval"], rows, "<>>>")
+        return Table([kind, *_ACCURACY_COLUMNS], rows, "<>>>")
 
     def cell(part: Accuracy | None) -> Cell:
         return None if part is None else f"{percent(part.accuracy)} of {part.questions:,}"
@@ -89,6 +84,28 @@ def slice_table(scores: Sequence[Score], kind: str) -> Table:
     values = sorted({value for run in scores for value in run.slices[kind]}, key=slice_order)
     rows = [[run.name, *(cell(run.slices[kind].get(value)) for value in values)] for run in scores]
     return Table([f"by {kind}", *values], rows, "<" + ">" * len(values))
+
+
+def rules_blocks(
+    runs: Sequence[Sequence[Score]], dependent: Sequence[RuleDependent]
+) -> Iterator[Block]:
+    """Each of `runs` is one snapshot's scores, one for each rule."""
+
+    def cell(run: Score) -> Cell:
+        matched = f"{run.matched:,} ({percent(run.accuracy)})"
+        return matched if run.score is None else f"score {percent(run.score)}"
+
+    rules = [run.rule for run in runs[0]]
+    rows = [[scores[0].name, scores[0].questions, *map(cell, scores)] for scores in runs]
+    yield Table(["run", "questions", *rules], rows, "<" + ">" * (len(rules) + 1))
+    yield Lines(upper_bounds(run.name for run, *_ in runs if run.gold_informed))
+    listed = [[q.run, q.question_id, *q.outcomes.values()] for q in dependent[:_SHOWN_DEPENDENT]]
+    more = f" (the first {len(listed)}; JSON has all)" if len(listed) < len(dependent) else ""
+    yield Heading(f"The verdict depends on the rule for {count(len(dependent), 'answer')}{more}")
+    if listed:
+        yield Table(["run", "question", *rules], listed)
+    signatures = dict.fromkeys(run.signature for scores in runs for run in scores)
+    yield Lines([f"Signature: {signature}" for signature in signatures])
 
 
 def _notes(scores: Sequence[Score]) -> Iterator[str]:

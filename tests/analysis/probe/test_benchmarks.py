@@ -1,9 +1,9 @@
 """The probe on a seeded sample of BIRD's and Spider's gold. docs/probe.md has the whole."""
 
-import json
 from collections import Counter
 
 import pytest
+from msgspec import to_builtins
 
 import nlsql
 from nlsql import _core
@@ -53,7 +53,7 @@ def test_no_equivalent_pair_is_accused(name):
     for db_id in sorted({db_id for db_id, _ in golds(name)}):
         file = BENCHMARKS[name][2] / db_id / f"{db_id}.sqlite"
         # Each table gives three like pairs, so every fourth takes each form in turn.
-        lines += list(by_keys(db_id, json.loads(_core.sqlite_inspect(file))))[::4]
+        lines += list(by_keys(db_id, to_builtins(_core.sqlite_inspect(file))))[::4]
     result, kinds = probed(name, lines, "bag", variants=300)
     assert [suspect.replay for suspect in result.suspects] == []
     assert result.agreed > 0.95 * len(kinds) > 120
