@@ -53,17 +53,7 @@ class Diagnosis:
         return failures
 
     def to_dict(self) -> dict[str, Any]:
-        runs = [
-            {
-                "name": run.name,
-                "questions": len(run.questions),
-                "losses": sum(causes.values()),
-                "causes": causes,
-                "gold_informed": run.gold_informed,
-            }
-            for run in self.runs
-            for causes in [_main_causes(run.questions)]
-        ]
+        runs = list(map(_totals, self.runs))
         buckets = [asdict(bucket) for bucket in self.buckets]
         return {"buckets": buckets, "causes": self.causes, "runs": runs, "failures": self.failures}
 
@@ -74,9 +64,9 @@ def diagnose(snapshots: StrPath | Sequence[StrPath], *, rule: str | None = None)
     return Diagnosis(runs, buckets([question for run in runs for question in run.questions]))
 
 
-def diagnose_question(snapshots: Sequence[StrPath], name: str, rule: str | None) -> Diagnosis:
+def diagnose_question(snapshots: Sequence[StrPath], question: str, rule: str | None) -> Diagnosis:
     """One question in full, in each run that has it."""
-    question_id = as_unicode(name)
+    question_id = as_unicode(question)
     runs = [run for run in _explain_all(snapshots, rule, question_id) if run.questions]
     if not runs:
         cause = f"no snapshot has a question {question_id}"
@@ -92,6 +82,12 @@ def _explain_all(
         explain(path, rule=rule, question=question)._replace(name=name)
         for path, name in zip(paths, run_names(paths), strict=True)
     ]
+
+
+def _totals(run: Explained) -> dict[str, object]:
+    causes = _main_causes(run.questions)
+    counts = {"questions": len(run.questions), "losses": sum(causes.values())}
+    return {"name": run.name, **counts, "causes": causes, "gold_informed": run.gold_informed}
 
 
 def _main_causes(questions: Iterable[Explanation]) -> dict[str, int]:

@@ -27,6 +27,8 @@ def archive(*records):
         ({"match": False, "pred_sql": KINDS + " ORDER BY 1"}, "order_only"),
         ({"match": False, "pred_sql": NOTHING, "gold_sql": NOTHING}, "both_empty"),
         ({"match": False, "error_kind": "execution_timeout"}, "stored_error"),
+        ({"match": False, "error": "locked"}, "stored_error"),
+        ({"match": False, "candidates": [{"sql": KINDS, "error": "locked"}]}, "stored_error"),
         ({"outcome": "gold_error", "error": "killed"}, "stored_gold_error"),
         ({"match": False, "pred_sql": "SELECT 1", "gold_sql": "SELECT 1.0"}, "types_only"),
         ({"match": False}, "same_rows"),
@@ -90,6 +92,18 @@ def test_a_verdict_that_cannot_be_read_is_an_input_error(shop, record, reason):
         nlsql.audit(archive({"match": True}, record), db=shop)
     assert (raised.value.reason, raised.value.details["line"]) == (reason, 2)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("block", "true"), [("first", 0), ("last", 1)])
+def test_block_says_which_query_of_a_reply_is_audited(shop, block, true):
+    path = archive({"match": True, "pred_sql": f"```sql\n{NAMES}\n```\n```sql\n{KINDS}\n```"})
+    with pytest.warns(nlsql.InputWarning):
+        assert nlsql.audit(path, db=shop, extract=True, block=block).true == true
+
+
+def test_sql_that_is_not_unicode_is_not_mended_into_a_match(shop):
+    path = archive({"match": True, "pred_sql": KINDS + " -- \ud800"})
+    assert [detail.outcome for detail in nlsql.audit(path, db=shop).details] == ["pred_error"]
 
 
 def test_errors_that_cancel_out_still_exit_1(shop):

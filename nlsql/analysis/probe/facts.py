@@ -1,14 +1,16 @@
 """What a user knows of the data and the schema does not say."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.catalog import quoted
-from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.engines.execution import Query
+from nlsql.engines.session import Session
+from nlsql.errors import InputError, warn, warn_guessed_encoding
 from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
@@ -76,10 +78,8 @@ def read_facts(path: Path) -> Iterator[Declared]:
             yield Declared(line, path, number)
 
 
-def resolve(
-    declarations: Iterable[Declared], databases: Mapping[str, Database]
-) -> dict[Fact, Declared]:
-    """Each fact, in every database that has its columns."""
+def resolve(declarations: Iterable[Declared], session: Session) -> list[Fact]:
+    """Each fact, in every one of the session's databases that has its columns, and checked."""
     facts: dict[Fact, Declared] = {}
     for declared in declarations:
         if not (match := _LINE.fullmatch(declared.text.strip().removeprefix("--"))):
@@ -87,14 +87,40 @@ def resolve(
         kind = re.sub("[- ]", "_", match[1].casefold())
         found = [
             fact
-            for db_id, database in databases.items()
+            for db_id, database in session.databases.items()
             if (fact := _locate(kind, match[2], db_id, database.tables))
         ]
         if not found:
             form = "TABLE.COLUMN=PARENT.COLUMN" if kind == "foreign_key" else "TABLE.COLUMN"
             raise declared.error("unknown_column", f"no database of the run has this {form}")
         facts |= dict.fromkeys(found, declared)
-    return facts
+    _check(facts, session)
+    return list(facts)
+
+
+def returns_no_row(
+    session: Session, facts: Iterable[Fact], sql_of: Callable[[Fact], str]
+) -> dict[Fact, bool | None]:
+    """Whether a query about each fact returns no row; `None` where it fails or times out."""
+    queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
+    session.run(queries.values())
+    results = {fact: session[query].rows for fact, query in queries.items()}
+    return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
+
+
+def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
+    """A false fact would hide real findings, and one about a view would do nothing."""
+    for fact, is_of_tables in returns_no_row(session, facts, Fact.views).items():
+        if is_of_tables is False:
+            raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
+    for fact, is_true in returns_no_row(session, facts, Fact.breaches).items():
+        if is_true is False:
+            raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
+        if is_true is None:
+            warn(
+                f"{facts[fact]}: taken on trust, since its check on {fact.db_id} failed or "
+                "outran the snapshot's limits; if it is false, it hides findings"
+            )
 
 
 def _locate(kind: str, text: str, db_id: str, tables: Sequence[Table]) -> Fact | None:

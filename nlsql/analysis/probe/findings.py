@@ -1,13 +1,17 @@
-"""What a probe found."""
+"""What a probe found, and the scripts that replay it."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
 from msgspec import Struct, to_builtins
 
+from nlsql import _core
+from nlsql.files.disk import write_text
 from nlsql.scoring.score import Score
 
 UNTESTED = {
@@ -19,6 +23,8 @@ UNTESTED = {
     "fails": "a query does not run on a copy of the schema",
 }
 """Why nothing was learnt of a pair."""
+
+_OUR_SCRIPT = re.compile(rb"-- Question .*\n-- The two queries match on the real database")
 
 
 class Cause(TypedDict):
@@ -99,7 +105,7 @@ class Probe:
 
     def facts_to_consider(self) -> list[tuple[str, int]]:
         """Facts that today's data obeys, each with the number of suspects that break it."""
-        named = (cause["fact"] for suspect in self.suspects for cause in suspect.causes)
+        named = (cause.get("fact") for suspect in self.suspects for cause in suspect.causes)
         return Counter(filter(None, named)).most_common()
 
     def to_dict(self) -> dict[str, Any]:
@@ -112,3 +118,23 @@ class Probe:
             "score": self.score.to_dict(),
             "snapshot": self.snapshot and str(self.snapshot),
         }
+
+
+def save_scripts(suspects: Sequence[Suspect], folder: Path) -> list[Suspect]:
+    """Gives each suspect its `script`. What an earlier probe saved there no longer holds."""
+    saved = [replace(suspect, script=folder / _script_name(suspect)) for suspect in suspects]
+    for suspect in saved:
+        write_text(folder / _script_name(suspect), suspect.replay)
+    for path in set(folder.glob("*.sql")) - {suspect.script for suspect in saved}:
+        with suppress(OSError):
+            if _OUR_SCRIPT.match(path.read_bytes()):
+                path.unlink()
+    return saved
+
+
+def _script_name(suspect: Suspect) -> str:
+    """An id may hold anything, and a file system may ignore letter case."""
+    name = re.sub(r"[^a-z0-9_]", "_", suspect.question_id[:60])
+    if name != suspect.question_id:
+        name += "-" + _core.digest([suspect.question_id.encode()]).hex()[:8]
+    return f"{name}.sql" if suspect.rank == 1 else f"{name}.{suspect.rank}.sql"

@@ -1,22 +1,21 @@
 """Probes a frozen run, and writes it again with its suspects marked."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from nlsql import _core
-from nlsql.analysis.probe.facts import Declared, Fact, read_facts, resolve
-from nlsql.analysis.probe.findings import Cause, Counterexample, Probe, Suspect
-from nlsql.analysis.probe.scripts import save_scripts
+from nlsql.analysis.probe.facts import Declared, Fact, read_facts, resolve, returns_no_row
+from nlsql.analysis.probe.findings import Cause, Counterexample, Probe, Suspect, save_scripts
 from nlsql.engines.drivers.sqlite import SqliteEngine
-from nlsql.engines.execution import Limits, Query
+from nlsql.engines.execution import Limits
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
-from nlsql.errors import InputError, StrPath, warn
+from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite, stem
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.snapshot.file import write_snapshot
@@ -64,7 +63,7 @@ def probe(
     with open_session(db, limits=Limits(timeout=timeout, max_memory=max_memory)) as session:
         engine, databases = session.engine, frozen.databases(session, db)
         assert isinstance(engine, SqliteEngine)
-        known = _accepted(resolve(declared, databases), session)
+        known = resolve(declared, session)
         probed = _core.probe(
             Snapshot(path, frozen.header, frozen.questions),
             databases={
@@ -77,7 +76,7 @@ def probe(
             progress=progress or (lambda _done, _total: None),
         )
         found = {(p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)}
-        suspects = list(_suspects(frozen.questions, found, session))
+        suspects = _suspects(frozen.questions, found, session)
 
     if scripts is not None:
         suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
@@ -118,32 +117,6 @@ def _require_sqlite(frozen: Frozen, db: StrPath) -> None:
     raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
 
 
-def _is_empty(
-    session: Session, facts: Collection[Fact], sql_of: Callable[[Fact], str]
-) -> dict[Fact, bool | None]:
-    """Whether a query about each fact returns no row; `None` where it fails or times out."""
-    queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
-    session.run(queries.values())
-    results = {fact: session[query].rows for fact, query in queries.items()}
-    return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
-
-
-def _accepted(facts: Mapping[Fact, Declared], session: Session) -> list[Fact]:
-    """A false fact would hide real findings, and one about a view would do nothing."""
-    for fact, is_of_tables in _is_empty(session, facts, Fact.views).items():
-        if is_of_tables is False:
-            raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
-    for fact, is_true in _is_empty(session, facts, Fact.breaches).items():
-        if is_true is False:
-            raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
-        if is_true is None:
-            warn(
-                f"{facts[fact]}: taken on trust, since its check on {fact.db_id} failed or "
-                "outran the snapshot's limits; if it is false, it hides findings"
-            )
-    return list(facts)
-
-
 def _marked(question: Question, found: _Found) -> Question:
     """With each counterexample on its candidate, in the place of an earlier probe's."""
 
@@ -157,21 +130,25 @@ def _marked(question: Question, found: _Found) -> Question:
     return structs.replace(question, candidates=candidates)
 
 
-def _suspects(questions: Sequence[Question], found: _Found, session: Session) -> Iterator[Suspect]:
+def _suspects(questions: Sequence[Question], found: _Found, session: Session) -> list[Suspect]:
+    """Each cause gets the fact that would rule it out, if today's data obeys that fact."""
     by_id = {question.id: question for question in questions}
-    for (name, rank), example in found.items():
-        question = by_id[name]
-        db_id, sql = question.db_id or "", question.candidates[rank - 1].sql
-        suspect = Suspect(name, rank, db_id, question.text, question.gold.sql, sql, **example)
-        causes = [c | {"fact": _fact_against(c, db_id, session)} for c in suspect.causes]
-        yield replace(suspect, causes=causes)
 
+    def against(name: str, cause: Cause) -> Fact | None:
+        kind, table, column = _FACT_AGAINST.get(cause["kind"]), cause["table"], cause["column"]
+        db_id = by_id[name].db_id
+        return Fact(db_id, kind, table, (column,)) if db_id and kind and table and column else None
 
-def _fact_against(cause: Cause, db_id: str, session: Session) -> str | None:
-    """The fact that would rule a cause out, if there is one and today's data obeys it."""
-    kind, table, column = _FACT_AGAINST.get(cause["kind"]), cause["table"], cause["column"]
-    if not (kind and table and column):
-        return None
-    fact = Fact(db_id, kind, table, (column,))
-    is_true = _is_empty(session, [fact], Fact.breaches)[fact]
-    return fact.written(session.databases) if is_true else None
+    wanted = {against(name, cause) for name, rank in found for cause in found[name, rank]["causes"]}
+    is_true = returns_no_row(session, filter(None, wanted), Fact.breaches)
+
+    def suspect(name: str, rank: int, example: Counterexample) -> Suspect:
+        question, causes = by_id[name], []
+        for cause in example["causes"]:
+            fact = against(name, cause)
+            written = fact.written(session.databases) if fact and is_true[fact] else None
+            causes.append(cause | {"fact": written})
+        texts = question.text, question.gold.sql, question.candidates[rank - 1].sql
+        return replace(Suspect(name, rank, question.db_id or "", *texts, **example), causes=causes)
+
+    return [suspect(*pair, example) for pair, example in found.items()]
