@@ -57,7 +57,8 @@ def recorded(question: Question) -> Recorded:
     if tokens is None and sent is not None and received is not None:
         tokens = sent + received
 
-    read("first_pass", _object)  # An attempt that could be read is `question.first_pass`.
+    # An attempt that could be read is `question.first_pass`, and is not among the notes.
+    unreadable += [key for key, left in values_of(record, ARCHIVED["first_pass"]).items() if left]
     repaired = read("repair_attempted", _flag)
     if repaired is None and (attempts := read("attempts", _attempts)) is not None:
         repaired = attempts > 1
@@ -103,12 +104,6 @@ def _flag(value: object) -> bool:
     if (claim := read_claim(value)) is None:
         raise ValueError
     return claim is Claim.MATCH
-
-
-def _object(value: object) -> Record:
-    if not isinstance(value, dict):
-        raise ValueError
-    return value
 
 
 def _tables(value: object) -> list[str]:

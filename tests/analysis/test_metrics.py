@@ -141,6 +141,13 @@ def test_first_pass_accuracy_is_absent_if_a_first_attempt_is_unknown():
     assert ("first_pass_accuracy" in found, found["repair_success_rate"]) == (False, 1)
 
 
+@pytest.mark.parametrize("attempt", ["SELECT 1", {"sql": WRONG, "rows": "none"}], ids=str)
+def test_a_first_attempt_that_cannot_be_read_is_not_taken_for_the_final_one(attempt):
+    with pytest.warns(nlsql.InputWarning, match="first_pass cannot be read for 1 question"):
+        found = measured({"first_pass": attempt}, {"first_pass": {"sql": WRONG}}).metrics
+    assert "first_pass_accuracy" not in found
+
+
 def test_mapped_fields_flow_through_freeze():
     run = write_csv("run.csv", [["gold", "pred", "took"], [GOLD, GOLD, "7"]])
     db = make_database("shop.sqlite")

@@ -118,7 +118,7 @@ def _first_pass(
     claim = note.first_pass_claim
     # Two claims that differ show that something other than repair, such as a vote, changed it.
     was_replaced = {claim, note.final_claim} == {True, False}
-    if repaired is False and not was_replaced:
+    if repaired is False and not was_replaced and "first_pass" not in note.unreadable:
         return is_match, "executed"
     return (None, None) if claim is None else (claim, "stored")
 
