@@ -141,10 +141,12 @@ def test_first_pass_accuracy_is_absent_if_a_first_attempt_is_unknown():
     assert ("first_pass_accuracy" in found, found["repair_success_rate"]) == (False, 1)
 
 
-@pytest.mark.parametrize("attempt", ["SELECT 1", {"sql": WRONG, "rows": "none"}], ids=str)
+@pytest.mark.parametrize("attempt", ["SELECT 1", {"rows": "none"}], ids=str)
 def test_a_first_attempt_that_cannot_be_read_is_not_taken_for_the_final_one(attempt):
+    line = {"gold_rows": [[1]], "candidates": [{"rows": [[1]]}]}
+    lines = [line | {"first_pass": first} for first in (attempt, {"rows": [[2]]})]
     with pytest.warns(nlsql.InputWarning, match="first_pass cannot be read for 1 question"):
-        found = measured({"first_pass": attempt}, {"first_pass": {"sql": WRONG}}).metrics
+        found = nlsql.metrics(write_jsonl("plain.jsonl", lines)).runs[0].metrics
     assert "first_pass_accuracy" not in found
 
 
