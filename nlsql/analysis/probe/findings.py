@@ -1,13 +1,17 @@
-"""What a probe found."""
+"""What a probe found, and the scripts that replay it."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
+from nlsql import _core
+from nlsql.files.disk import write_text
 from nlsql.scoring.score import Score
 
 UNTESTED = {
@@ -20,12 +24,31 @@ UNTESTED = {
 }
 """Why nothing was learnt of a pair."""
 
+_OUR_SCRIPT = re.compile(rb"-- Question .*\n-- The two queries match on the real database")
 
-class Counterexample(Struct, frozen=True):
-    """Rows on which two queries disagree. The fields are those of `Suspect`."""
 
-    causes: list[dict[str, Any]]
-    tables: list[dict[str, Any]]
+class Cause(TypedDict):
+    """What it is about a variant that tells two queries apart, such as a NULL in one column."""
+
+    kind: str
+    table: str | None
+    column: str | None
+    text: str
+    fact: NotRequired[str | None]
+    """A fact that today's data obeys, and that would rule the cause out."""
+
+
+class VariantTable(TypedDict):
+    name: str
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class Counterexample(TypedDict):
+    """Rows on which two queries disagree, as a snapshot keeps them. `Suspect` has these fields."""
+
+    causes: list[Cause]
+    tables: list[VariantTable]
     gold_rows: list[list[Any]]
     rows: list[list[Any]]
     replay: str
@@ -49,11 +72,10 @@ class Suspect:
     rank: int
     db_id: str
     question: str | None
-    gold_sql: str
-    sql: str
-    causes: Sequence[Mapping[str, Any]]
-    """Each has `kind`, `table`, `column` and `text`, and a `fact` that would rule it out."""
-    tables: Sequence[Mapping[str, Any]]
+    gold_sql: str | None
+    sql: str | None
+    causes: Sequence[Cause]
+    tables: Sequence[VariantTable]
     gold_rows: Sequence[Sequence[Any]]
     rows: Sequence[Sequence[Any]]
     replay: str
@@ -62,7 +84,7 @@ class Suspect:
     """Where that was saved."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"script": self.script and str(self.script)}
+        return dict(to_builtins(self, enc_hook=str))
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,7 @@ class Probe:
     """Matches whose SQL is the gold's own."""
     agreed: int
     """Matches that agreed on every variant. That does not prove them equivalent."""
-    untested: Sequence[Mapping[str, Any]]
+    untested: Sequence[Mapping[str, object]]
     """Each has `question_id`, `rank` and `reason`."""
     score: Score
     snapshot: Path | None
@@ -83,7 +105,7 @@ class Probe:
 
     def facts_to_consider(self) -> list[tuple[str, int]]:
         """Facts that today's data obeys, each with the number of suspects that break it."""
-        named = (cause["fact"] for suspect in self.suspects for cause in suspect.causes)
+        named = (cause.get("fact") for suspect in self.suspects for cause in suspect.causes)
         return Counter(filter(None, named)).most_common()
 
     def to_dict(self) -> dict[str, Any]:
@@ -96,3 +118,23 @@ class Probe:
             "score": self.score.to_dict(),
             "snapshot": self.snapshot and str(self.snapshot),
         }
+
+
+def save_scripts(suspects: Sequence[Suspect], folder: Path) -> list[Suspect]:
+    """Gives each suspect its `script`. What an earlier probe saved there no longer holds."""
+    saved = [replace(suspect, script=folder / _script_name(suspect)) for suspect in suspects]
+    for suspect in saved:
+        write_text(folder / _script_name(suspect), suspect.replay)
+    for path in set(folder.glob("*.sql")) - {suspect.script for suspect in saved}:
+        with suppress(OSError):
+            if _OUR_SCRIPT.match(path.read_bytes()):
+                path.unlink()
+    return saved
+
+
+def _script_name(suspect: Suspect) -> str:
+    """An id may hold anything, and a file system may ignore letter case."""
+    name = re.sub(r"[^a-z0-9_]", "_", suspect.question_id[:60])
+    if name != suspect.question_id:
+        name += "-" + _core.digest([suspect.question_id.encode()]).hex()[:8]
+    return f"{name}.sql" if suspect.rank == 1 else f"{name}.{suspect.rank}.sql"
