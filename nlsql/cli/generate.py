@@ -27,7 +27,8 @@ from nlsql.scoring.score import score_all
 def command(config: Configuration, model: Model, output_format: str, **settings: Any) -> None:
     """Answer a gold file's questions with a model, and freeze the run."""
     from nlsql.pipeline.models.allowance import Estimate
-    from nlsql.pipeline.runs.generate import Plan, generate_all
+    from nlsql.pipeline.runs.generate import generate_all
+    from nlsql.pipeline.runs.job import Plan
 
     def show(estimate: Estimate) -> None:
         if not settings["estimate_only"]:

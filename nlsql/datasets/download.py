@@ -76,7 +76,9 @@ def download_data(
         is_new = not (folder / SUMS).is_file()
         if is_new:
             if url:
-                dataset = _mirrored(dataset, url)
+                dataset = dataset._replace(
+                    url=url + dataset.file_name if url.endswith("/") else url
+                )
             dataset = dataset._replace(max_size=max_size or dataset.max_size)
             _download(dataset, folder, expected, progress or (lambda *_: None))
         elif problems := verify_data(folder).problems:
@@ -99,10 +101,6 @@ def _check_call(names: Sequence[str], url: str | None, digest: str | None) -> No
         raise refuse("sha256", "--sha256 takes 64 hexadecimal digits, and one data set")
 
 
-def _mirrored(dataset: Dataset, url: str) -> Dataset:
-    return dataset._replace(url=url + dataset.file_name if url.endswith("/") else url)
-
-
 def _download(dataset: Dataset, folder: Path, expected: str | None, progress: StepProgress) -> None:
     name, origin = folder.name, public_url(dataset.url)
     part = folder.with_name(f".{name}.part")
@@ -116,13 +114,8 @@ def _download(dataset: Dataset, folder: Path, expected: str | None, progress: St
             digest = sha256(part)
             _check_digest(digest, expected, origin)
             if DATASETS[name].file_name.endswith(".zip"):
-                Unpacker(
-                    staged,
-                    origin=origin,
-                    reserved=(SUMS, _SOURCE),
-                    max_size=dataset.max_size,
-                    progress=partial(progress, f"Unpacking {name}"),
-                ).unpack(part)
+                unpacking = partial(progress, f"Unpacking {name}")
+                Unpacker(staged, origin, (SUMS, _SOURCE), dataset.max_size, unpacking).unpack(part)
             else:
                 _check_database(part, origin)
                 shutil.copyfile(part, staged / f"{name}.sqlite")

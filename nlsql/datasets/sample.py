@@ -4,31 +4,27 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec.structs import replace
 
 from nlsql.console.document import Block, Lines, Table
-from nlsql.datasets.strata import DEFAULT_STRATA, check_strata, fields_of, sample, stratify
+from nlsql.datasets.strata import Stratum, draw_sample
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite, stem, write_text
-from nlsql.importers.gold import Gold, read_gold
+from nlsql.importers.gold import read_gold
 from nlsql.importers.join import join
-from nlsql.importers.predictions import Predictions, read_predictions
-from nlsql.importers.source import Record
+from nlsql.importers.predictions import read_predictions
+from nlsql.importers.record import record_of
 from nlsql.names import Names
-from nlsql.snapshot.writer import holds_frozen
+from nlsql.snapshot.model import Question
 from nlsql.wording import count
 
 _OTHER_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zst"}
 
 
-class Stratum(NamedTuple):
-    fields: dict[str, Any]
-    questions: int
-    sampled: int
-
-
 @dataclass(frozen=True)
-class Sample:
+class WrittenSample:
     gold: Path
     predictions: Sequence[Path]
     seed: int
@@ -64,7 +60,7 @@ def sample_gold(
     fields: Names | None = None,
     gold_fields: Names | None = None,
     allow_missing: bool = False,
-) -> Sample:
+) -> WrittenSample:
     """Writes a stratified sample to `out` as JSON Lines. The questions keep their ids.
 
     The same gold, size, seed and strata give the same sample everywhere. Each prediction file is
@@ -74,25 +70,21 @@ def sample_gold(
     out, sources = Path(out), as_paths(predictions)
     targets = _targets(out, Path(gold), sources)
     whole = read_gold(Path(gold), gold_fields)
-    if by is None:
-        by = DEFAULT_STRATA
-    else:
-        by = [by] if isinstance(by, str) else by
-        check_strata(whole.questions, by)
-    chosen = sample(whole.questions, size, seed, by)
-    ids = [question.id for question in chosen]
-    texts = {out: _lines(list(map(fields_of, chosen)), Path(gold))}
+    drawn = draw_sample(whole.questions, size, seed, by)
+    ids = dict.fromkeys(question.id for question in drawn.questions)
+    texts = {out: _lines(drawn.questions, Path(gold), left_out="candidates")}
     for source, target in zip(sources, targets, strict=True):
-        answers = _answers(whole, read_predictions(source, fields), allow_missing)
-        texts[target] = _lines([answers[name] for name in ids if name in answers], source)
+        joined = join(whole, read_predictions(source, fields), allow_missing=allow_missing)
+        # With the gold's ids, the predictions join by id, whatever form their file had.
+        entries = [
+            replace(entry, id=question.id, db_id=question.db_id or entry.db_id)
+            for question, entry in zip(whole.questions, joined, strict=True)
+            if entry and question.id in ids
+        ]
+        texts[target] = _lines(entries, source)
     for path, text in texts.items():
         write_text(path, text)
-    drawn = stratify(chosen, by)
-    strata = [
-        Stratum(json.loads(key), len(members), len(drawn.get(key, ())))
-        for key, members in sorted(stratify(whole.questions, by).items())
-    ]
-    return Sample(out, targets, seed, ids, strata)
+    return WrittenSample(out, targets, seed, list(ids), drawn.strata)
 
 
 def _targets(out: Path, gold: Path, sources: Sequence[Path]) -> list[Path]:
@@ -111,24 +103,12 @@ def _targets(out: Path, gold: Path, sources: Sequence[Path]) -> list[Path]:
     return targets
 
 
-def _answers(gold: Gold, predictions: Predictions, allow_missing: bool) -> dict[str, Record]:
-    """Each prediction as a record that joins by id, whatever form its file had."""
-    joined = join(gold, predictions, allow_missing=allow_missing)
-    answers = {}
-    for question, entry in zip(gold.questions, joined, strict=True):
-        if entry is not None:
-            ours = {"question_id": question.id, "db_id": question.db_id or entry.db_id}
-            theirs = {k: v for k, v in entry.record.items() if k not in (*ours, "prediction")}
-            answers[question.id] = ours | theirs | {"candidates": entry.candidates}
-    return answers
-
-
-def _lines(records: Sequence[Record], source: Path) -> str:
-    if not records:
+def _lines(questions: Sequence[Question], source: Path, left_out: str | None = None) -> str:
+    if not questions:
         cause = "has no prediction for any question of the sample"
         raise InputError("no_predictions", cause, file=source)
-    if any(map(holds_frozen, records)):
+    if any(a.rows and not a.rows.is_whole for q in questions for a in (*q.golds, *q.predictions)):
         cause = "holds results that were executed elsewhere; sample the file it was frozen from"
         raise InputError("unknown_format", cause, file=source)
-    # ASCII, so that even text that is not valid Unicode reaches `freeze` as it was given.
+    records = ({k: v for k, v in record_of(q).items() if k != left_out} for q in questions)
     return "".join(json.dumps(record) + "\n" for record in records)

@@ -8,57 +8,55 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from nlsql.errors import InputError
-from nlsql.importers.gold import Question
+from nlsql.importers.record import record_of
+from nlsql.snapshot.model import Question
 from nlsql.wording import count, some
 
 DEFAULT_STRATA = ("difficulty", "db_id")
 
 
-def sample(
-    questions: Sequence[Question], size: int, seed: int, by: Sequence[str] = DEFAULT_STRATA
-) -> list[Question]:
-    """`size` of the questions, in their order. Each stratum is within one of its exact share.
+class Stratum(NamedTuple):
+    """The questions that agree on every one of these fields, or lack the same ones."""
 
-    A stratum is the questions that agree on every field of `by`, or lack the same ones.
-    """
+    fields: dict[str, Any]
+    questions: int
+    sampled: int
+
+
+class Drawn(NamedTuple):
+    questions: list[Question]
+    """In the order that they had."""
+    by: tuple[str, ...]
+    strata: list[Stratum]
+
+
+def draw_sample(
+    questions: Sequence[Question], size: int, seed: int, by: str | Sequence[str] | None
+) -> Drawn:
+    """Draws `size` of the questions. Each stratum is within one of its exact share."""
+    records = list(map(record_of, questions))
+    known = list({name: None for record in records for name in record if name != "candidates"})
+    fields = DEFAULT_STRATA if by is None else (by,) if isinstance(by, str) else tuple(by)
+    # A misspelt field would silently stratify nothing.
+    if by and (unknown := [name for name in fields if name not in known]):
+        cause = f"no question has the field {unknown[0]}; they have {some(known, 30)}"
+        raise InputError("missing_field", cause, field=unknown[0])
     if not 1 <= size <= len(questions):
         cause = f"--size must be from 1 to the gold's {count(len(questions), 'question')}"
         raise InputError("invalid_option", cause, option="size")
-    strata = stratify(questions, by)
-    quotas = _quotas({key: len(members) for key, members in strata.items()}, size, seed)
-    chosen = {
-        question.id
-        for key, members in strata.items()
-        for question in sorted(members, key=lambda q: _lot(seed, "question", q.id))[: quotas[key]]
-    }
-    return [question for question in questions if question.id in chosen]
-
-
-def stratify(questions: Sequence[Question], by: Sequence[str]) -> dict[str, list[Question]]:
-    """The questions by stratum. A key is the JSON of the fields, as a value may be a list."""
-    strata = defaultdict(list)
-    for question in questions:
-        fields = fields_of(question)
-        key = json.dumps({name: fields.get(name) for name in by}, sort_keys=True)
-        strata[key].append(question)
-    return dict(strata)
-
-
-def fields_of(question: Question) -> dict[str, Any]:
-    """The question as a record of a gold file."""
-    database = {} if question.db_id is None else {"db_id": question.db_id}
-    return {"question_id": question.id, **database, **question.record}
-
-
-def check_strata(questions: Sequence[Question], by: Sequence[str]) -> None:
-    """Refuses a field that no question has: a misspelt one would silently stratify nothing."""
-    known = list({name: None for question in questions for name in fields_of(question)})
-    if unknown := next((name for name in by if name not in known), None):
-        cause = f"no question has the field {unknown}; they have {some(known, 30)}"
-        raise InputError("missing_field", cause, field=unknown)
+    members = defaultdict(list)  # By the JSON of the fields, since a value may be a list.
+    for question, record in zip(questions, records, strict=True):
+        key = json.dumps({name: record.get(name) for name in fields}, sort_keys=True)
+        members[key].append(question.id)
+    quotas = _quotas({key: len(ids) for key, ids in members.items()}, size, seed)
+    lot = partial(_lot, seed, "question")
+    chosen = {name for key, ids in members.items() for name in sorted(ids, key=lot)[: quotas[key]]}
+    strata = [Stratum(json.loads(key), len(members[key]), quotas[key]) for key in sorted(members)]
+    return Drawn([question for question in questions if question.id in chosen], fields, strata)
 
 
 def _quotas(sizes: Mapping[str, int], size: int, seed: int) -> dict[str, int]:

@@ -148,6 +148,7 @@ def _with_results(
 
 
 def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions) -> Header:
+    is_extracted = options.extract or run.pipeline  # The pipeline extracts as it answers.
     return Header(
         questions=len(run.questions),
         engine=Versioned(session.engine.name, session.engine.version),
@@ -155,7 +156,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
         limits=asdict(options.limits),
         extract=options.extract,
-        extractor=Versioned(options.block, EXTRACTOR_VERSION) if options.extract else None,
+        extractor=Versioned(options.block, EXTRACTOR_VERSION) if is_extracted else None,
         system_version=options.system_version and as_unicode(options.system_version),
         inputs=tuple(run.inputs),
         parents=tuple(run.parents),

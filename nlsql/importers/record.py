@@ -9,6 +9,7 @@ from orjson import Fragment
 from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.importers.source import Record, Source
+from nlsql.snapshot.file import encode_question
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Answer, Failure, Question
 from nlsql.snapshot.notes import notes_of, to_json
@@ -32,6 +33,28 @@ def question_in(source: Source, position: int, record: Record) -> Question:
     except InputError as error:
         raise source.error(position, error.reason, error.cause, **error.details) from None
     return _before_freezing(question, source.header) if source.header else question
+
+
+def record_of(question: Question) -> Record:
+    """The reverse of `question_in`: a plain record, from which the question can be read again."""
+    plain = question.map_answers(golds=_as_given, predictions=_as_given)
+    record: Record = json.loads(encode_question(plain))
+    return record
+
+
+def _as_given(answer: Answer) -> Answer:
+    """Moves a result to the notes, so that it is written as a user would, with no digests."""
+    notes = dict(answer.notes)
+    if (rows := answer.rows) and rows.is_whole and rows.kept:
+        notes["rows"] = rows.kept
+    elif (failure := answer.failure) and answer.is_given:
+        kind = {} if failure.kind == "sql" else {"error_kind": failure.kind}
+        notes = notes_of({"error": failure.message, **kind}) | notes
+    elif failure and "raw" in notes:  # The prediction was not text.
+        notes["sql"] = notes.pop("raw")
+    else:
+        return answer
+    return Answer(id=answer.id, sql=answer.sql, notes=notes)
 
 
 def answer_of(prediction: object) -> Answer:
@@ -92,7 +115,9 @@ def _was_taken_from_reply(answer: Answer, header: Header) -> bool:
         return False
     if answer.sql is None:
         return answer.failure is not None and answer.failure.kind == "not_sql"
+    if not header.extract:  # Also for a generated run, whose SQL is the pipeline's own answer.
+        return False
     reply = answer.reply
     if header.extractor is None:  # The first extractor took out only what a fence held.
-        return header.extract and isinstance(reply, str) and "```" in reply and answer.sql in reply
+        return isinstance(reply, str) and "```" in reply and answer.sql in reply
     return answer.sql == extract(reply, "first" if header.extractor.name == "first" else "last").sql

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from nlsql.errors import InputError, warn_guessed_encoding
+from nlsql.errors import InputError, StrPath, warn_guessed_encoding
 from nlsql.files.toml import TomlFile
 from nlsql.settings import Flag, as_list, between, check_fields, must_be, nearest, one_of
 
@@ -93,10 +93,10 @@ OPTIONS: Mapping[str, object] = {
 """Each option's default."""
 
 
-def read_configurations(path: Path | None = None) -> dict[str, Configuration]:
+def read_configurations(path: StrPath | None = None) -> dict[str, Configuration]:
     """The built-in configurations, and then those of a user's file, by name."""
     built_in = _read(_BUILT_IN, {})
-    return built_in if path is None else _read(path, built_in)
+    return built_in if path is None else _read(Path(path), built_in)
 
 
 def choose(name: str, configurations: Mapping[str, Configuration]) -> Configuration:
@@ -104,6 +104,14 @@ def choose(name: str, configurations: Mapping[str, Configuration]) -> Configurat
         cause = f"no configuration is named {name}; {_suggestion(name, configurations)}"
         raise InputError("unknown_configuration", cause, option="config")
     return configurations[name]
+
+
+def configuration_of(
+    config: str | Configuration, configs: StrPath | None, options: Mapping[str, object] | None
+) -> Configuration:
+    if isinstance(config, str):
+        config = choose(config, read_configurations(configs))
+    return config.with_options(options or {})
 
 
 def parse_options(settings: Iterable[str]) -> dict[str, object]:

@@ -2,8 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -11,35 +10,37 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 
-def as_they_end(
-    work: Callable[[_T], _R], items: Sequence[_T], threads: int
-) -> Iterator[tuple[int, _R]]:
-    """Yields each item's position and result. The first fault is raised, and nothing new starts.
+def in_parallel(
+    work: Callable[[_T], _R], items: Sequence[_T], threads: int, progress: Callable[[int], None]
+) -> list[_R]:
+    """Each item's result, in order. The first fault is raised, and nothing new starts.
 
     `ThreadPoolExecutor` waits for its threads at exit, so a silent server would hold up Ctrl-C.
     """
     todo = deque(enumerate(items))
-    ended: SimpleQueue[tuple[int, _R] | BaseException] = SimpleQueue()
-
-    def take() -> tuple[int, _T] | None:
-        with suppress(IndexError):  # Another thread may take the last item at any moment.
-            return todo.popleft()
-        return None
+    results: dict[int, _R] = {}
+    ended: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def drain() -> None:
-        try:
-            for position, item in iter(take, None):
-                ended.put((position, work(item)))
-        except BaseException as error:  # A Rust panic is no `Exception`.
-            todo.clear()
-            ended.put(error)
+        while True:
+            try:
+                position, item = todo.popleft()
+            except IndexError:  # Another thread may take the last item at any moment.
+                return
+            try:
+                results[position] = work(item)
+                ended.put(None)
+            except BaseException as error:  # A Rust panic is no `Exception`.
+                todo.clear()
+                ended.put(error)
 
     try:
         for _ in range(min(threads, len(items))):
             threading.Thread(target=drain, name="nlsql-question", daemon=True).start()
-        for _ in items:
-            if isinstance(report := ended.get(), BaseException):
-                raise report
-            yield report
+        for done in range(1, len(items) + 1):
+            if (fault := ended.get()) is not None:
+                raise fault
+            progress(done)
+        return [results[position] for position in range(len(items))]
     finally:
         todo.clear()

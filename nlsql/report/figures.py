@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nlsql.analysis.diagnosis import Bucket
 from nlsql.console.document import Lines, Table
 from nlsql.labels.judging import Readiness
-from nlsql.report.runs import Run
+from nlsql.report.runs import ReportedRun
 from nlsql.scoring.score import SLICES, Accuracy, slice_order
 from nlsql.wording import count
 
@@ -29,13 +29,13 @@ class Grid(NamedTuple):
     """Runs by questions, with the questions that most runs match first."""
 
     question_ids: Sequence[str]
-    paths: Sequence[tuple[Run, str]]
+    paths: Sequence[tuple[ReportedRun, str]]
     """Each run's matches, as an SVG path in which a question is one unit wide."""
     by_all: int
     by_none: int
 
 
-def grid(runs: Sequence[Run]) -> Grid:
+def grid(runs: Sequence[ReportedRun]) -> Grid:
     won = [{q.question_id for q in run.score.per_question if q.outcome == "match"} for run in runs]
     wins = {
         q.question_id: [q.question_id in own for own in won] for q in runs[0].score.per_question
@@ -56,7 +56,7 @@ def grid(runs: Sequence[Run]) -> Grid:
 
 def longest_bar(buckets: Sequence[Bucket]) -> int:
     """Most gold queries have the clause of a difference, so only a pattern's gold is drawn."""
-    return max(max(b.losses, b.wins, b.gold * (b.kind == "pattern")) for b in buckets)
+    return max(max(b.losses, b.wins, b.gold if b.kind == "pattern" else 0) for b in buckets)
 
 
 def largest_slices(parts: Mapping[str, Accuracy]) -> dict[str, Accuracy]:
@@ -65,7 +65,7 @@ def largest_slices(parts: Mapping[str, Accuracy]) -> dict[str, Accuracy]:
     return {value: part for value, part in parts.items() if value in largest}
 
 
-def slice_columns(runs: Sequence[Run]) -> dict[str, list[str]]:
+def slice_columns(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
     """The slices that tell the runs' questions apart, by kind."""
     values = {
         kind: {value for run in runs for value in largest_slices(run.score.slices[kind])}
@@ -109,51 +109,43 @@ def measure_notes(usage: Sequence["RunMetrics"]) -> list[str]:
     return [line for block in blocks if isinstance(block, Lines) for line in block.lines]
 
 
-def step(run: Run) -> str:
+def step(run: ReportedRun) -> str:
     """What a generated run's configuration adds."""
-    match run.score.header:
-        case {"pipeline": {"configuration": {"description": str(description)}}}:
-            return description
-    return ""
+    pipeline = run.score.frozen and run.score.frozen.pipeline
+    return str(pipeline.configuration.get("description", "")) if pipeline else ""
 
 
-def origin(run: Run, policy: Readiness) -> Iterator[tuple[str, str]]:
+def origin(run: ReportedRun, policy: Readiness) -> Iterator[tuple[str, str]]:
     """How the run was made and judged."""
-    if (header := run.score.header) is None:
+    if (header := run.score.frozen) is None:
         yield "Executed", "elsewhere: a plain snapshot records no engine, limits or databases"
     else:
-        tool = header.get("tool")
-        by = f", by {_named(tool)}" if isinstance(tool, dict) else ""
-        timeout = f", with {header['limits']['timeout']:g} s for a query"
-        yield "Executed", f"on {_named(header['engine'])}{by}{timeout}"
-        match header:
-            case {"pipeline": {"configuration": {"name": name}, "model": {"id": model}}}:
-                yield "Pipeline", f"configuration {name}, with {model}"
-        match header:
-            case {"sample": {"size": size, "of": int(total), "seed": seed}}:
-                yield "Sample", f"{size} of {count(total, 'question')}, seed {seed}"
-        match header:
-            case {"probe": {"variants": int(variants), "seed": seed}}:
-                yield "Probed", f"on up to {count(variants, 'variant')} a match, seed {seed}"
-    usual = Readiness()
-    unusual = [
-        entry.name.replace("_", "-") + f" {value}" * (not isinstance(value, bool | Mapping))
-        for entry in fields(Readiness)
-        if (value := getattr(policy, entry.name)) != getattr(usual, entry.name)
-    ]
+        engine, tool = (f"{used.name} {used.version}" for used in (header.engine, header.tool))
+        yield "Executed", f"on {engine}, by {tool}, with {header.limits['timeout']:g} s for a query"
+        if made := header.pipeline:
+            yield (
+                "Pipeline",
+                f"configuration {made.configuration.get('name')}, with {made.model.id}",
+            )
+        if sample := header.sample:
+            yield "Sample", f"{sample.size} of {count(sample.of, 'question')}, seed {sample.seed}"
+        if probe := header.probe:
+            variants = count(probe.variants, "variant")
+            yield "Probed", f"on up to {variants} a match, seed {probe.seed}"
+    usual, unusual = Readiness(), []
+    for entry in fields(Readiness):
+        if (value := getattr(policy, entry.name)) != getattr(usual, entry.name):
+            flag = entry.name.replace("_", "-")
+            unusual.append(flag if isinstance(value, bool | Mapping) else f"{flag} {value}")
     if unusual:
         yield "Judged with", ", ".join(unusual)
 
 
-def _named(thing: Mapping[str, object]) -> str:
-    return f"{thing.get('name')} {thing.get('version')}"
-
-
-def sources(run: Run) -> Iterator[tuple[str, str, str]]:
+def sources(run: ReportedRun) -> Iterator[tuple[str, str, str]]:
     """The role, name and SHA-256 of each file that the run rests on."""
-    header = run.score.header or {}
     yield "snapshot", run.snapshot.name, run.sha256
-    for entry in (*header.get("parents", ()), *header.get("inputs", ())):
-        yield entry.get("role", "parent"), entry.get("name"), entry.get("sha256")
-    for name, database in header.get("databases", {}).items():
-        yield "database", name, database["sha256"]
+    if header := run.score.frozen:
+        for file in (*header.parents, *header.inputs):
+            yield file.role or "parent", file.name, file.sha256
+        for name, database in header.databases.items():
+            yield "database", name, database.sha256

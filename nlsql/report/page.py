@@ -4,7 +4,6 @@ import gzip
 import hashlib
 from base64 import b64encode
 from importlib.resources import files
-from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,7 +14,7 @@ from nlsql.console.escape import printable
 from nlsql.files.disk import sha256
 from nlsql.labels.tally import VERDICTS
 from nlsql.report import figures
-from nlsql.report.runs import Run
+from nlsql.report.runs import ReportedRun
 from nlsql.report.study import Decided, Study
 from nlsql.scoring.explain import glossary
 from nlsql.scoring.score import OUTCOMES
@@ -51,7 +50,7 @@ def render_page(study: Study, decided: Decided | None = None) -> str:
     )
 
 
-def _relations(study: Study, run: Run) -> dict[str, Any]:
+def _relations(study: Study, run: ReportedRun) -> dict[str, object]:
     lifts = (own.get(run.name) for own in (study.steps, study.from_first))
     group = next(at for at, own in enumerate(study.groups) if any(r is run for r in own.runs))
     return {
@@ -77,7 +76,7 @@ def _hash(source: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _link(view: str, run: Run, **filters: str) -> str:
+def _link(view: str, run: ReportedRun, **filters: str) -> str:
     state = {"run": run.name, **filters}
     return f"#{view}?{urlencode({key: printable(value) for key, value in state.items()})}"
 

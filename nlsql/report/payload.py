@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -20,11 +19,13 @@ from nlsql.labels.sheet import (
     queue_of,
 )
 from nlsql.labels.tally import REASONS, Pair
-from nlsql.report.runs import Answer, Run
-from nlsql.scoring.explain import Shown, glossary
+from nlsql.report.runs import ReportedRun, ShownAnswer
+from nlsql.scoring.explain import Excerpt, Shown, glossary
 from nlsql.scoring.score import QuestionOutcome
+from nlsql.snapshot.model import Answer
+from nlsql.snapshot.notes import read_note
 
-_Data = dict[str, Any]
+_Data = dict[str, object]
 
 
 class Payload:
@@ -38,7 +39,7 @@ class Payload:
         # A reviewer's note may well quote a value.
         self._notes = {} if no_rows else _notes(labels, judging)
 
-    def add(self, run: Run, answers: Sequence[Sequence[Answer]]) -> None:
+    def add(self, run: ReportedRun, answers: Sequence[Sequence[ShownAnswer]]) -> None:
         questions = zip(run.score.per_question, answers, strict=True)
         places = {
             (answer.explanation.question_id, answer.exhibit.rank): (at, number)
@@ -67,7 +68,7 @@ class Payload:
     def _share(self, value: object) -> int:
         return self._numbers.setdefault(orjson.dumps(value), len(self._numbers))
 
-    def _question(self, question: QuestionOutcome, answers: Sequence[Answer]) -> list[int]:
+    def _question(self, question: QuestionOutcome, answers: Sequence[ShownAnswer]) -> list[int]:
         first = answers[0].explanation
         asked = {
             "id": printable(question.question_id),
@@ -77,7 +78,7 @@ class Payload:
         }
         return [self._share(asked), *(self._share(self._answer(answer)) for answer in answers)]
 
-    def _answer(self, answer: Answer) -> _Data:
+    def _answer(self, answer: ShownAnswer) -> _Data:
         explanation, exhibit, pair = answer.explanation, answer.exhibit, answer.pair
         return _without_blanks(
             rank=exhibit.rank,
@@ -93,14 +94,16 @@ class Payload:
             severity=pair and pair.severity,
             resultChanged=pair and pair.result_changed,
             notes=self._notes_on(answer),
-            gold=self._side(exhibit.gold, answer.gold_columns),
-            pred=self._side(exhibit.pred, answer.columns),
+            gold=self._side(exhibit.gold, answer.gold),
+            pred=self._side(exhibit.pred, answer.candidate),
             goldNumber=exhibit.gold_number,
             golds=len(exhibit.golds) > 1 and self._share(list(map(_text, exhibit.golds))),
-            counterexample=None if self.no_rows else _counterexample(answer.counterexample),
+            counterexample=explanation.suspect
+            and not self.no_rows
+            and _counterexample(answer.candidate),
         )
 
-    def _notes_on(self, answer: Answer) -> list[list[str]]:
+    def _notes_on(self, answer: ShownAnswer) -> list[list[str]]:
         """Those of the labels that gave the pair its verdict, by its SQL or by its id alone."""
         if not self._notes or (answer.pair and answer.pair.reason != "label"):
             return []
@@ -109,7 +112,7 @@ class Payload:
         found = (self._notes.get((key, answer.verdict), []) for key in dict.fromkeys(keys))
         return [note for notes in found for note in notes]
 
-    def _side(self, shown: Shown, names: object) -> int:
+    def _side(self, shown: Shown, answer: Answer) -> int:
         lines = [[line.indent, printable(line.text), line.marked] for line in shown.lines]
         side = _without_blanks(
             sql=shown.sql and self._share(printable(shown.sql)),
@@ -117,25 +120,18 @@ class Payload:
             failed=shown.error is not None,
             # An engine's message may quote the value that it failed on.
             error=None if self.no_rows else _text(shown.error),
-            result=shown.result and self._share(self._result(shown.result, names)),
+            result=shown.result and self._share(self._result(shown.result, answer)),
         )
         return self._share(side)
 
-    def _result(self, excerpt: Mapping[str, Any], names: object) -> _Data:
-        counts = {"count": excerpt["row_count"], "kept": excerpt["kept"]}
+    def _result(self, excerpt: Excerpt, answer: Answer) -> _Data:
+        counts = {"count": excerpt.row_count, "kept": excerpt.kept, "marked": excerpt.marked}
         if self.no_rows:
             # Even a column's name can be a value, after a pivot.
-            return counts | {"marked": excerpt["marked"], "names": [], "columns": [], "rows": []}
-        rows = [
-            [row["number"], self._share(_texts(row["cells"])), row["mark"], row["changed"]]
-            for row in excerpt["rows"]
-        ]
-        return counts | {
-            "marked": excerpt["marked"],
-            "names": _texts(names) if isinstance(names, list) else [],
-            "columns": excerpt["columns"],
-            "rows": rows,
-        }
+            return {**counts, "names": [], "columns": [], "rows": []}
+        names = _texts(answer.rows.columns or ()) if answer.rows else []
+        rows = [[r.number, self._share(_texts(r.cells)), r.mark, r.changed] for r in excerpt.rows]
+        return {**counts, "names": names, "columns": excerpt.columns, "rows": rows}
 
 
 def _without_blanks(**fields: object) -> _Data:
@@ -178,12 +174,13 @@ def _notes(
     return notes
 
 
-def _counterexample(found: Any) -> _Data | None:
+def _counterexample(candidate: Answer) -> _Data | None:
     """None unless it is as a probe writes it: anyone may mark a candidate as suspect."""
 
     def rows(values: Iterable[Iterable[object]]) -> list[list[str]]:
         return [_texts(map(_literal, row)) for row in values]
 
+    found = read_note(candidate.notes, "suspect")
     try:
         return {
             "causes": _texts(cause["text"] for cause in found["causes"]),

@@ -1,26 +1,25 @@
-"""Reads all that a report says of one run."""
+"""Works out all that a report says of one run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nlsql.analysis.diagnosis import Bucket, Diagnosis, buckets
-from nlsql.errors import InputError
 from nlsql.files.disk import sha256
 from nlsql.importers.recorded import recorded
-from nlsql.importers.source import Record, snapshot_records
 from nlsql.labels.counts import Counts
 from nlsql.labels.judging import Readiness
 from nlsql.labels.tally import Pair, Tally, tally
 from nlsql.scoring.explain import Exhibit, Explained, Explanation, exhibits
 from nlsql.scoring.score import Score, score
+from nlsql.snapshot.model import Answer, Question, Snapshot
 
 SHOWN_ROWS = 25
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportedRun:
     snapshot: Path
     sha256: str
     score: Score
@@ -29,8 +28,6 @@ class Run:
     obstacles: Mapping[str, str]
     causes: Mapping[str, int]
     buckets: Sequence[Bucket]
-    has_usage: bool
-    """It records latency, tokens or cost."""
 
     @property
     def name(self) -> str:
@@ -49,7 +46,7 @@ class Run:
         return not outcomes["undecided"] or unjudged < self.score.questions
 
 
-class Answer(NamedTuple):
+class ShownAnswer(NamedTuple):
     """One candidate, or a question's lack of any."""
 
     explanation: Explanation
@@ -58,87 +55,55 @@ class Answer(NamedTuple):
     """None for an abstention, which makes no pair."""
     pair: Pair | None
     """None if the gate has nothing to say against it."""
-    gold_columns: object
-    columns: object
-    counterexample: object
-    """Like the columns, as the snapshot has it: the core does not check these."""
+    gold: Answer
+    candidate: Answer
 
 
-def read_run(
-    name: str, snapshot: Path, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
-) -> tuple[Run, list[list[Answer]]]:
+def judge_run(
+    name: str, snapshot: Snapshot, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
+) -> tuple[ReportedRun, list[list[ShownAnswer]]]:
     """The run, and each question's answers in the order of `score.per_question`."""
-    scored = score(snapshot, rule=policy.rule, per_question=True, fields=policy.fields)
-    ids = [question.question_id for question in scored.per_question]
-    verdicts = tally(snapshot, labels, policy, listed=None, watched=ids)
-    shown = exhibits(
-        snapshot,
-        rule=policy.rule,
-        fields=policy.fields,
-        rows=0 if no_rows else SHOWN_ROWS,
-        candidates=policy.top_k,
-    )
-    records = dict(zip(ids, _records(snapshot, policy), strict=False))
-    answers = _answers(shown, verdicts, records)
+    questions = {question.id: question for question in snapshot.questions}
+    verdicts = tally(snapshot, labels, policy, listed=None, watched=list(questions))
+    rows = 0 if no_rows else SHOWN_ROWS
+    shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
+    answers = _answers(shown, verdicts, questions)
     firsts = [own[0].explanation for own in answers]
     counts = Counts.of(verdicts, policy)
-    run = Run(
-        snapshot=snapshot,
-        sha256=sha256(snapshot),
-        score=replace(scored, name=name),
+    run = ReportedRun(
+        snapshot=snapshot.path,
+        sha256=sha256(snapshot.path),
+        score=score(snapshot, rule=policy.rule, per_question=True).named(name),
         tally=verdicts._replace(listed=(), watched={}),
         counts=counts,
         obstacles=counts.obstacles(policy, to_release=True),
         causes=Diagnosis([Explained(name, firsts)], ()).causes,
         buckets=buckets(firsts),
-        has_usage=any(map(_has_usage, records.values())),
     )
     return run, answers
 
 
-def _records(snapshot: Path, policy: Readiness) -> Sequence[Record]:
-    """None for a TREC run, or for a file with field names of its own: only the core reads those."""
-    try:
-        return () if policy.fields else snapshot_records(snapshot)
-    except InputError:
-        return ()
-
-
-def _has_usage(record: Record) -> bool:
-    note = recorded(record)
-    return any(amount is not None for amount in (note.latency_ms, note.tokens, note.cost))
+def has_usage(question: Question) -> bool:
+    """Whether it records latency, tokens or cost."""
+    note = recorded(question) if question.notes else None
+    return note is not None and (note.latency_ms, note.tokens, note.cost) != (None, None, None)
 
 
 def _answers(
-    shown: Iterable[tuple[Explanation, Exhibit]], verdicts: Tally, records: Mapping[str, Record]
-) -> list[list[Answer]]:
+    shown: Iterable[tuple[Explanation, Exhibit]], verdicts: Tally, questions: Mapping[str, Question]
+) -> list[list[ShownAnswer]]:
     listed = {(pair.question_id, pair.rank): pair for pair in verdicts.listed}
     pending = {name: iter(own) for name, own in verdicts.watched.items()}
-    answers: dict[str, list[Answer]] = {}
+    answers: dict[str, list[ShownAnswer]] = {}
     for explanation, exhibit in shown:
-        name = explanation.question_id
-        record = records.get(name)
-        candidate = _inside(record, "candidates", exhibit.rank - 1)
-        other_gold = ("gold_alternatives", exhibit.gold_number - 1, "frozen")
-        answer = Answer(
+        question = questions[name := explanation.question_id]
+        answer = ShownAnswer(
             explanation,
             exhibit,
             verdict=None if exhibit.is_abstention else next(pending[name]),
             pair=listed.get((name, exhibit.rank)),
-            gold_columns=_inside(
-                record, *(other_gold if exhibit.gold_number else ["gold_frozen"]), "columns"
-            ),
-            columns=_inside(candidate, "frozen", "columns"),
-            counterexample=_inside(candidate, "suspect") if explanation.suspect else None,
+            gold=question.golds[exhibit.gold_number],
+            candidate=question.candidates[exhibit.rank - 1] if question.candidates else Answer(),
         )
         answers.setdefault(name, []).append(answer)
     return list(answers.values())
-
-
-def _inside(value: Any, *path: str | int) -> object:
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value

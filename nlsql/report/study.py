@@ -1,6 +1,6 @@
 """Sets a report's runs beside each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -9,22 +9,23 @@ from typing import TYPE_CHECKING, NamedTuple
 from nlsql.errors import InputError
 from nlsql.labels.judging import Readiness
 from nlsql.report.payload import Payload
-from nlsql.report.runs import Run, read_run
-from nlsql.scoring.comparison import Change, compare, paired
+from nlsql.report.runs import ReportedRun, has_usage, judge_run
+from nlsql.scoring.comparison import Change, change_in, paired
+from nlsql.snapshot.file import read_snapshot
 
 if TYPE_CHECKING:
-    from nlsql.analysis.metrics.summary import RunMetrics
+    from nlsql.analysis.metrics.summary import Metrics, RunMetrics
 
 
 class Lift(NamedTuple):
-    base: Run
+    base: ReportedRun
     change: Change
 
 
 class Group(NamedTuple):
     """Runs that answer the same questions, against the same gold."""
 
-    runs: list[Run]
+    runs: list[ReportedRun]
     difference: str | None
     """Why they cannot be compared with the report's first run."""
 
@@ -40,7 +41,7 @@ class Decided(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    runs: Sequence[Run]
+    runs: Sequence[ReportedRun]
     groups: Sequence[Group]
     is_ladder: bool
     steps: Mapping[str, Lift]
@@ -56,59 +57,54 @@ def study(
     snapshots: Mapping[str, Path], labels: Sequence[Path], policy: Readiness, *, no_rows: bool
 ) -> Study:
     """`snapshots` are by name. Runs that `compare` would refuse are never paired."""
-    payload, runs = Payload(labels, policy, no_rows=no_rows), []
-    for name, snapshot in snapshots.items():
-        run, answers = read_run(name, snapshot, labels, policy, no_rows=no_rows)
+    payload, runs, with_usage = Payload(labels, policy, no_rows=no_rows), [], []
+    for name, path in snapshots.items():
+        snapshot = read_snapshot(path, policy.fields)
+        run, answers = judge_run(name, snapshot, labels, policy, no_rows=no_rows)
         payload.add(run, answers)
         runs.append(run)
-    climbed = _climb(runs, policy)
-    if climbed:
-        runs, steps, usage = climbed
+        # `metrics` cannot read a file that has field names of its own.
+        if not policy.fields and any(map(has_usage, snapshot.questions)):
+            with_usage.append(path)
+    is_generated = len(runs) > 1 and all(r.score.frozen and r.score.frozen.pipeline for r in runs)
+    usage, ladder_steps = {}, {}
+    if is_generated or with_usage:
+        from nlsql.analysis.metrics.summary import metrics
+
+        measured = metrics(snapshots.values() if is_generated else with_usage, rule=policy.rule)
+        usage = dict(zip(measured.snapshots, measured.runs, strict=True))
+        if is_generated:
+            runs, ladder_steps = _as_ladder(runs, measured)
     groups = _grouped(runs)
-    if not climbed:
-        steps = dict(_lifts(groups, policy, from_first=False))
-        usage = _usage(runs, policy)
-    from_first = dict(_lifts(groups, policy, from_first=True))
-    return Study(runs, groups, bool(climbed), steps, from_first, usage, labels, policy, payload)
+    scored = [[run for run in group.runs if run.is_scored] for group in groups]
+    steps = ladder_steps or {b.name: _lift(a, b) for own in scored for a, b in pairwise(own)}
+    from_first = {run.name: _lift(own[0], run) for own in scored for run in own[1:]}
+    shown = [run for run in runs if ladder_steps or run.snapshot in with_usage]
+    named = [replace(usage[run.snapshot], score=run.score) for run in shown]
+    is_ladder = bool(ladder_steps)
+    return Study(runs, groups, is_ladder, steps, from_first, named, labels, policy, payload)
 
 
-def _climb(
-    runs: Sequence[Run], policy: Readiness
-) -> tuple[list[Run], dict[str, Lift], list["RunMetrics"]] | None:
-    """The runs as the steps of an ablation, if that is what they are."""
-    if len(runs) < 2 or not all("pipeline" in (run.score.header or {}) for run in runs):
-        return None
-    from nlsql.pipeline.runs.ladder import ladder
+def _as_ladder(
+    runs: list[ReportedRun], measured: "Metrics"
+) -> tuple[list[ReportedRun], dict[str, Lift]]:
+    """The runs in a ladder's order, and their lifts. If they make no ladder, there is no lift."""
+    from nlsql.pipeline.runs.ladder import ablation_of
 
-    by_path = {run.snapshot: run for run in runs}
     try:
-        steps = ladder(by_path, rule=policy.rule).steps
+        steps = ablation_of(measured).steps
     except InputError:
-        return None
+        return runs, {}
+    by_path = {run.snapshot: run for run in runs}
     lifts = {
         by_path[step.run.snapshot].name: Lift(by_path[step.base.snapshot], step.lift)
         for step in steps
         if step.base and step.lift
     }
-    climbed = [by_path[step.run.snapshot] for step in steps]
-    usage = [_renamed(step.run.measured, run) for step, run in zip(steps, climbed, strict=True)]
-    return (climbed, lifts, usage) if lifts else None
+    return [by_path[step.run.snapshot] for step in steps] if lifts else runs, lifts
 
 
-def _usage(runs: Sequence[Run], policy: Readiness) -> list["RunMetrics"]:
-    if not (recording := [run for run in runs if run.has_usage]):
-        return []
-    from nlsql.analysis.metrics.summary import metrics
-
-    measured = metrics([run.snapshot for run in recording], rule=policy.rule).runs
-    return list(map(_renamed, measured, recording))
-
-
-def _renamed(measured: "RunMetrics", run: Run) -> "RunMetrics":
-    return replace(measured, score=run.score)
-
-
-def _grouped(runs: Sequence[Run]) -> list[Group]:
+def _grouped(runs: Sequence[ReportedRun]) -> list[Group]:
     groups: list[Group] = []
     for run in runs:
         differences = []
@@ -123,20 +119,13 @@ def _grouped(runs: Sequence[Run]) -> list[Group]:
     return groups
 
 
-def _difference(old: Run, new: Run) -> str | None:
+def _difference(old: ReportedRun, new: ReportedRun) -> str | None:
     try:
-        paired(old.score, new.score, [Path(old.name), Path(new.name)])
+        _lift(old, new)
     except InputError as error:
         return error.cause
     return None
 
 
-def _lifts(
-    groups: Sequence[Group], policy: Readiness, *, from_first: bool
-) -> Iterator[tuple[str, Lift]]:
-    for group in groups:
-        runs = [run for run in group.runs if run.is_scored]
-        for previous, run in pairwise(runs):
-            base = runs[0] if from_first else previous
-            found = compare(base.snapshot, run.snapshot, rule=policy.rule, fields=policy.fields)
-            yield run.name, Lift(base, Change(found.questions, found.fixed, found.broken))
+def _lift(old: ReportedRun, new: ReportedRun) -> Lift:
+    return Lift(old, change_in(paired(old.score, new.score, [Path(old.name), Path(new.name)])))

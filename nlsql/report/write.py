@@ -60,7 +60,7 @@ def write_report(
 
 @contextmanager
 def _each_warning_once() -> Iterator[None]:
-    """The labels are read for every run, and each run is read for several figures."""
+    """The labels are read for every run, and two runs are paired for several figures."""
     with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
         yield
     for warning in {str(own.message): own.message for own in caught or ()}.values():

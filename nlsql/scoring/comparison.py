@@ -119,11 +119,11 @@ def compare(
         for kind, value in pair[1].slices:
             by_slice.setdefault((kind, value), []).append(pair)
     return Comparison(
-        **vars(_change(pairs)),
+        **vars(change_in(pairs)),
         old=before,
         new=after,
         slices={
-            kind: {value: _change(by_slice[kind, value]) for value in values}
+            kind: {value: change_in(by_slice[kind, value]) for value in values}
             for kind, values in after.slices.items()
         },
         undecided=[b.question_id for a, b in pairs if "undecided" in (a.outcome, b.outcome)],
@@ -135,7 +135,7 @@ def compare(
     )
 
 
-def _change(pairs: _Pairs) -> Change:
+def change_in(pairs: _Pairs) -> Change:
     return Change(
         len(pairs),
         fixed=[b.question_id for a, b in pairs if b.outcome == "match" != a.outcome],

@@ -7,13 +7,31 @@ from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.files.disk import replacing
 from nlsql.names import Names, pairs
-from nlsql.snapshot.header import Header
+from nlsql.snapshot.header import TOOL, Header, Versioned
 from nlsql.snapshot.model import Question, Snapshot
 
 
 def read_snapshot(path: Path, fields: Names | None = None) -> Snapshot:
     """The whole snapshot, frozen or plain. `fields` says where a plain one keeps our fields."""
     return Snapshot(path, *_core.read_snapshot(path, fields=pairs(fields or {})))
+
+
+def encode_question(question: Question) -> bytes:
+    """Its line alone. The core's writer needs a header, on which no line depends."""
+    unused = Header(
+        questions=1,
+        engine=TOOL,
+        tool=TOOL,
+        rule=Versioned("bird", _core.rule_version("bird")),
+        limits={},
+        extract=False,
+        system_version=None,
+        inputs=(),
+        parents=(),
+        databases={},
+        missing=(),
+    )
+    return _core.SnapshotWriter(unused).line(question)
 
 
 def write_snapshot(path: Path, header: Header, questions: Iterable[Question]) -> None:

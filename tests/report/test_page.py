@@ -5,14 +5,17 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 import nlsql
-from nlsql.snapshot.writer import write_snapshot
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.header import ModelUsed, Pipeline
+from nlsql.snapshot.notes import notes_of
 
 from browsing import unpacked
 from gating import FAILED, RIGHT, WRONG, freeze_run, question, write_labels, write_run
-from support import ROOT, nlsql_cli, read_jsonl
+from support import ROOT, nlsql_cli
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;<!--{{7*7}}"
 
@@ -133,13 +136,13 @@ def test_runs_that_compare_refuses_are_not_paired(show):
 
 
 def test_ablation_steps_stand_in_order_against_their_base_with_their_cost(show):
-    header, *questions = read_jsonl(freeze_run("SELECT name FROM item"))
-    del header["checksum"]
+    snapshot = read_snapshot(freeze_run("SELECT name FROM item"))
+    usage = notes_of({"latency_ms": 1200, "cost": 0.25})
+    questions = [replace(question, notes=usage) for question in snapshot.questions]
     for name, base in [("A", None), ("B", "A"), ("C", "A")]:
         configuration = {"name": name, "base": base, "description": f"Step {name}"}
-        made = {"configuration": configuration, "model": {"name": "mock", "id": "mock"}}
-        lines = [line | {"latency_ms": 1200, "cost": 0.25} for line in questions]
-        write_snapshot(Path(f"{name}.jsonl"), header | {"pipeline": made}, lines)
+        made = Pipeline(configuration, ModelUsed("mock", "mock"))
+        write_snapshot(Path(f"{name}.jsonl"), replace(snapshot.header, pipeline=made), questions)
     page = show(["C.jsonl", "A.jsonl", "B.jsonl"])
     assert page.locator(".lifts").first.locator(".name").all_inner_texts() == list("BACA")
     expect(page.locator("section", has_text="Ablation steps")).to_contain_text("Step B")

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from nlsql.analysis.metrics.summary import METRICS
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
-from nlsql.pipeline.runs.ladder import Ablation, BakeOff, Step
-from nlsql.pipeline.runs.ladder_runs import Rung
+from nlsql.pipeline.runs.ladder import Ablation, BakeOff, Rung, Step
 from nlsql.scoring.comparison import Change
 from nlsql.scoring.score import Accuracy
 from nlsql.wording import count, p_value, percent, points, some
@@ -82,7 +81,7 @@ def _lift(step: Step, lift: Change, min_lift: float | None) -> list[Cell]:
 
 def _test(change: Change) -> list[Cell]:
     return [
-        "~ " * change.within_noise + points(change.delta),
+        f"~ {points(change.delta)}" if change.within_noise else points(change.delta),
         " to ".join(map(points, change.interval)),
         len(change.fixed),
         len(change.broken),
@@ -107,16 +106,19 @@ def _accuracies(title: str, runs: dict[str, Rung]) -> Table:
     ]
     sizes = [f"{level} ({part.questions:,})" for level, part in levels.items()]
     columns = [title, "matched", "accuracy", "95% interval", *sizes]
-    return Table(columns, rows, "<" + ">" * len(columns[1:]))
+    return _figures(columns, rows)
 
 
 def _measures(title: str, runs: dict[str, Rung]) -> Table:
     """A measure that no run has is left out."""
     cells = {label: list(map(cell, runs.values())) for label, cell in _MEASURES.items()}
     shown = {label: column for label, column in cells.items() if any(column)}
-    return Table(
-        [title, *shown], list(zip(runs, *shown.values(), strict=True)), "<" + ">" * len(shown)
-    )
+    return _figures([title, *shown], list(zip(runs, *shown.values(), strict=True)))
+
+
+def _figures(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
+    """A column of names, and then columns of numbers."""
+    return Table(columns, rows, "<".ljust(len(columns), ">"))
 
 
 def _bake_off(bake_off: BakeOff, *, in_full: bool) -> Iterator[Block]:
@@ -139,7 +141,7 @@ def _bake_off(bake_off: BakeOff, *, in_full: bool) -> Iterator[Block]:
     ]
     columns = ["model", "accuracy", "gap", "95% interval", "only it", "only leader", "p"]
     columns += [] if in_full else ["P50", "cost/query"]
-    yield Table(columns, rows, "<" + ">" * len(columns[1:]))
+    yield _figures(columns, rows)
     yield from _misses(bake_off, list(runs))
 
 
@@ -177,15 +179,15 @@ def _notes(ablation: Ablation) -> Iterator[str]:
         yield "P50 and P95 are a question's latency; tokens is the median for a question."
     if unpriced := dict.fromkeys(run.model for run in runs if run.cost is None):
         yield f"Cost is unknown where a call had no price ({some(list(unpriced))})."
-    if sample := first.sample:
+    if sample := first.score.frozen and first.score.frozen.sample:
         yield (
-            f"A sample of {sample['size']:,} of {count(sample['of'], 'question')}, "
-            f"seed {sample['seed']}, stratified by {' and '.join(sample['by']) or 'nothing'}."
+            f"A sample of {sample.size:,} of {count(sample.of, 'question')}, "
+            f"seed {sample.seed}, stratified by {' and '.join(sample.by) or 'nothing'}."
         )
-    if missing := first.score.missing + (sample["without_database"] if sample else 0):
+    if missing := first.score.missing + (sample.without_database if sample else 0):
         yield f"Missing, and not counted: {count(missing, 'question')}."
-    ids = {run.model: run.model_id for run in runs}
+    ids = {run.model: run.pipeline.model.id for run in runs}
     named = (full if full.endswith(name) else f"{name} is {full}" for name, full in ids.items())
-    yield f"Model{'s' * (len(ids) > 1)}: {', '.join(named)}"
+    yield f"{'Models' if len(ids) > 1 else 'Model'}: {', '.join(named)}"
     for signature in dict.fromkeys(run.score.signature for run in runs):
         yield f"Signature: {signature}"

@@ -90,9 +90,9 @@ class Client:
         """Ends every wait at once, even for a server that hangs, and refuses further calls."""
         self._halt.stop(InputError("stopped", "the run was stopped"))
 
-    def span(self, name: str, **metadata: object) -> AbstractContextManager[None]:
+    def span(self, name: str) -> AbstractContextManager[object]:
         """Groups the calls that this thread makes inside it as one trace."""
-        return self._tracer.span(name, metadata) if self._tracer else nullcontext()
+        return self._tracer.span(name) if self._tracer else nullcontext()
 
     def preflight(
         self, planned: Iterable[Planned], embeddings: Sequence[Embedding] = ()

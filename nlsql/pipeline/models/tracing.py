@@ -1,13 +1,13 @@
 """Sends calls to Langfuse, when that is asked for."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from nlsql.errors import InputError, needing_extra
 from nlsql.pipeline.models.calls import Planned, Reply
-from nlsql.pipeline.models.credentials import redact, secrets_in_environment
+from nlsql.pipeline.models.credentials import redact
 
 # The address is required too, so that prompts go to no host that the user did not name.
 _VARIABLES = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY", "LANGFUSE_BASE_URL")
@@ -27,12 +27,8 @@ class Tracer:
         # A provider of our own leaves alone the tracing of a program that uses this library.
         self._langfuse = Langfuse(tracer_provider=TracerProvider(shutdown_on_exit=False))
 
-    @contextmanager
-    def span(self, name: str, metadata: Mapping[str, object]) -> Iterator[None]:
-        secrets = secrets_in_environment()
-        shown = {key: redact(str(value), secrets) for key, value in metadata.items()}
-        with self._langfuse.start_as_current_observation(name=name, metadata=shown):
-            yield
+    def span(self, name: str) -> AbstractContextManager[object]:
+        return self._langfuse.start_as_current_observation(name=name)
 
     def generation(self, step: str, call: Planned, complete: Callable[[Planned], Reply]) -> Reply:
         """Traces `complete(call)`. A cached reply used nothing, so no bill counts it twice."""

@@ -1,22 +1,18 @@
 """Table cards: all that a prompt or a search is told of one table."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Final
 
 from nlsql.console.escape import one_line, printable
 from nlsql.engines.catalog import quoted
+from nlsql.engines.execution import Execution
 from nlsql.engines.registry import entry_named
-from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.descriptions import read_descriptions
+from nlsql.snapshot.model import Rows
 from nlsql.sql.schema import Column, ForeignKey, Table
 
-Rows = Sequence[Sequence[Any]]
-Ask = Callable[[list[str]], Sequence[Rows | None]]
-"""Runs queries. Each gives its rows, as a snapshot holds them, or `None` if it failed."""
-
-Sample = str | int | float
+SampleValue = str | int | float
 
 _SAMPLED_ROWS = 10_000
 _SAMPLES_KEPT = 20
@@ -29,7 +25,7 @@ _TEXT_LIKE = ("$date", "$time", "$timestamp")
 
 class CardColumn(Column, frozen=True):
     description: str = ""
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[SampleValue, ...] = ()
     """The commonest first. Search reads them all, and a prompt shows a few."""
 
 
@@ -41,7 +37,11 @@ class Card(Table, frozen=True):
 
 
 def read_cards(
-    tables: Sequence[Table], ask: Ask, descriptions: Path | None = None, *, dialect: str = "sqlite"
+    tables: Sequence[Table],
+    run: Callable[[list[str]], Sequence[Execution]],
+    descriptions: Path | None,
+    *,
+    dialect: str,
 ) -> list[Card]:
     """A card for each table of an engine's schema. `dialect` is the engine's name.
 
@@ -53,12 +53,14 @@ def read_cards(
         for column in table.columns
         if not _BINARY.search(column.type)
     }
-    rows = dict(zip(queries, ask(list(queries.values())), strict=True))
+    rows = {
+        place: ended.rows for place, ended in zip(queries, run([*queries.values()]), strict=True)
+    }
     described = read_descriptions(descriptions, tables) if descriptions else {}
 
     def column_of(table: Table, column: Column) -> CardColumn:
         place = table.name, column.name
-        samples = dict.fromkeys(_samples(rows.get(place) or ()))
+        samples = dict.fromkeys(_samples(rows.get(place)))
         return CardColumn(column.name, column.type, described.get(place, ""), tuple(samples))
 
     return [
@@ -83,9 +85,9 @@ def _sample_query(table: str, column: str, dialect: str) -> str:
     )
 
 
-def _samples(rows: Rows) -> Iterator[Sample]:
+def _samples(rows: Rows | None) -> Iterator[SampleValue]:
     """Numbers, text and times. A blob or a nested value would tell a model nothing."""
-    for (cell,) in rows:
+    for (cell,) in rows.values() if rows and rows.is_whole else ():
         match cell:
             case str():
                 yield cell if len(cell) <= _SAMPLE_WIDTH else cell[: _SAMPLE_WIDTH - 1] + "…"
@@ -113,13 +115,8 @@ def render(cards: Sequence[Card], style: str = "ddl") -> str:
 
     Whatever a value, a description or a hint holds, it stays on its own line.
     """
-    if style not in STYLES:
-        cause = f"no schema style is named {style}; there are {', '.join(STYLES)}"
-        raise InputError("invalid_option", cause, option="style")
-    return STYLES[style](cards)
-
-
-def _ddl(cards: Sequence[Card]) -> str:
+    if style == "m-schema":
+        return _m_schema(cards)
     return "\n\n".join(_create_table(card, _keys_within(card, cards)) for card in cards)
 
 
@@ -171,9 +168,6 @@ def _m_schema(cards: Sequence[Card]) -> str:
     if joins:
         lines += ["【Foreign keys】", *joins]
     return "\n".join(map(_on_one_line, lines))
-
-
-STYLES: Final[Mapping[str, Callable[[Sequence[Card]], str]]] = {"ddl": _ddl, "m-schema": _m_schema}
 
 
 def _keys_within(card: Card, cards: Sequence[Card]) -> list[ForeignKey]:

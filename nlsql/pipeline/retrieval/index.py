@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.cards import Card
 from nlsql.pipeline.retrieval.embedding import Embedder, refuse_unequal_sizes, vectors
 from nlsql.pipeline.retrieval.joins import graph_of, widened
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 MODES: Final = {"bm25": ("bm25",), "dense": ("dense",), "hybrid": ("bm25", "dense")}
 """The searches that each mode fuses."""
-DEFAULT_MODE: Final = "hybrid"
 
 # Reciprocal rank fusion's usual constant (Cormack et al., 2009).
 _FUSION_OFFSET = 60
@@ -45,14 +43,9 @@ class Index:
         self._building = threading.Lock()
 
     def search(
-        self, question: str, *, mode: str = DEFAULT_MODE, k: int = 5, widen: bool = True
+        self, question: str, *, mode: str = "hybrid", k: int = 5, widen: bool = True
     ) -> list[Card]:
         """The `k` best cards, best first. With `widen`, also the tables that join them."""
-        if mode not in MODES:
-            cause = f"no search is named {mode}; there are {', '.join(MODES)}"
-            raise InputError("invalid_option", cause, option="retrieval")
-        if k < 1:
-            raise InputError("invalid_option", "at least 1 table must be retrieved", option="k")
         fused: dict[str, float] = dict.fromkeys(self._cards, 0)
         for search in MODES[mode] if self._cards and words(question) else ():
             for table, place in _places(self._scores(search, question)).items():

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nlsql.datasets import strata
+from nlsql.datasets.strata import draw_sample
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.freezing.freeze import absent_from
-from nlsql.importers.gold import Question, read_gold
-from nlsql.importers.source import Record, snapshot_records
+from nlsql.importers.gold import read_gold
 from nlsql.names import Names
 from nlsql.pipeline.configuration import Configuration, choose, read_configurations
 from nlsql.pipeline.models.model import Model, resolve
-from nlsql.pipeline.runs.generate import Plan, generate_all
+from nlsql.pipeline.runs.generate import generate_all
+from nlsql.pipeline.runs.job import Plan
 from nlsql.pipeline.runs.ladder import Ablation, check_min_lift, ladder
-from nlsql.scoring.score import score
-from nlsql.snapshot.writer import write_snapshot
+from nlsql.snapshot.header import Sample
 from nlsql.wording import some
 
 
@@ -38,7 +37,7 @@ def ablate(
     them all. The other keywords are those of `run_ablation`.
     """
     check_min_lift(min_lift)
-    known = read_configurations(None if configs is None else Path(configs))
+    known = read_configurations(configs)
     wanted = [config] if isinstance(config, str | Configuration) else list(config)
     chosen = choose_configurations(wanted, known, has_pool=settings.get("fewshot") is not None)
     models = [model] if isinstance(model, str | Model) else dict.fromkeys(model)
@@ -88,40 +87,19 @@ def run_ablation(
     """
     if not models:
         raise InputError("missing_option", "name at least one model", option="model")
-    question_ids, sample = None, None
-    if size is not None:
-        questions = read_gold(Path(gold), gold_fields).questions
-        runnable = _with_database(questions, db) if skip_missing_db else questions
-        by = [by] if isinstance(by, str) else by
-        strata.check_strata(questions, by or ())
-        by = strata.DEFAULT_STRATA if by is None else by
-        question_ids = [question.id for question in strata.sample(runnable, size, seed, by)]
-        sample = {"size": size, "seed": seed, "by": list(by), "of": len(runnable)}
-        sample["without_database"] = len(questions) - len(runnable)
-    elif seed or by:
+    if size is None and (seed or by):
         cause = "--seed and --by draw a sample; say how many questions with --size"
         raise InputError("missing_option", cause, option="size")
-    snapshots = generate_all(
-        [Plan(f"{c.name}.{model.name}", c, model) for model in models for c in configurations],
-        gold,
-        db=db,
-        question_ids=question_ids,
-        gold_fields=gold_fields,
-        skip_missing_db=skip_missing_db,
-        **settings,
-    )
-    if sample:
-        for snapshot in snapshots:
-            _add_to_header(snapshot, {"sample": sample})
-    return snapshots
-
-
-def _with_database(questions: Sequence[Question], db: StrPath) -> Sequence[Question]:
-    """If that is none of them, they all go on, to the error that names the databases."""
-    is_absent = absent_from(db)
-    return [q for q in questions if q.db_id is None or not is_absent(q.db_id)] or questions
-
-
-def _add_to_header(snapshot: Path, more: Record) -> None:
-    header = {k: v for k, v in (score(snapshot).header or {}).items() if k != "checksum"}
-    write_snapshot(snapshot, header | more, snapshot_records(snapshot))
+    whole = read_gold(Path(gold), gold_fields)
+    if size is not None:
+        runnable = questions = whole.questions
+        if skip_missing_db:
+            is_absent = absent_from(db)
+            # If none can be run, they all go on, to the error that names the databases.
+            runnable = [q for q in questions if not (q.db_id and is_absent(q.db_id))] or questions
+        drawn = draw_sample(runnable, size, seed, by)
+        settings["question_ids"] = [question.id for question in drawn.questions]
+        without_database = len(questions) - len(runnable)
+        settings["sample"] = Sample(size, seed, drawn.by, len(runnable), without_database)
+    plans = [Plan(f"{c.name}.{model.name}", c, model) for model in models for c in configurations]
+    return generate_all(plans, whole, db=db, skip_missing_db=skip_missing_db, **settings)

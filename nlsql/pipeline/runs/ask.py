@@ -1,19 +1,19 @@
 """Answers one question, for which there is no gold."""
 
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nlsql.engines.execution import Engine, Execution, Limits
+from nlsql.engines.execution import Limits, Query
+from nlsql.engines.session import Session, open_session
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
-from nlsql.freezing.execute import Setup
-from nlsql.pipeline.configuration import Configuration
+from nlsql.pipeline.configuration import Configuration, configuration_of
 from nlsql.pipeline.models.client import Calling, Estimate
 from nlsql.pipeline.models.model import Model, resolve
-from nlsql.pipeline.runs.workbench import Workbench, configuration_of
+from nlsql.pipeline.runs.job import Job, Plan
 from nlsql.pipeline.steps.task import Task
+from nlsql.snapshot.model import Failure
 from nlsql.wording import as_unicode
 
 
@@ -65,44 +65,38 @@ def ask(
     question, evidence = as_unicode(question), as_unicode(evidence)
     if not question.strip():
         raise InputError("invalid_option", "the question is empty", option="question")
-    system = configuration_of(config, configs, options), resolve(model, known_models or {})
-    setup = Setup(
-        db=db, data_version=data_version, limits=limits or Limits(), jobs=jobs, cache=cache
+    plan = Plan("ask", configuration_of(config, configs, options), resolve(model, known_models))
+    job = Job(
+        db=db,
+        cache=cache,
+        fewshot=fewshot,
+        glossary=glossary,
+        embedder=embedder,
+        known_models=known_models,
+        calling=calling,
+        on_estimate=on_estimate,
     )
-    with Workbench(db, setup, calling, known_models) as bench:
-        task = Task("ask", _database(bench.engine, db, db_id), question, evidence, difficulty)
-        job = bench.prepare(
-            [system],
-            [task],
-            fewshot=fewshot,
-            glossary=glossary,
-            embedder=embedder,
-            is_evaluation=False,
-        )
-        estimate = job.estimate()
-        if on_estimate:
-            on_estimate(estimate)
-        ((answer,),) = job.solve()
-        outcome: dict[str, Any] = {"abstained": True}
-        if attempt := answer.final:
-            outcome = {"sql": attempt.sql, "reply": attempt.reply}
-            if attempt.refusal:
-                outcome.update(error=attempt.refusal.message, error_kind=attempt.refusal.kind)
-            elif attempt.sql is not None:
-                outcome.update(_result(*job.databases.run(task.db_id, [attempt.sql])))
-    return Asked(question=question, db_id=task.db_id, notes=answer.notes(), **outcome)
+    with open_session(
+        db, limits=limits or Limits(), jobs=jobs, cache=cache, data_version=data_version
+    ) as session:
+        task = Task("ask", _database(session, db, db_id), question, evidence, difficulty)
+        ((_, (solution,)),) = job.run([plan], [task], session, is_evaluation=False)
+        asked = Asked(question=question, db_id=task.db_id, notes=solution.notes())
+        if (attempt := solution.final) is None:
+            return replace(asked, abstained=True)
+        query = Query(task.db_id, attempt.sql or "")
+        if not attempt.refusal:
+            session.run([query])
+        result = attempt.refusal or session[query].result
+    asked = replace(asked, sql=attempt.sql, reply=attempt.reply)
+    if isinstance(result, Failure):
+        return replace(asked, error=result.message, error_kind=result.kind)
+    columns = list(result.columns or ())
+    return replace(asked, columns=columns, rows=result.values(), row_count=result.row_count)
 
 
-def _database(engine: Engine, db: StrPath, db_id: str | None) -> str:
-    if found := engine.find([db_id]):
+def _database(session: Session, db: StrPath, db_id: str | None) -> str:
+    if found := session.find([db_id]):
         return found[db_id]
     cause = f"has no database {db_id}" if db_id else "say which of its databases with --db-id"
     raise InputError("missing_database", cause, file=shown(db), option="db-id")
-
-
-def _result(execution: Execution) -> dict[str, Any]:
-    if execution.frozen is None:
-        return {"error": execution.error, "error_kind": execution.error_kind}
-    frozen = json.loads(execution.frozen)
-    rows = json.loads(execution.rows) if execution.rows else frozen.get("first_rows", [])
-    return {"columns": frozen["columns"], "rows": rows, "row_count": frozen["row_count"]}

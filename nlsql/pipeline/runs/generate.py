@@ -1,34 +1,20 @@
 """Answers a gold file's questions with the pipeline, and freezes the answers."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nlsql import _core
 from nlsql.engines.execution import Limits
-from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite
-from nlsql.freezing.execute import Setup, execute, find_databases
-from nlsql.freezing.run import settle
-from nlsql.importers.gold import read_gold
+from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_runs
+from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
-from nlsql.pipeline.configuration import Configuration
-from nlsql.pipeline.models.client import Calling, Estimate
+from nlsql.pipeline.configuration import Configuration, configuration_of
 from nlsql.pipeline.models.model import Model, resolve
+from nlsql.pipeline.runs.job import Job, Plan
 from nlsql.pipeline.runs.questions import answered, task_of, unanswered
-from nlsql.pipeline.runs.workbench import Workbench, configuration_of
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One run to make. `name` is its snapshot's."""
-
-    name: str
-    configuration: Configuration
-    model: Model
+from nlsql.snapshot.header import Sample
 
 
 def generate(
@@ -49,7 +35,7 @@ def generate(
     keywords are those of `generate_all`.
     """
     configuration = configuration_of(config, configs, options)
-    plan = Plan(configuration.name, configuration, resolve(model, known_models or {}))
+    plan = Plan(configuration.name, configuration, resolve(model, known_models))
     (snapshot,) = generate_all(
         [plan], gold, db=db, out=out, known_models=known_models, estimate_only=False, **settings
     )
@@ -58,36 +44,29 @@ def generate(
 
 def generate_all(
     plans: Sequence[Plan],
-    gold: StrPath,
+    gold: StrPath | Gold,
     *,
     db: StrPath,
     out: StrPath,
     question_ids: Collection[str] | None = None,
+    sample: Sample | None = None,
     gold_fields: Names | None = None,
     skip_missing_db: bool = False,
-    fewshot: StrPath | None = None,
-    glossary: StrPath | None = None,
-    embedder: str | None = None,
-    known_models: Mapping[str, Model] | None = None,
-    calling: Calling | None = None,
     rule: str = "bird",
     data_version: str | None = None,
     limits: Limits | None = None,
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
-    estimate_only: bool = False,
-    on_estimate: Callable[[Estimate], None] | None = None,
-    progress: Progress | None = None,
+    **settings: Any,
 ) -> list[Path]:
-    """Writes `out/<name>.jsonl` for each plan, and returns their paths.
+    """Writes `out/<name>.jsonl` for each plan, and returns their paths: none, for an estimate.
 
-    Every input is checked before any call, and `on_estimate` is then told what all the plans will
-    take. With `estimate_only` that is all, and the list is empty. A run that stops raises, and
-    writes no snapshot; its replies are in the cache. `progress` counts answers.
+    `sample` says how `question_ids` were drawn, and the other keywords are those of `Job`. A run
+    that stops raises, and writes no snapshot; its replies are in the cache.
     """
-    _core.rule_version(rule)
-    setup = Setup(
+    job = Job(db=db, cache=cache, **settings)
+    options = FreezeOptions(
         db=db,
         data_version=data_version,
         rule=rule,
@@ -96,31 +75,21 @@ def generate_all(
         cache=cache,
         system_version=system_version,
     )
-    run = unanswered(read_gold(Path(gold), gold_fields), question_ids)
-    # Freezing would find a fault in the gold's own rows only after every call was paid for.
-    settle(replace(run, items=deepcopy(run.items)), extract=False, limits=setup.limits)
-    targets = _targets(plans, Path(out), [Path(p) for p in (gold, fewshot, glossary) if p])
-    with Workbench(db, setup, calling, known_models) as bench:
-        find_databases(run, bench.engine, db, skip_missing=skip_missing_db)
-        if not estimate_only:
+    gold = gold if isinstance(gold, Gold) else read_gold(Path(gold), gold_fields)
+    run = unanswered(gold, question_ids)
+    run.sample = sample
+    inputs = [Path(path) for path in (run.path, job.fewshot, job.glossary) if path]
+    targets = _targets(plans, Path(out), inputs)
+    with options.open_session() as session:
+        find_databases(run, session.engine, db, skip_missing=skip_missing_db)
+        if not job.estimate_only:
             check_writable(Path(out))
-        job = bench.prepare(
-            [(plan.configuration, plan.model) for plan in plans],
-            [task_of(item, run.path) for item in run.items],
-            fewshot=fewshot,
-            glossary=glossary,
-            embedder=embedder,
-            is_evaluation=True,
-            progress=progress,
-        )
-        estimate = job.estimate()
-        if on_estimate:
-            on_estimate(estimate)
-        if estimate_only:
-            return []
-        solved = zip(plans, job.solve(), job.systems, strict=True)
-        runs = [answered(run, plan.name, answers, by.provenance) for plan, answers, by in solved]
-    execute(runs, targets, setup)
+        tasks = [task_of(question, run.path) for question in run.questions]
+        solved = job.run(plans, tasks, session, is_evaluation=True)
+    if job.estimate_only:
+        return []
+    runs = [answered(run, plan.name, *own) for plan, own in zip(plans, solved, strict=True)]
+    freeze_runs(runs, targets, options)
     return targets
 
 

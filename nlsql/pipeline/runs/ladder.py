@@ -5,10 +5,57 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nlsql.analysis.metrics.summary import metrics
+import polars as pl
+
+from nlsql.analysis.metrics.summary import Metrics, RunMetrics, metrics
 from nlsql.errors import InputError, StrPath
-from nlsql.pipeline.runs.ladder_runs import Rung, find_snapshots, rungs_of
-from nlsql.scoring.comparison import Change, compare, paired
+from nlsql.files.disk import as_paths, real_path
+from nlsql.scoring.comparison import Change, change_in, paired
+from nlsql.scoring.score import Score
+from nlsql.snapshot.header import Pipeline
+
+_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.zst")
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One configuration, run with one model."""
+
+    snapshot: Path
+    configuration: str
+    base: str | None
+    """The configuration that this one adds a step to."""
+    model: str
+    pipeline: Pipeline
+    measured: RunMetrics
+    tables_retrieved: float | None
+    """For a question, on average. Recall alone would reward retrieving them all."""
+    cost: float | None
+    """Of the whole run. None if that of any question is unknown: a part would flatter the run."""
+
+    @property
+    def score(self) -> Score:
+        return self.measured.score
+
+    @property
+    def cost_per_query(self) -> float | None:
+        return None if self.cost is None else self.cost / self.score.questions
+
+    def to_dict(self) -> dict[str, Any]:
+        data = self.measured.to_dict()
+        if self.cost is None:
+            for part in ("metrics", "measured_on"):
+                data[part].pop("cost_per_query", None)
+        return {
+            "configuration": self.configuration,
+            "base": self.base,
+            "model": self.model,
+            "model_id": self.pipeline.model.id,
+            "snapshot": str(self.snapshot),
+            **data,
+            "tables_retrieved": self.tables_retrieved,
+            "cost": self.cost,
+        }
 
 
 @dataclass(frozen=True)
@@ -91,7 +138,7 @@ class Ablation:
         first = self.steps[0].run
         return {
             "question_ids": [question.question_id for question in first.score.per_question],
-            "sample": first.sample,
+            "sample": (first.score.header or {}).get("sample"),
             "min_lift": self.min_lift,
             "runs": [step.to_dict() for step in self.steps],
             "bake_offs": [bake_off.to_dict() for bake_off in self.bake_offs],
@@ -110,16 +157,20 @@ def ladder(
     raise `InputError`. A step that adds less accuracy than `min_lift`, a ratio, is flagged.
     """
     check_min_lift(min_lift)
-    runs = rungs_of(metrics(find_snapshots(snapshots), rule=rule))
+    return ablation_of(metrics(_find_snapshots(snapshots), rule=rule), min_lift)
+
+
+def ablation_of(measured: Metrics, min_lift: float | None = None) -> Ablation:
+    """As `ladder`, for runs that are already measured."""
+    runs = _rungs(measured)
     # The tables put every run beside every other, even those that no test pairs.
     for run in runs[1:]:
-        paired(runs[0].score, run.score, [runs[0].snapshot, run.snapshot])
+        _change(runs[0], run)
     by_name = {(run.model, run.configuration): run for run in runs}
     steps = [_step(run, by_name.get((run.model, run.base or "")), min_lift) for run in runs]
-    fields: dict[str, list[Rung]] = {}
-    for run in runs:
-        fields.setdefault(run.configuration, []).append(run)
-    bake_offs = [_bake_off(field) for field in fields.values() if len(field) > 1]
+    names = dict.fromkeys(run.configuration for run in runs)
+    rivals = ([run for run in runs if run.configuration == name] for name in names)
+    bake_offs = [_bake_off(own) for own in rivals if len(own) > 1]
     return Ablation(steps, bake_offs, min_lift)
 
 
@@ -129,9 +180,88 @@ def check_min_lift(min_lift: float | None) -> None:
         raise InputError("invalid_option", cause, option="min_lift")
 
 
+def _find_snapshots(places: StrPath | Iterable[StrPath]) -> list[Path]:
+    """Each file once, and in place of a folder the snapshots in it."""
+    found: dict[Path, Path] = {}
+    for place in as_paths(places):
+        for path in _within(place) if place.is_dir() else [place]:
+            found.setdefault(real_path(path), path)
+    return list(found.values())
+
+
+def _within(folder: Path) -> list[Path]:
+    try:
+        names = sorted(path.name for path in folder.iterdir())
+    except OSError as error:
+        raise InputError.unreadable(folder, error) from error
+    paths = [folder / name for name in names if name.endswith(_SUFFIXES) and name[0] != "."]
+    if not paths:
+        cause = "holds no snapshot; name the --out folder of nlsql ablate or nlsql generate"
+        raise InputError("no_snapshots", cause, file=folder)
+    return paths
+
+
+def _rungs(measured: Metrics) -> list[Rung]:
+    """The runs by model and then up the ladder, whatever order the files came in."""
+    runs = [
+        _rung(path, run, measured.questions.filter(pl.col("run") == run.score.name))
+        for path, run in zip(measured.snapshots, measured.runs, strict=True)
+    ]
+    _refuse_clashes(runs)
+    order = _bases_first({run.configuration: run.base for run in runs})
+    return sorted(runs, key=lambda run: (run.model, order.index(run.configuration)))
+
+
+def _rung(path: Path, run: RunMetrics, rows: pl.DataFrame) -> Rung:
+    if run.score.gold_informed:
+        cause = "is gold-informed, so its lift would be the gold's and not a step's; leave it out"
+        raise InputError("gold_informed", cause, file=path)
+    if not (pipeline := run.score.frozen and run.score.frozen.pipeline):
+        cause = (
+            "was not written by nlsql ablate or nlsql generate, so it has no place on a ladder; "
+            "leave it out, or use nlsql compare"
+        )
+        raise InputError("not_generated", cause, file=path)
+    tables, cost = rows.select(
+        pl.col("tables_retrieved").mean(),
+        pl.when(pl.col("cost").is_not_null().all()).then(pl.col("cost").sum()),
+    ).row(0)
+    name, base = str(pipeline.configuration.get("name")), pipeline.configuration.get("base")
+    return Rung(path, name, base and str(base), pipeline.model.name, pipeline, run, tables, cost)
+
+
+def _refuse_clashes(runs: Sequence[Rung]) -> None:
+    """A name must mean one thing in every row of the tables."""
+    for at, run in enumerate(runs):
+        for other in runs[:at]:
+            same_model = run.model == other.model
+            same_configuration = run.configuration == other.configuration
+            if same_model and same_configuration:
+                clash = f"is a second run of {run.configuration} with {run.model}, after"
+            elif same_model and run.pipeline.model != other.pipeline.model:
+                clash = f"has another model under the name {run.model} than"
+            elif same_configuration and run.pipeline.configuration != other.pipeline.configuration:
+                clash = f"has other settings under the name {run.configuration} than"
+            else:
+                continue
+            cause = f"{clash} {other.snapshot}; leave one of them out"
+            raise InputError("duplicate_name", cause, file=run.snapshot, other_file=other.snapshot)
+
+
+def _bases_first(bases: Mapping[str, str | None]) -> list[str]:
+    """By name, but each after its base."""
+    order: list[str] = []
+    waiting = sorted(bases)
+    while waiting:
+        # Files from different runs could name each other as base; the first then goes first.
+        ready = next((name for name in waiting if bases[name] not in waiting), waiting[0])
+        waiting.remove(ready)
+        order.append(ready)
+    return order
+
+
 def _change(old: Rung, new: Rung) -> Change:
-    full = compare(old.snapshot, new.snapshot, rule=new.score.rule)
-    return Change(full.questions, full.fixed, full.broken)
+    return change_in(paired(old.score, new.score, [old.snapshot, new.snapshot]))
 
 
 def _step(run: Rung, base: Rung | None, min_lift: float | None) -> Step:
@@ -146,8 +276,8 @@ def _step(run: Rung, base: Rung | None, min_lift: float | None) -> Step:
     return Step(run, base, lift, [flag for flag, holds in flags.items() if holds])
 
 
-def _bake_off(field: Sequence[Rung]) -> BakeOff:
-    leader, *others = sorted(field, key=lambda run: -run.score.matched)
+def _bake_off(rivals: Sequence[Rung]) -> BakeOff:
+    leader, *others = sorted(rivals, key=lambda run: -run.score.matched)
     missed: dict[str, dict[str, str]] = {q.question_id: {} for q in leader.score.per_question}
     for run in (leader, *others):
         for question in run.score.per_question:

@@ -1,85 +1,87 @@
-"""The border between the gold and the pipeline: tasks go out, and answers come back."""
+"""The border between gold files and the pipeline: tasks go out, and solutions come back."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
-from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 
-from nlsql.errors import InputError
-from nlsql.freezing.run import Item, Run
-from nlsql.importers import spider2
+from msgspec.structs import replace
+
+from nlsql.errors import InputError, StrPath
+from nlsql.freezing.run import Run
 from nlsql.importers.fields import is_archived
-from nlsql.importers.gold import Gold
-from nlsql.importers.source import Record
-from nlsql.pipeline.steps.answer import Answer, Attempt
-from nlsql.pipeline.steps.task import Task
-from nlsql.wording import as_unicode, count, some
+from nlsql.importers.gold import Gold, lacks_table, read_gold
+from nlsql.pipeline.retrieval.embedding import Embedder
+from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.task import Solution, Task
+from nlsql.snapshot.header import Pipeline
+from nlsql.snapshot.model import Answer, Question
+from nlsql.snapshot.notes import notes_of, read_note
+from nlsql.wording import count, some
 
 # It stands for the answer to come, which needs a database even where the gold does not.
-_PENDING = {"sql": "SELECT 1"}
+_PENDING = (Answer(sql="SELECT 1"),)
 
 
 def unanswered(gold: Gold, question_ids: Collection[str] | None) -> Run:
     """The gold's questions, or those of them that are named, as a run that awaits its answers."""
-    source, questions = gold.source, gold.questions
-    run = Run("", source.path, [], [source.describe("gold")])
-    if question_ids is None:
-        run.missing.extend((source.header or {}).get("missing", ()))
-    elif unknown := sorted(set(question_ids) - {question.id for question in questions}):
+    source, known = gold.source, {question.id for question in gold.questions}
+    wanted = known if question_ids is None else set(question_ids)
+    if unknown := sorted(wanted - known):
         cause = f"lacks {count(len(unknown), 'question')} that must be run ({some(unknown)})"
         raise InputError("unknown_question", cause, file=source.path)
-    else:
-        wanted = set(question_ids)
-        questions = [question for question in questions if question.id in wanted]
-    for question in questions:
-        if spider2.is_standard(question.record):
-            cause = f"has no gold table for question {question.id}"
-            raise InputError("missing_gold", cause, file=source.path, question_id=question.id)
-        # What another system recorded of its own answer must not be taken for ours.
-        record = {k: v for k, v in question.record.items() if not is_archived(k)}
-        run.items.append(Item(question.id, question.db_id, record, [dict(_PENDING)]))
-    return run
+    questions = [replace(q, candidates=_PENDING) for q in gold.questions if q.id in wanted]
+    if lacking := next(filter(lacks_table, questions), None):
+        cause = f"has no gold table for question {lacking.id}"
+        raise InputError("missing_gold", cause, file=source.path, question_id=lacking.id)
+    missing = list(source.missing) if question_ids is None else []
+    return Run("", source.path, questions, [source.describe("gold")], missing)
 
 
-def task_of(item: Item, gold: Path) -> Task:
-    def text(field: str) -> str:
-        value = item.record.get(field)
-        return "" if value is None else as_unicode(str(value))
+def task_of(question: Question, gold: Path) -> Task:
+    if not (text := question.text or "").strip():
+        name = question.id
+        cause = f"question {name} has no text to ask; name it with --gold-field question=PATH"
+        raise InputError("missing_field", cause, file=gold, question_id=name, field="question")
+    difficulty = (question.difficulty or "").strip()
+    return Task(question.id, question.db_id or "", text, _evidence(question), difficulty)
 
-    if not text("question").strip():
-        cause = f"question {item.id} has no text to ask; name it with --gold-field question=PATH"
-        raise InputError("missing_field", cause, file=gold, question_id=item.id, field="question")
-    return Task(
-        question_id=item.id,
-        db_id=item.db_id or "",
-        question=text("question"),
-        evidence=text("evidence").strip(),
-        difficulty=text("difficulty").strip(),
+
+def answered(run: Run, name: str, pipeline: Pipeline, solutions: Sequence[Solution]) -> Run:
+    """A copy of `run` that is ready to freeze."""
+    questions = list(map(_with_solution, run.questions, solutions))
+    return dataclasses.replace(
+        run, name=name, questions=questions, missing=list(run.missing), pipeline=pipeline
     )
 
 
-def answered(run: Run, name: str, answers: Sequence[Answer], pipeline: Record) -> Run:
-    """A copy of `run` that is ready to freeze. `pipeline` says how the answers were made."""
-    items = [
-        Item(
-            item.id,
-            item.db_id,
-            deepcopy(item.record) | answer.notes() | {"first_pass": _candidate(answer.first)},
-            [_candidate(answer.final)] if answer.final else [],
-        )
-        for item, answer in zip(run.items, answers, strict=True)
-    ]
+def _with_solution(question: Question, solution: Solution) -> Question:
+    # What another system recorded of its own answer must not be taken for ours.
+    notes = {key: value for key, value in question.notes.items() if not is_archived(key)}
     return replace(
-        run, name=name, items=items, missing=list(run.missing), provenance={"pipeline": pipeline}
+        question,
+        candidates=(solution.final.as_answer(),) if solution.final else (),
+        first_pass=solution.first.as_answer(),
+        gold_informed=False,
+        notes=notes | notes_of(solution.notes()),
     )
 
 
-def _candidate(attempt: Attempt) -> Record:
-    candidate: Record = {"model": attempt.model}
-    if attempt.sql is not None:
-        candidate["sql"] = attempt.sql
-    if attempt.reply != attempt.sql:
-        candidate["raw"] = attempt.reply
-    if attempt.refusal:
-        candidate.update(error=attempt.refusal.message, error_kind=attempt.refusal.kind)
-    return candidate
+def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) -> Pool:
+    """A few-shot pool, from a gold file. `directory` keeps the embeddings of its questions."""
+    gold = read_gold(Path(path))
+    source, examples = gold.source, []
+    for position, question in enumerate(gold.questions):
+        text, sql = (question.text or "").strip(), (question.gold.sql or "").strip()
+        if not (text and sql):
+            field = "gold_sql" if text else "question"
+            cause = f"the example has no {field}; a few-shot pool needs questions and their SQL"
+            raise source.error(position, "missing_field", cause, field=field)
+        examples.append(Example(text, sql, question.db_id or "", _evidence(question)))
+    return Pool(
+        examples, source.sha256, embedder, directory, file=source.path, line_of=source.line_of
+    )
+
+
+def _evidence(question: Question) -> str:
+    """Evidence that is not text, such as a list, is among the notes."""
+    return str(question.evidence or read_note(question.notes, "evidence") or "").strip()

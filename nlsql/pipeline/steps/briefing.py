@@ -1,9 +1,9 @@
 """From a question to its prompt: the tables, hints and examples that a configuration asks for."""
 
-import json
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,93 +30,81 @@ class Briefing:
     seconds: float
 
 
+@dataclass
 class Briefer:
     """Configurations share its cards, indexes and searches. It belongs to one thread."""
 
-    def __init__(
-        self,
-        databases: Databases,
-        *,
-        descriptions: Callable[[str], Path | None],
-        embedder: Embedder,
-        directory: Path | None,
-        pool: Pool | None,
-        glossary: Glossary | None,
-    ) -> None:
-        self._dialect = databases.dialect
-        self._embedder = embedder
-        self._directory = directory
-        self._pool = pool
-        self._glossary = glossary
+    databases: Databases
+    descriptions: Callable[[str], Path | None]
+    embedder: Embedder
+    directory: Path | None
+    pool: Pool | None
+    glossary: Glossary | None
+
+    def __post_init__(self) -> None:
+        # Cards and indexes are kept by database, and by whether they hold the glossary's hints.
         self._cards: dict[tuple[str, bool], list[Card]] = {}
-        for db_id in databases.described:
-            cards = self._cards[db_id, False] = _cards_of(databases, db_id, descriptions(db_id))
-            self._cards[db_id, True] = glossary.annotate(cards, db_id) if glossary else cards
         self._indexes: dict[tuple[str, bool], Index] = {}
         self._warm: set[Hashable] = set()
         self._searched: dict[tuple[Hashable, str], tuple[Any, float]] = {}
+        dialect, glossary = self.databases.dialect, self.glossary
+        for db_id, database in self.databases.described.items():
+            run = partial(self.databases.run, db_id)
+            cards = read_cards(database.tables, run, self.descriptions(db_id), dialect=dialect)
+            self._cards[db_id, False] = cards
+            self._cards[db_id, True] = glossary.annotate(cards, db_id) if glossary else cards
 
-    def brief(self, task: Task, options: Configuration) -> Briefing:
+    def brief(self, task: Task, options: Configuration, *, is_sketch: bool = False) -> Briefing:
+        """A sketch is for an estimate: it has about the real prompt's size, and needs no vector."""
+        if is_sketch:
+            retrieval = "none" if options.retrieval == "none" else "bm25"
+            # The added line keeps it from being counted as a call that another search shares.
+            directives = (*options.directives, options.retrieval)
+            options = replace(options, retrieval=retrieval, directives=directives)
         cards, finding_tables = self._tables(task, options)
-        examples, finding_examples = self._examples(task, options.examples)
-        return self._briefing(task, options, cards, examples, finding_tables + finding_examples)
-
-    def embedded_for(self, task: Task, options: Configuration) -> list[str]:
-        """The texts whose vectors `brief` needs."""
-        texts = self._pool.embedded_for(task) if self._pool and options.examples else []
-        if options.retrieval == "none":
-            return texts
-        return texts + self._index(task, options).embedded_for(task.question, options.retrieval)
-
-    def sketch(self, task: Task, options: Configuration) -> Briefing:
-        """For an estimate: a prompt of about the size of `brief`'s, which needs no vector."""
-        retrieval = "none" if options.retrieval == "none" else "bm25"
-        # The added line keeps it from being counted as a call that another search shares.
-        directives = (*options.directives, options.retrieval)
-        options = replace(options, retrieval=retrieval, directives=directives)
-        examples = self._pool.examples[: options.examples] if self._pool else ()
-        return self._briefing(task, options, self._tables(task, options)[0], examples, 0.0)
-
-    def _briefing(
-        self,
-        task: Task,
-        options: Configuration,
-        cards: Sequence[Card],
-        examples: Sequence[Example],
-        seconds: float,
-    ) -> Briefing:
-        glossary = self._glossary if options.hints else None
+        examples, finding_examples = self._examples(task, options.examples, is_sketch)
+        glossary = self.glossary if options.hints else None
         messages = prompts.opening(
             task,
             options,
-            dialect=self._dialect,
+            dialect=self.databases.dialect,
             schema=render(cards, options.schema_style),
             hints=glossary.hints_for(task.question, task.db_id) if glossary else [],
             examples=examples,
         )
-        return Briefing(task, messages, [card.name for card in cards], seconds)
+        tables = [card.name for card in cards]
+        return Briefing(task, messages, tables, finding_tables + finding_examples)
+
+    def embedded_for(self, task: Task, options: Configuration) -> list[str]:
+        """The texts whose vectors `brief` needs."""
+        texts = self.pool.embedded_for(task) if self.pool and options.examples else []
+        if options.retrieval == "none":
+            return texts
+        return texts + self._index(task, options).embedded_for(task.question, options.retrieval)
 
     def _index(self, task: Task, options: Configuration) -> Index:
-        deck = task.db_id, options.hints
-        if deck not in self._indexes:
-            self._indexes[deck] = Index(self._cards[deck], self._embedder, self._directory)
-        return self._indexes[deck]
+        key = task.db_id, options.hints
+        if key not in self._indexes:
+            self._indexes[key] = Index(self._cards[key], self.embedder, self.directory)
+        return self._indexes[key]
 
     def _tables(self, task: Task, options: Configuration) -> tuple[list[Card], float]:
-        deck = task.db_id, options.hints
+        key = task.db_id, options.hints
         if options.retrieval == "none":
-            return self._cards[deck], 0.0
+            return self._cards[key], 0.0
         index = self._index(task, options)
         mode, k, widen = options.retrieval, options.tables, options.foreign_keys
         return self._timed(
-            (deck, mode, k, widen),
+            (key, mode, k, widen),
             task,
             lambda: index.search(task.question, mode=mode, k=k, widen=widen),
         )
 
-    def _examples(self, task: Task, k: int) -> tuple[list[Example], float]:
-        if not (k and (pool := self._pool)):
+    def _examples(self, task: Task, k: int, is_sketch: bool) -> tuple[Sequence[Example], float]:
+        if not (k and (pool := self.pool)):
             return [], 0.0
+        if is_sketch:
+            return pool.examples[:k], 0.0
         return self._timed(k, task, lambda: pool.nearest(task, k))
 
     def _timed(self, kind: Hashable, task: Task, search: Callable[[], _T]) -> tuple[_T, float]:
@@ -128,11 +116,3 @@ class Briefer:
             started = time.perf_counter()
             self._searched[kind, task.question] = search(), time.perf_counter() - started
         return self._searched[kind, task.question]
-
-
-def _cards_of(databases: Databases, db_id: str, descriptions: Path | None) -> list[Card]:
-    def ask(queries: list[str]) -> list[Any]:
-        return [ended.rows and json.loads(ended.rows) for ended in databases.run(db_id, queries)]
-
-    tables = databases.described[db_id].tables
-    return read_cards(tables, ask, descriptions, dialect=databases.dialect)

@@ -38,7 +38,7 @@ class Databases:
                     self._session.run(new, jobs=1, progress=self._raise_if_stopped)
         return [self._session[query] for query in queries]
 
-    def stop(self) -> None:
+    def close(self) -> None:
         """Makes every `run`, now and later, raise `CancelledError`."""
         self._is_stopped = True
 

@@ -4,15 +4,14 @@ A prompt is a call's key in the cache, so it holds nothing that varies from run 
 ends the last message, exactly as it was asked.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from nlsql.engines.registry import entry_named
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.calls import Message
-from nlsql.pipeline.steps.answer import Attempt
 from nlsql.pipeline.steps.fewshot import Example
-from nlsql.pipeline.steps.task import Task
+from nlsql.pipeline.steps.task import Attempt, Task
+from nlsql.snapshot.model import Rows
 from nlsql.wording import count
 
 NO_SQL = "the reply holds no SQL"
@@ -64,41 +63,39 @@ def opening(
     ]
 
 
-def retry(first: Sequence[Message], task: Task, attempt: Attempt, problem: str) -> list[Message]:
-    return _follow_up(first, task, attempt, f"{problem}\nWrite a corrected query.")
+def retry(attempt: Attempt, task: Task, problem: str) -> list[Message]:
+    return _follow_up(attempt, task, f"{problem}\nWrite a corrected query.")
 
 
 def failure(message: str) -> str:
     return f"That failed: {message[:_MAX_ERROR_LENGTH]}"
 
 
-def critique(first: Sequence[Message], task: Task, attempt: Attempt, result: str) -> list[Message]:
+def critique(attempt: Attempt, task: Task, rows: Rows) -> list[Message]:
     request = (
-        f"{result}\nDoes that fit the question: just the columns that it asks for, and as many "
-        "rows as it implies? If so, repeat the query. If not, write a corrected one."
+        f"{_shape(rows)}\nDoes that fit the question: just the columns that it asks for, and as "
+        "many rows as it implies? If so, repeat the query. If not, write a corrected one."
     )
-    return _follow_up(first, task, attempt, request)
+    return _follow_up(attempt, task, request)
 
 
-def shape(frozen: Mapping[str, Any]) -> str:
-    """A result, without its values."""
-    rows, columns, digests = frozen["row_count"], frozen["columns"], frozen["digests"]
-    size = f"{count(rows, 'row')} of {count(len(columns), 'column')}"
-    return (
-        f"The query returns {size} ({', '.join(columns)})."
-        + " Every value is NULL." * bool(rows and frozen["blank"])
-        + " Some rows are repeated." * bool(digests["set"] != digests["bag"])
-    )
+def _shape(rows: Rows) -> str:
+    """Describes a result without its values."""
+    columns = rows.columns or ()
+    size = f"{count(rows.row_count, 'row')} of {count(len(columns), 'column')}"
+    text = f"The query returns {size} ({', '.join(columns)})."
+    if rows.row_count and rows.blank:
+        text += " Every value is NULL."
+    if rows.digests.set != rows.digests.bag:
+        text += " Some rows are repeated."
+    return text
 
 
-def _follow_up(first: Sequence[Message], task: Task, attempt: Attempt, text: str) -> list[Message]:
+def _follow_up(attempt: Attempt, task: Task, text: str) -> list[Message]:
+    """The two messages that follow the opening ones."""
     # Some providers refuse an empty message, but a small model copies any stand-in for its reply.
     said = f"```sql\n{attempt.sql}\n```" if attempt.sql else attempt.reply.strip() or "(no SQL)"
-    return [
-        *first,
-        Message("assistant", said),
-        Message("user", f"{text}\n\n{_question(task.question, '')}"),
-    ]
+    return [Message("assistant", said), Message("user", f"{text}\n\nQuestion: {task.question}")]
 
 
 def _example(example: Example) -> str:
@@ -106,7 +103,7 @@ def _example(example: Example) -> str:
 
 
 def _question(question: str, evidence: str) -> str:
-    return f"Evidence: {evidence}\n" * bool(evidence) + f"Question: {question}"
+    return f"Evidence: {evidence}\nQuestion: {question}" if evidence else f"Question: {question}"
 
 
 def _listed(lines: Sequence[str]) -> str:

@@ -1,11 +1,7 @@
 """From a prompt to an answer: generate, vote, retry, critique."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, NamedTuple
-
-import orjson
+from dataclasses import dataclass, field
 
 from nlsql import _core
 from nlsql.errors import InputError
@@ -13,27 +9,13 @@ from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.client import Client, Message, Planned
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.steps import prompts
-from nlsql.pipeline.steps.answer import Answer, Attempt, Failure, Step
 from nlsql.pipeline.steps.briefing import Briefing
 from nlsql.pipeline.steps.databases import Databases
-from nlsql.scoring.voting import Ballot, Vote, result_key, vote
+from nlsql.pipeline.steps.task import Attempt, Expense, Solution
+from nlsql.scoring.voting import vote
+from nlsql.snapshot.model import Failure, Result, Rows
 from nlsql.sql.extract import extract
 from nlsql.sql.guard import Violation, violation
-
-
-class _Merit(IntEnum):
-    """All that can be said for an attempt without the gold."""
-
-    NO_SQL = 0
-    FAILED = 1
-    BLANK = 2
-    VALUES = 3
-
-
-class _Outcome(NamedTuple):
-    merit: _Merit
-    frozen: dict[str, Any] | None = None
-    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,131 +62,100 @@ class Solver:
         yield from (drafts := self.drafts(briefing))
         for step in ("retry_on", "critique"):
             if getattr(self.configuration, step):
-                unknown = Attempt("", "", sql=step)
-                later = prompts.retry(
-                    briefing.messages, briefing.task, unknown, prompts.EMPTY_RESULT
-                )
-                yield Planned(drafts[0].model, later, certain=False)
+                later = prompts.retry(Attempt("", "", step), briefing.task, prompts.EMPTY_RESULT)
+                yield Planned(drafts[0].model, [*briefing.messages, *later], certain=False)
 
-    def solve(self, briefing: Briefing, client: Client, databases: Databases) -> Answer:
-        options = self.configuration
-        work = _Work(options, briefing, client, databases)
-        drafts = self.drafts(briefing)
-        with client.span(f"{options.name} {briefing.task.question_id}"):
-            attempts = [work.ask("generate", call) for call in drafts]
-            result = work.vote(attempts) if len(attempts) > 1 else None
-            chosen = (result.winner or 0) if result else 0
-            final, model, is_repaired = None, drafts[chosen].model, False
-            if not (result and work.is_disputed(attempts, result)):
-                final = attempts[chosen]
-                if problem := work.problem(final):
-                    final, is_repaired = work.retry(model, final, problem), True
-                if options.critique:
-                    final = work.critique(model, final)
-        return Answer(
-            first=attempts[0],
-            final=final,
-            steps=work.steps,
-            retrieved_tables=briefing.tables,
-            repair_attempted=is_repaired,
-            vote=result,
-        )
+    def solve(self, briefing: Briefing, client: Client, databases: Databases) -> Solution:
+        solving = _Solving(self.configuration, briefing, client, databases)
+        with client.span(f"{self.configuration.name} {briefing.task.question_id}"):
+            return solving.run(self.drafts(briefing))
 
 
-class _Work:
+@dataclass
+class _Solving:
     """The steps of one question, and what each took."""
 
-    def __init__(
-        self, options: Configuration, briefing: Briefing, client: Client, databases: Databases
-    ) -> None:
-        self.steps = [Step("retrieve", briefing.seconds)]
-        self._options = options
-        self._task = briefing.task
-        self._opening = briefing.messages
-        self._client = client
-        self._databases = databases
-        self._outcomes: dict[str, _Outcome] = {}
+    options: Configuration
+    briefing: Briefing
+    client: Client
+    databases: Databases
+    expenses: list[Expense] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)
 
-    def ask(self, step: str, call: Planned) -> Attempt:
-        reply = self._client.complete(
+    def run(self, drafts: Sequence[Planned]) -> Solution:
+        task, tables = self.briefing.task, self.briefing.tables
+        self.expenses.append(Expense("retrieve", self.briefing.seconds))
+        attempts = [self._ask("generate", call) for call in drafts]
+        voted = None
+        if len(attempts) > 1:
+            results = list(map(self._rows, attempts))
+            voted = vote(results)
+            # Only results can disagree, so a failure never leads to an abstention.
+            cast = len(results) - results.count(None)
+            if cast and voted.votes / cast < self.options.min_agreement:
+                return Solution(attempts[0], None, self.expenses, tables, False, voted)
+        chosen = (voted.winner or 0) if voted else 0
+        final, model = attempts[chosen], drafts[chosen].model
+        if problem := self._problem(final):
+            final = self._revise("retry", model, final, prompts.retry(final, task, problem))
+        if self.options.critique and (rows := self._rows(final)):
+            final = self._revise("critique", model, final, prompts.critique(final, task, rows))
+        return Solution(attempts[0], final, self.expenses, tables, bool(problem), voted)
+
+    def _ask(self, step: str, call: Planned) -> Attempt:
+        reply = self.client.complete(
             call.model, call.messages, sample=call.sample, temperature=call.temperature, step=step
         )
-        name = call.model.name
-        self.steps.append(
-            Step(step, reply.seconds, name, reply.input_tokens, reply.output_tokens, reply.cost)
+        name, text = call.model.name, reply.text
+        self.expenses.append(
+            Expense(step, reply.seconds, name, reply.input_tokens, reply.output_tokens, reply.cost)
         )
-        text = reply.text
         found = extract(text)
         sql = found.sql.strip()
         # A query that was cut off may well run, and mean something else.
         if not found.blocks or (reply.error and text.rstrip().endswith(sql) and sql[-1] != ";"):
-            return Attempt(name, text, None, Failure(reply.error or prompts.NO_SQL, "not_sql"))
-        return Attempt(name, text, sql, self._refusal(sql))
+            return Attempt(name, text, None, Failure("not_sql", reply.error or prompts.NO_SQL))
+        # The guard cannot parse all that an engine runs, so it leaves that to the engine.
+        if (broken := self._violation(sql)) and broken is not Violation.UNPARSED:
+            cause = f"refused by the guard. {broken.message}"
+            refusal = Failure("write" if _core.attempts_write(sql) else "sql", cause)
+            return Attempt(name, text, sql, refusal)
+        return Attempt(name, text, sql)
 
-    def vote(self, attempts: Sequence[Attempt]) -> Vote:
-        outcomes = map(self._outcome, attempts)
-        return vote(
-            [
-                Ballot(result_key(o.frozen), o.frozen["blank"]) if o.frozen else Ballot(None)
-                for o in outcomes
-            ]
-        )
-
-    def is_disputed(self, attempts: Sequence[Attempt], result: Vote) -> bool:
-        """Only results can disagree, so a failure never leads to an abstention."""
-        cast = sum(self._outcome(attempt).frozen is not None for attempt in attempts)
-        return cast > 0 and result.votes / cast < self._options.min_agreement
-
-    def problem(self, attempt: Attempt) -> str | None:
+    def _problem(self, attempt: Attempt) -> str | None:
         """What to tell the model, if the attempt is of a kind that is retried."""
-        kinds = self._options.retry_on
-        if "guard" in kinds and (found := self._violation(attempt.sql or "")):
-            return prompts.failure(found.message)
-        if "error" in kinds and self._outcome(attempt).merit < _Merit.BLANK:
-            return prompts.failure(self._outcome(attempt).error)
-        if "empty" in kinds and self._outcome(attempt).merit is _Merit.BLANK:
+        kinds = self.options.retry_on
+        if broken := self._violation(attempt.sql or ""):
+            return prompts.failure(broken.message)
+        if "error" in kinds and isinstance(result := self._result(attempt), Failure):
+            return prompts.failure(result.message)
+        if "empty" in kinds and (rows := self._rows(attempt)) and rows.blank:
             return prompts.EMPTY_RESULT
         return None
 
-    def retry(self, model: Model, attempt: Attempt, problem: str) -> Attempt:
-        messages = prompts.retry(self._opening, self._task, attempt, problem)
-        return self._revise("retry", model, attempt, messages)
-
-    def critique(self, model: Model, attempt: Attempt) -> Attempt:
-        if (frozen := self._outcome(attempt).frozen) is None:
-            return attempt
-        messages = prompts.critique(self._opening, self._task, attempt, prompts.shape(frozen))
-        return self._revise("critique", model, attempt, messages)
-
-    def _revise(self, step: str, model: Model, old: Attempt, messages: list[Message]) -> Attempt:
+    def _revise(self, step: str, model: Model, old: Attempt, follow_up: list[Message]) -> Attempt:
         """The model's new attempt, unless it is plainly worse."""
-        new = self.ask(step, Planned(model, messages))
-        return new if self._outcome(new).merit >= self._outcome(old).merit else old
+        new = self._ask(step, Planned(model, [*self.briefing.messages, *follow_up]))
+        return max(new, old, key=self._merit)
+
+    def _merit(self, attempt: Attempt) -> tuple[bool, bool, bool]:
+        """All that can be said for an attempt without the gold: it has SQL, runs, finds values."""
+        rows = self._rows(attempt)
+        return attempt.sql is not None, rows is not None, rows is not None and not rows.blank
 
     def _violation(self, sql: str) -> Violation | None:
-        return violation(sql, self._databases.dialect)
+        return violation(sql, self.databases.dialect) if "guard" in self.options.retry_on else None
 
-    def _refusal(self, sql: str) -> Failure | None:
-        """The guard cannot parse all that an engine runs, so it leaves that to the engine."""
-        found = self._violation(sql) if "guard" in self._options.retry_on else None
-        if found is None or found is Violation.UNPARSED:
-            return None
-        kind = "write" if _core.attempts_write(sql) else "sql"
-        return Failure(f"refused by the guard. {found.message}", kind)
+    def _rows(self, attempt: Attempt) -> Rows | None:
+        return result if isinstance(result := self._result(attempt), Rows) else None
 
-    def _outcome(self, attempt: Attempt) -> _Outcome:
+    def _result(self, attempt: Attempt) -> Result:
         if attempt.sql is None:
-            return _Outcome(_Merit.NO_SQL, error=prompts.NO_SQL)
+            return Failure("not_sql", prompts.NO_SQL)
         if attempt.refusal:
-            return _Outcome(_Merit.FAILED, error=attempt.refusal.message)
-        if attempt.sql not in self._outcomes:
-            self._outcomes[attempt.sql] = self._execute(attempt.sql)
-        return self._outcomes[attempt.sql]
-
-    def _execute(self, sql: str) -> _Outcome:
-        (execution,) = self._databases.run(self._task.db_id, [sql])
-        self.steps.append(Step("execute", execution.seconds))
-        if execution.frozen is None:
-            return _Outcome(_Merit.FAILED, error=execution.error or "")
-        frozen = orjson.loads(execution.frozen)
-        return _Outcome(_Merit.BLANK if frozen["blank"] else _Merit.VALUES, frozen)
+            return attempt.refusal
+        if attempt.sql not in self.results:
+            (execution,) = self.databases.run(self.briefing.task.db_id, [attempt.sql])
+            self.expenses.append(Expense("execute", execution.seconds))
+            self.results[attempt.sql] = execution.result
+        return self.results[attempt.sql]

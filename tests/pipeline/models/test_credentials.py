@@ -90,7 +90,7 @@ def test_a_question_s_calls_reach_langfuse_as_one_trace(server, model, ports, mo
         monkeypatch.setenv("LANGFUSE_BASE_URL", langfuse.url.removesuffix("/v1"))
         monkeypatch.setenv("LANGFUSE_PUBLIC_KEY", f"pk-{langfuse.port}")
         monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk-lf-secret")
-        with Client(Calling(trace=True)) as client, client.span("question", db_id="shop"):
+        with Client(Calling(trace=True)) as client, client.span("question"):
             for step in ("generate", "again"):
                 client.complete(model, [Message("user", f"Is {KEY} in use?")], step=step)
             with pytest.raises(InputError):

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from nlsql.engines.execution import Limits, Query
@@ -24,7 +22,7 @@ def cards_of():
             def ask(statements):
                 queries = [Query(name, sql) for sql in statements]
                 session.run(queries)
-                return [json.loads(session[query].rows or "null") for query in queries]
+                return [session[query] for query in queries]
 
             descriptions = descriptions_for(db, db_id)
             return read_cards(database.tables, ask, descriptions, dialect=session.engine.name)

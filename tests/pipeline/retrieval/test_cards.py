@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nlsql import InputError, InputWarning
+from nlsql import InputWarning
 from nlsql.pipeline.retrieval.cards import Card, CardColumn, render
 from nlsql.pipeline.retrieval.descriptions import descriptions_for
 from nlsql.pipeline.retrieval.words import spaced
@@ -91,11 +91,6 @@ def test_m_schema(orders):
 @pytest.mark.parametrize("style", ["ddl", "m-schema"])
 def test_a_key_to_a_table_that_is_not_shown_is_left_out(orders, style):
     assert "Customer" not in render(orders[1:], style)
-
-
-def test_an_unknown_style_is_refused():
-    with pytest.raises(InputError, match="ddl, m-schema"):
-        render([], "yaml")
 
 
 def test_a_long_value_is_cut_short(cards_of):

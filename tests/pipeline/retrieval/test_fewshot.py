@@ -5,7 +5,7 @@ import pytest
 
 from nlsql import InputError, InputWarning
 from nlsql.importers.gold import read_gold
-from nlsql.pipeline.runs.pool import read_pool
+from nlsql.pipeline.runs.questions import read_pool
 from nlsql.pipeline.steps.fewshot import Example, Pool
 from nlsql.pipeline.steps.task import Task
 

@@ -105,13 +105,6 @@ def test_any_question_gets_k_tables(mode):
     assert Index([], Counting(), None).search("make", mode=mode) == []
 
 
-@pytest.mark.parametrize("options", [{"mode": "fuzzy"}, {"k": 0}])
-def test_a_wrong_option_is_refused(options):
-    with pytest.raises(InputError) as raised:
-        Index(CARDS, Counting(), None).search("make", **options)
-    assert raised.value.reason == "invalid_option"
-
-
 def test_widening_adds_the_bridge_and_no_other_neighbour():
     cards = [card("student"), card("course"), card("link", to=["student", "course"])]
     index = Index([*cards, card("locker", to=["student"])], None, None)

@@ -16,7 +16,8 @@ from nlsql.importers.predictions import read_predictions
 from nlsql.pipeline.configuration import read_configurations
 from nlsql.pipeline.models.client import Calling
 from nlsql.pipeline.models.model import Model
-from nlsql.pipeline.runs.generate import Plan, generate, generate_all
+from nlsql.pipeline.runs.generate import generate, generate_all
+from nlsql.pipeline.runs.job import Plan
 from nlsql.pipeline.steps.task import Task
 from nlsql.sql.extract import extract
 from nlsql.sql.guard import violation

@@ -7,28 +7,27 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 from scipy.stats import binomtest
 
 import nlsql
 from nlsql.cli.views.ladder import ablation_blocks
 from nlsql.console.document import render
 from nlsql.pipeline.runs.ladder import ladder
-from nlsql.snapshot.writer import write_snapshot
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.header import ModelUsed, Pipeline
 
-from support import make_database, read_jsonl, write_jsonl
+from support import make_database, write_jsonl
 
 QUESTIONS = 20
 
 
 def relabel(source, target, config, base=None, model="m", model_id=None, **settings):
     """Gives a frozen run the header of a generated one."""
-    header, *lines = read_jsonl(source)
-    del header["checksum"]
-    header["pipeline"] = {
-        "configuration": {"name": config, "base": base, **settings},
-        "model": {"name": model, "id": model_id or f"test/{model}"},
-    }
-    write_snapshot(Path(target), header, lines)
+    snapshot = read_snapshot(Path(source))
+    used = ModelUsed(model, model_id or f"test/{model}")
+    made = Pipeline({"name": config, "base": base, **settings}, used)
+    write_snapshot(Path(target), replace(snapshot.header, pipeline=made), snapshot.questions)
     return Path(target)
 
 
