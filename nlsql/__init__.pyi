@@ -15,9 +15,9 @@ from .analysis.metrics.summary import metrics as metrics
 from .analysis.probe.findings import Probe as Probe
 from .analysis.probe.probe import probe as probe
 from .datasets.download import download_data as download_data
+from .datasets.download import verify_data as verify_data
 from .datasets.sample import sample_gold as sample_gold
 from .datasets.stackexchange import load_stackexchange as load_stackexchange
-from .datasets.verify import verify_data as verify_data
 from .engines.copy.database import copy_database as copy_database
 from .engines.execution import Limits as Limits
 from .errors import InputError as InputError

@@ -6,7 +6,6 @@ import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options, strata_option, system_version_option
-from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import pipeline_options
 from nlsql.console.command import (
     PATH,
@@ -85,7 +84,6 @@ class _RunOrPrintAgain(click.Command):
 @strata_option
 @_report_options
 @pipeline_options
-@model_options
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
 )

@@ -62,7 +62,7 @@ def download(
 @format_option()
 def verify(directory: Path, output_format: str) -> int:
     """Check the downloads in DIRECTORY against their SHA256SUMS."""
-    from nlsql.datasets.verify import verify_data
+    from nlsql.datasets.download import verify_data
 
     check = verify_data(directory)
     emit_report(output_format, check.to_dict, check.blocks())

@@ -1,4 +1,4 @@
-"""Downloads public data sets, each into a folder that can be verified later."""
+"""Downloads public data sets, each into a folder, and checks later that they are as they were."""
 
 import json
 import re
@@ -11,15 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nlsql.console.document import Block, Heading, Table
+from nlsql.console.document import Block, Heading, Lines, Table
 from nlsql.datasets.catalogue import DATASETS, Dataset
 from nlsql.datasets.transfer import Transfer, public_url
 from nlsql.datasets.unpack import Unpacker
-from nlsql.datasets.verify import data_digests, verify_data
 from nlsql.errors import InputError, StrPath
-from nlsql.files.checksums import SUMS, write_sums
+from nlsql.files.checksums import SUMS, damage, digests_in, write_sums
 from nlsql.files.disk import already_exists, new_folder, sha256, write_text
-from nlsql.wording import some
+from nlsql.wording import count, some
 
 _SOURCE = "SOURCE.json"
 
@@ -50,6 +49,27 @@ class Download:
         yield Heading(f"{self.name} {state} {self.folder}")
         facts = {"From": self.url, "SHA-256": self.sha256}
         yield Table(["", ""], [*facts.items(), ("Licence", self.licence), ("Credit", self.credit)])
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    folder: Path
+    files: int
+    problems: Sequence[str]
+
+    @property
+    def verified(self) -> bool:
+        return not self.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"verified": self.verified, "files": self.files, "problems": list(self.problems)}
+
+    def blocks(self) -> Iterator[Block]:
+        if self.problems:
+            yield Heading(f"FAILED: {self.folder} is not as it was downloaded")
+            yield Lines(self.problems, is_list=True)
+        else:
+            yield Lines([f"Verified: {count(self.files, 'file')} in {self.folder}."])
 
 
 def download_data(
@@ -89,6 +109,40 @@ def download_data(
     return downloads
 
 
+def verify_data(directory: StrPath) -> DataCheck:
+    """Lists each file that is changed, missing or added, in one data set's folder or in several."""
+    root = Path(directory)
+    if (root / SUMS).is_file():
+        folders = {"": root}
+    else:
+        folders = {f"{name}/": root / name for name in DATASETS if (root / name).is_dir()}
+    if not folders:
+        cause = f"has no {SUMS}, and no folder that nlsql data download wrote"
+        raise InputError("missing_file", cause, file=root)
+    files = 0
+    problems: list[str] = []
+    for prefix, folder in folders.items():
+        if (folder / SUMS).is_file():
+            digests = _data_digests(folder)
+            files += len(digests)
+            problems += (prefix + problem for problem in damage(folder, digests))
+        else:
+            problems.append(f"{prefix}{SUMS} is missing")
+    return DataCheck(root, files, problems)
+
+
+def _data_digests(folder: Path) -> dict[str, str]:
+    """Leaves out what SQLite puts beside a database in WAL mode when it only reads it."""
+
+    def is_trace(name: str) -> bool:
+        path = folder / name
+        if not name.endswith((".sqlite-shm", ".sqlite-wal")) or not path.is_file():
+            return False
+        return name.endswith("-shm") or not path.stat().st_size
+
+    return {name: digest for name, digest in digests_in(folder).items() if not is_trace(name)}
+
+
 def _check_call(names: Sequence[str], url: str | None, digest: str | None) -> None:
     def refuse(option: str, cause: str) -> InputError:
         return InputError("invalid_option", cause, option=option)
@@ -126,7 +180,7 @@ def _download(dataset: Dataset, folder: Path, expected: str | None, progress: St
         source = {"url": origin, "sha256": digest}
         source |= {"licence": dataset.licence, "credit": dataset.credit}
         write_text(staged / _SOURCE, json.dumps(source, indent=2) + "\n")
-        write_sums(staged, data_digests(staged))
+        write_sums(staged, _data_digests(staged))
     transfer.discard()
 
 

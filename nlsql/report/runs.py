@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from nlsql.analysis.diagnosis import Bucket, Diagnosis, buckets
 from nlsql.files.disk import sha256
 from nlsql.importers.recorded import recorded
@@ -74,7 +76,7 @@ def judge_run(
         snapshot=snapshot.path,
         sha256=sha256(snapshot.path),
         score=score(snapshot, rule=policy.rule, per_question=True).named(name),
-        tally=verdicts._replace(listed=(), watched={}),
+        tally=replace(verdicts, listed=(), watched={}),
         counts=counts,
         obstacles=counts.obstacles(policy, to_release=True),
         causes=Diagnosis([Explained(name, firsts)], ()).causes,

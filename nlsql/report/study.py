@@ -67,7 +67,8 @@ def study(
         if not policy.fields and any(map(has_usage, snapshot.questions)):
             with_usage.append(path)
     is_generated = len(runs) > 1 and all(r.score.frozen and r.score.frozen.pipeline for r in runs)
-    usage, ladder_steps = {}, {}
+    usage: dict[Path, RunMetrics] = {}
+    ladder_steps: dict[str, Lift] = {}
     if is_generated or with_usage:
         from nlsql.analysis.metrics.summary import metrics
 

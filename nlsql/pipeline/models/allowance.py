@@ -43,20 +43,6 @@ def dollars(amount: float) -> str:
     return f"${amount:.2g}" if 0.0001 <= amount < 0.01 else f"${amount:,.2f}"
 
 
-def estimate(
-    calls: Sequence[Request], prices: Mapping[Model, Prices | None], cached: int
-) -> Estimate:
-    certain = [call for call in calls if call.certain]
-    costs = [price.cost(*call.expected) for call in certain if (price := prices[call.model])]
-    return Estimate(
-        calls=len(certain),
-        cached=cached,
-        possible=len(calls) - len(certain),
-        tokens=sum(sum(call.expected) for call in certain),
-        cost=sum(costs) if len(costs) == len(certain) else None,
-    )
-
-
 class Allowance:
     """A request holds what it may use while it is under way, so that threads cannot pass a limit
     together."""
@@ -71,10 +57,13 @@ class Allowance:
         self._held: list[tuple[str, int, float]] = []
         self._longest_reply: Counter[str] = Counter()
 
-    def check(
-        self, calls: Sequence[Request], prices: Mapping[Model, Prices | None], cost: float | None
-    ) -> None:
-        """Refuses a run whose certain calls would pass a limit."""
+    def estimate(
+        self, calls: Sequence[Request], prices: Mapping[Model, Prices | None], cached: int
+    ) -> Estimate:
+        """What the uncached `calls` would take. Refuses them if the certain ones pass a limit."""
+        certain = [call for call in calls if call.certain]
+        costs = [price.cost(*call.expected) for call in certain if (price := prices[call.model])]
+        cost = sum(costs) if len(costs) == len(certain) else None
         for model, price in prices.items():
             self._require_price(model, price)
         if self._budget is not None and cost and self._spent + cost > self._budget:
@@ -84,9 +73,8 @@ class Allowance:
             )
             raise InputError("over_budget", cause, option="budget")
         needs: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for call in calls:
-            if call.certain:
-                needs[call.model.identity].update(requests=1, tokens=sum(call.expected))
+        for call in certain:
+            needs[call.model.identity].update(requests=1, tokens=sum(call.expected))
         for model in prices:
             for unit, needed in needs[model.identity].items():
                 quota = getattr(model, f"{unit}_per_day")
@@ -98,6 +86,8 @@ class Allowance:
                         "left until 00:00 UTC; run fewer questions, whose replies stay cached"
                     )
                     raise _over_quota(model, unit, cause)
+        tokens = sum(need["tokens"] for need in needs.values())
+        return Estimate(len(certain), cached, len(calls) - len(certain), tokens, cost)
 
     @contextmanager
     def holding(self, model: Model, prices: Prices | None, expected: Usage) -> Iterator[None]:

@@ -16,7 +16,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from nlsql.engines.cache import cache_directory
 from nlsql.errors import InputError
-from nlsql.pipeline.models.allowance import Allowance, Estimate, estimate
+from nlsql.pipeline.models.allowance import Allowance, Estimate
 from nlsql.pipeline.models.calls import (
     Calling,
     Embedding,
@@ -108,9 +108,7 @@ class Client:
         # With every certain call cached, those that follow from them are likely to be so too.
         models = dict.fromkeys(c.model for c in calls) if any(c.certain for c in calls) else ()
         prices = {model: self._provider(model).prices for model in models}
-        expected = estimate(calls, prices, cached)
-        self._allowance.check(calls, prices, expected.cost)
-        return expected
+        return self._allowance.estimate(calls, prices, cached)
 
     def complete(
         self,

@@ -12,6 +12,9 @@ from nlsql.engines.cache import Cache, cache_key
 from nlsql.engines.pool import cores
 from nlsql.errors import InputError, needing_extra
 from nlsql.files.disk import sha256
+from nlsql.pipeline.models.calls import Embedding
+from nlsql.pipeline.models.client import Client
+from nlsql.pipeline.models.model import Model
 from nlsql.wording import as_unicode
 
 with needing_extra("pipeline", "retrieval"):
@@ -20,10 +23,6 @@ with needing_extra("pipeline", "retrieval"):
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
-
-    from nlsql.pipeline.models.calls import Embedding
-    from nlsql.pipeline.models.client import Client
-    from nlsql.pipeline.models.model import Model
 
 Vectors = NDArray[np.float32]
 """A row for each text."""
@@ -66,14 +65,14 @@ def embedder(name: str | None = None, hosted: Callable[[str], Embedder] | None =
 class HostedEmbedder:
     """Each text costs money, so none is sent twice, even with no cache."""
 
-    def __init__(self, client: "Client", model: "Model") -> None:
+    def __init__(self, client: Client, model: Model) -> None:
         self.name = model.id
         self.identity = model.identity
         self._client = client
         self._model = model
         self._known: dict[str, Vectors] = {}
 
-    def planned(self, texts: Iterable[str]) -> list["Embedding"]:
+    def planned(self, texts: Iterable[str]) -> list[Embedding]:
         """The requests that these texts would take."""
         return self._client.embeddings(self._model, texts)
 

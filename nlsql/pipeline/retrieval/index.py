@@ -1,18 +1,18 @@
 """Searches one database's cards."""
 
-import threading
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from nlsql.pipeline.retrieval.cards import Card
+from nlsql.pipeline.retrieval.cards import Card, CardColumn
 from nlsql.pipeline.retrieval.embedding import Embedder, refuse_unequal_sizes, vectors
 from nlsql.pipeline.retrieval.joins import graph_of, widened
-from nlsql.pipeline.retrieval.passages import document, passages
 from nlsql.pipeline.retrieval.store import Build, open_table
 from nlsql.pipeline.retrieval.words import spaced, words
+from nlsql.wording import as_unicode
 
 if TYPE_CHECKING:
     from lancedb import DBConnection
@@ -23,12 +23,15 @@ MODES: Final = {"bm25": ("bm25",), "dense": ("dense",), "hybrid": ("bm25", "dens
 
 # Reciprocal rank fusion's usual constant (Cormack et al., 2009).
 _FUSION_OFFSET = 60
+# A token is at least a character, so a passage always fits the default model's 512 tokens.
+_TITLE_WIDTH = 100
+_BODY_WIDTH = 400
 
 _Scores = Mapping[str, float]
 
 
 class Index:
-    """Threads may share it. What a mode needs is built at its first search, in `directory`.
+    """What a mode needs is built at its first search, in `directory`.
 
     BM25 never uses the embedder. With no `directory`, nothing is written.
     """
@@ -38,9 +41,6 @@ class Index:
         self._embedder = embedder
         self._directory = directory
         self._graph = graph_of(cards)
-        self._searches: dict[str, Callable[[str], _Scores]] = {}
-        self._found: dict[tuple[str, str], _Scores] = {}
-        self._building = threading.Lock()
 
     def search(
         self, question: str, *, mode: str = "hybrid", k: int = 5, widen: bool = True
@@ -48,7 +48,8 @@ class Index:
         """The `k` best cards, best first. With `widen`, also the tables that join them."""
         fused: dict[str, float] = dict.fromkeys(self._cards, 0)
         for search in MODES[mode] if self._cards and words(question) else ():
-            for table, place in _places(self._scores(search, question)).items():
+            scores = self._bm25 if search == "bm25" else self._dense
+            for table, place in _places(scores(question)).items():
                 fused[table] += 1 / (_FUSION_OFFSET + place)
         # Where the words do not decide, a table with many joins is the likelier one.
         ranking = sorted(fused, key=lambda table: (-fused[table], -len(self._graph[table]), table))
@@ -65,17 +66,10 @@ class Index:
     def _passages(self) -> list[tuple[str, str]]:
         return [(name, text) for name, card in self._cards.items() for text in passages(card)]
 
-    def _scores(self, search: str, question: str) -> _Scores:
-        """They are remembered, since every configuration of a ladder asks the same questions."""
-        with self._building:
-            if search not in self._searches:
-                self._searches[search] = self._bm25() if search == "bm25" else self._dense()
-        if (search, question) not in self._found:
-            self._found[search, question] = self._searches[search](question)
-        return self._found[search, question]
-
+    # A search remembers its scores, since every configuration of a ladder asks the same questions.
+    @cached_property
     def _bm25(self) -> Callable[[str], _Scores]:
-        rows = [(name, document(card)) for name, card in self._cards.items()]
+        rows = [(name, _document(card)) for name, card in self._cards.items()]
 
         def build(database: "DBConnection", name: str) -> "Table":
             from lancedb.index import FTS
@@ -86,6 +80,7 @@ class Index:
 
         table = self._open("bm25", rows, build)
 
+        @cache
         def search(question: str) -> _Scores:
             # Bare words, so that a question's quotes do not ask for a phrase.
             terms = " ".join(dict.fromkeys([*words(question), *words(spaced(question))]))
@@ -94,6 +89,7 @@ class Index:
 
         return search
 
+    @cached_property
     def _dense(self) -> Callable[[str], _Scores]:
         rows = self._passages
 
@@ -105,6 +101,7 @@ class Index:
         table = self._open(f"dense {self._embedder.identity}", rows, build)
         size = table.schema.field("vector").type.list_size
 
+        @cache
         def search(question: str) -> _Scores:
             """A table is as near as its nearest passage. The search is exact."""
             (vector,) = vectors(self._embedder, [question])
@@ -116,6 +113,33 @@ class Index:
 
     def _open(self, kind: str, rows: Sequence[tuple[str, str]], build: Build) -> "Table":
         return open_table(self._directory, [kind, *(part for row in rows for part in row)], build)
+
+
+def _document(card: Card) -> str:
+    """For BM25. Names stand both whole and in parts, as its tokenizer does not split camelCase."""
+    names = [card.name, *(column.name for column in card.columns)]
+    whole = [name for name in names if spaced(name) != name.replace("_", " ")]
+    parts = [spaced(card.name), *map(_about, card.columns), *card.hints, *whole]
+    return as_unicode("\n".join(parts))
+
+
+def passages(card: Card) -> list[str]:
+    """For an embedder, which reads only the start of a long text and blurs one of many topics.
+
+    So the table's outline, each column and each hint stands alone, under the table's name.
+    """
+    title = spaced(card.name)[:_TITLE_WIDTH]
+    outline = ", ".join(spaced(column.name) for column in card.columns)
+    bodies = [outline, *map(_about, card.columns), *card.hints]
+    pieces = (piece for body in bodies for piece in textwrap.wrap(body, _BODY_WIDTH))
+    texts = [title or "table", *(f"{title}: {piece}" for piece in pieces)]
+    return list(dict.fromkeys(map(as_unicode, texts)))
+
+
+def _about(column: CardColumn) -> str:
+    # A number or a date says nothing of which table a question means.
+    texts = (s for s in column.samples if isinstance(s, str) and any(map(str.isalpha, s)))
+    return ". ".join(filter(None, [spaced(column.name), column.description, ", ".join(texts)]))
 
 
 def _places(scores: _Scores) -> dict[str, int]:

@@ -77,9 +77,7 @@ def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) 
             cause = f"the example has no {field}; a few-shot pool needs questions and their SQL"
             raise source.error(position, "missing_field", cause, field=field)
         examples.append(Example(text, sql, question.db_id or "", _evidence(question)))
-    return Pool(
-        examples, source.sha256, embedder, directory, file=source.path, line_of=source.line_of
-    )
+    return Pool(examples, source.sha256, embedder, directory, source.path, source.line_of)
 
 
 def _evidence(question: Question) -> str:

@@ -1,9 +1,9 @@
 """Worked examples from a training pool, which must not hold the questions under evaluation."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from nlsql.errors import InputError, needing_extra, warn
 from nlsql.pipeline.retrieval.embedding import Embedder, Vectors, refuse_unequal_sizes, vectors
 from nlsql.pipeline.retrieval.words import words
 from nlsql.pipeline.steps.task import Task
-from nlsql.wording import as_unicode, count, some
+from nlsql.wording import count, some
 
 with needing_extra("pipeline", "few-shot prompting"):
     import numpy as np
@@ -35,32 +35,25 @@ class NearDuplicate(NamedTuple):
     similarity: float
 
 
+@dataclass
 class Pool:
-    """Threads may share it. Its questions are embedded when first needed, and kept in `directory`.
+    """Its questions are embedded when first needed, and kept in `directory`."""
 
-    `file` and `line_of` say where an example stands, for messages.
-    """
+    examples: Sequence[Example]
+    sha256: str
+    embedder: Embedder
+    directory: Path | None = None
+    file: Path | None = None
+    line_of: Callable[[int], int | None] = lambda _: None
+    """With `file`, it tells a message where an example stands."""
 
-    def __init__(
-        self,
-        examples: Sequence[Example],
-        sha256: str,
-        embedder: Embedder,
-        directory: Path | None = None,
-        *,
-        file: Path | None = None,
-        line_of: Callable[[int], int | None] = lambda _: None,
-    ) -> None:
-        self.examples = tuple(examples)
-        self.sha256 = sha256
-        self._embedder = embedder
-        self._directory = directory
-        self._file = file
-        self._line_of = line_of
-        self._words = [tuple(words(example.question)) for example in examples]
-        self._questions = [as_unicode(each.question) for each in examples]
-        self._vectors: Vectors | None = None
-        self._embedding = threading.Lock()
+    def __post_init__(self) -> None:
+        self._words = [tuple(words(example.question)) for example in self.examples]
+        self._questions = [example.question for example in self.examples]
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return vectors(self.embedder, self._questions, self.directory)
 
     def check(self, tasks: Iterable[Task]) -> list[NearDuplicate]:
         """Raises if the pool holds a task's question, for any database. Warns of near-duplicates.
@@ -75,7 +68,7 @@ class Pool:
             shown = [f"{n.question_id} ({self._place(n.position)})" for n in near[:5]]
             listing = some([*shown, *(n.question_id for n in near[5:])])
             warn(
-                f"{self._file or 'the few-shot pool'} has a near-duplicate of "
+                f"{self.file or 'the few-shot pool'} has a near-duplicate of "
                 f"{count(len(near), 'evaluation question')}, which may flatter the score: {listing}"
             )
         return near
@@ -84,11 +77,9 @@ class Pool:
         """The `k` examples whose questions are closest in meaning, closest first, none twice."""
         if k < 1 or not self.examples:
             return []
-        with self._embedding:
-            if self._vectors is None:
-                self._vectors = vectors(self._embedder, self._questions, self._directory)
-        (vector,) = vectors(self._embedder, [task.question])
-        refuse_unequal_sizes(self._embedder, self._vectors.shape[1], len(vector))
+        size = self._vectors.shape[1]
+        (vector,) = vectors(self.embedder, [task.question])
+        refuse_unequal_sizes(self.embedder, size, len(vector))
         chosen: dict[tuple[str, ...], Example] = {}
         # Unlike `@`, this starts no threads, which would cost more than the sum.
         cosines = np.einsum("ij,j->i", self._vectors, vector).round(5)
@@ -104,17 +95,17 @@ class Pool:
 
     def _leak(self, leaks: dict[str, int]) -> InputError:
         (name, position), *others = leaks.items()
-        line = self._line_of(position)
+        line = self.line_of(position)
         more = f", which also holds {some([other for other, _ in others])}" if others else ""
         cause = (
             f"{'' if line else f'entry {position}: '}evaluation question {name} is in the few-shot "
             f"pool{more}; draw examples from a training split, or take these out of it"
         )
-        place = {"file": self._file, "line": line, "position": position}
+        place = {"file": self.file, "line": line, "position": position}
         return InputError("fewshot_leak", cause, **place, question_ids=list(leaks))
 
     def _place(self, position: int) -> str:
-        line = self._line_of(position)
+        line = self.line_of(position)
         return f"line {line}" if line else f"entry {position}"
 
     def _near_duplicates(self, asked: dict[str, tuple[str, ...]]) -> Iterator[NearDuplicate]:

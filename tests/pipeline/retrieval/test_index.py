@@ -17,9 +17,8 @@ from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.retrieval import embedding, store
 from nlsql.pipeline.retrieval.cards import Card, CardColumn
 from nlsql.pipeline.retrieval.embedding import HostedEmbedder, embedder
-from nlsql.pipeline.retrieval.index import MODES, Index
+from nlsql.pipeline.retrieval.index import MODES, Index, passages
 from nlsql.pipeline.retrieval.joins import graph_of, widened
-from nlsql.pipeline.retrieval.passages import passages
 from nlsql.pipeline.retrieval.words import words
 from nlsql.sql.schema import ForeignKey
 
