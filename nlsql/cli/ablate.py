@@ -51,11 +51,7 @@ def _print(
     emit_report(output_format, ablation.to_dict, ablation_blocks(ablation))
 
 
-@click.command(help=_print.__doc__)
-@_report_options
-@rule_option()
-def _print_again(**settings: Any) -> None:
-    _print(**settings)
+_print_again = click.command(help=_print.__doc__)(_report_options(rule_option()(_print)))
 
 
 class _RunOrPrintAgain(click.Command):

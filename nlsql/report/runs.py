@@ -1,9 +1,9 @@
-"""Works out all that a report says of one run."""
+"""Reads all that a report says of one run."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,7 +15,13 @@ from nlsql.labels.judging import Readiness
 from nlsql.labels.tally import Pair, Tally, tally
 from nlsql.scoring.explain import Exhibit, Explained, Explanation, exhibits
 from nlsql.scoring.score import Score, score
-from nlsql.snapshot.model import Answer, Question, Snapshot
+from nlsql.snapshot.file import read_snapshot
+from nlsql.snapshot.model import Answer, Question
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+    from nlsql.analysis.metrics.summary import RunMetrics
 
 SHOWN_ROWS = 25
 
@@ -30,6 +36,8 @@ class ReportedRun:
     obstacles: Mapping[str, str]
     causes: Mapping[str, int]
     buckets: Sequence[Bucket]
+    measured: "tuple[RunMetrics, DataFrame] | None"
+    """Its metrics and its questions' rows, if it records latency, tokens or cost."""
 
     @property
     def name(self) -> str:
@@ -61,10 +69,12 @@ class ShownAnswer(NamedTuple):
     candidate: Answer
 
 
-def judge_run(
-    name: str, snapshot: Snapshot, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
+def read_run(
+    name: str, path: Path, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
 ) -> tuple[ReportedRun, list[list[ShownAnswer]]]:
     """The run, and each question's answers in the order of `score.per_question`."""
+    snapshot = read_snapshot(path, policy.fields)
+    scored = score(snapshot, rule=policy.rule, per_question=True).named(name)
     questions = {question.id: question for question in snapshot.questions}
     verdicts = tally(snapshot, labels, policy, listed=None, watched=list(questions))
     rows = 0 if no_rows else SHOWN_ROWS
@@ -72,21 +82,27 @@ def judge_run(
     answers = _answers(shown, verdicts, questions)
     firsts = [own[0].explanation for own in answers]
     counts = Counts.of(verdicts, policy)
+    measured = None
+    # A file with field names of its own may mean something else by `cost` or `tokens`.
+    if not policy.fields and any(map(_has_usage, snapshot.questions)):
+        from nlsql.analysis.metrics.summary import measure
+
+        measured = measure(snapshot, scored)
     run = ReportedRun(
-        snapshot=snapshot.path,
-        sha256=sha256(snapshot.path),
-        score=score(snapshot, rule=policy.rule, per_question=True).named(name),
+        snapshot=path,
+        sha256=sha256(path),
+        score=scored,
         tally=replace(verdicts, listed=(), watched={}),
         counts=counts,
         obstacles=counts.obstacles(policy, to_release=True),
         causes=Diagnosis([Explained(name, firsts)], ()).causes,
         buckets=buckets(firsts),
+        measured=measured,
     )
     return run, answers
 
 
-def has_usage(question: Question) -> bool:
-    """Whether it records latency, tokens or cost."""
+def _has_usage(question: Question) -> bool:
     note = recorded(question) if question.notes else None
     return note is not None and (note.latency_ms, note.tokens, note.cost) != (None, None, None)
 

@@ -1,7 +1,7 @@
 """Sets a report's runs beside each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from nlsql.errors import InputError
 from nlsql.labels.judging import Readiness
 from nlsql.report.payload import Payload
-from nlsql.report.runs import ReportedRun, has_usage, judge_run
+from nlsql.report.runs import ReportedRun, read_run
 from nlsql.scoring.comparison import Change, change_in, paired
-from nlsql.snapshot.file import read_snapshot
 
 if TYPE_CHECKING:
-    from nlsql.analysis.metrics.summary import Metrics, RunMetrics
+    from nlsql.analysis.metrics.summary import RunMetrics
 
 
 class Lift(NamedTuple):
@@ -57,39 +56,26 @@ def study(
     snapshots: Mapping[str, Path], labels: Sequence[Path], policy: Readiness, *, no_rows: bool
 ) -> Study:
     """`snapshots` are by name. Runs that `compare` would refuse are never paired."""
-    payload, runs, with_usage = Payload(labels, policy, no_rows=no_rows), [], []
+    payload, runs = Payload(labels, policy, no_rows=no_rows), []
     for name, path in snapshots.items():
-        snapshot = read_snapshot(path, policy.fields)
-        run, answers = judge_run(name, snapshot, labels, policy, no_rows=no_rows)
+        run, answers = read_run(name, path, labels, policy, no_rows=no_rows)
         payload.add(run, answers)
         runs.append(run)
-        # `metrics` cannot read a file that has field names of its own.
-        if not policy.fields and any(map(has_usage, snapshot.questions)):
-            with_usage.append(path)
-    is_generated = len(runs) > 1 and all(r.score.frozen and r.score.frozen.pipeline for r in runs)
-    usage: dict[Path, RunMetrics] = {}
-    ladder_steps: dict[str, Lift] = {}
-    if is_generated or with_usage:
-        from nlsql.analysis.metrics.summary import metrics
-
-        measured = metrics(snapshots.values() if is_generated else with_usage, rule=policy.rule)
-        usage = dict(zip(measured.snapshots, measured.runs, strict=True))
-        if is_generated:
-            runs, ladder_steps = _as_ladder(runs, measured)
+    runs, ladder_steps = _as_ladder(runs)
     groups = _grouped(runs)
     scored = [[run for run in group.runs if run.is_scored] for group in groups]
     steps = ladder_steps or {b.name: _lift(a, b) for own in scored for a, b in pairwise(own)}
     from_first = {run.name: _lift(own[0], run) for own in scored for run in own[1:]}
-    shown = [run for run in runs if ladder_steps or run.snapshot in with_usage]
-    named = [replace(usage[run.snapshot], score=run.score) for run in shown]
+    usage = [run.measured[0] for run in runs if run.measured]
     is_ladder = bool(ladder_steps)
-    return Study(runs, groups, is_ladder, steps, from_first, named, labels, policy, payload)
+    return Study(runs, groups, is_ladder, steps, from_first, usage, labels, policy, payload)
 
 
-def _as_ladder(
-    runs: list[ReportedRun], measured: "Metrics"
-) -> tuple[list[ReportedRun], dict[str, Lift]]:
+def _as_ladder(runs: list[ReportedRun]) -> tuple[list[ReportedRun], dict[str, Lift]]:
     """The runs in a ladder's order, and their lifts. If they make no ladder, there is no lift."""
+    measured = [(run.snapshot, *run.measured) for run in runs if run.measured]
+    if len(measured) < len(runs):
+        return runs, {}
     from nlsql.pipeline.runs.ladder import ablation_of
 
     try:

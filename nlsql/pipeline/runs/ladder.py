@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from nlsql.analysis.metrics.summary import Metrics, RunMetrics, metrics
+from nlsql.analysis.metrics.summary import RunMetrics, metrics
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, real_path
 from nlsql.scoring.comparison import Change, change_in, paired
@@ -157,12 +158,22 @@ def ladder(
     raise `InputError`. A step that adds less accuracy than `min_lift`, a ratio, is flagged.
     """
     check_min_lift(min_lift)
-    return ablation_of(metrics(_find_snapshots(snapshots), rule=rule), min_lift)
+    measured = metrics(_find_snapshots(snapshots), rule=rule)
+    runs = [
+        (path, run, measured.questions.filter(pl.col("run") == run.score.name))
+        for path, run in zip(measured.snapshots, measured.runs, strict=True)
+    ]
+    return ablation_of(runs, min_lift)
 
 
-def ablation_of(measured: Metrics, min_lift: float | None = None) -> Ablation:
-    """As `ladder`, for runs that are already measured."""
-    runs = _rungs(measured)
+def ablation_of(
+    measured: Iterable[tuple[Path, RunMetrics, pl.DataFrame]], min_lift: float | None = None
+) -> Ablation:
+    """As `ladder`, from each snapshot's path, its metrics, and the rows of its questions."""
+    runs = list(starmap(_rung, measured))
+    _refuse_clashes(runs)
+    order = _bases_first({run.configuration: run.base for run in runs})
+    runs.sort(key=lambda run: (run.model, order.index(run.configuration)))
     # The tables put every run beside every other, even those that no test pairs.
     for run in runs[1:]:
         _change(runs[0], run)
@@ -199,17 +210,6 @@ def _within(folder: Path) -> list[Path]:
         cause = "holds no snapshot; name the --out folder of nlsql ablate or nlsql generate"
         raise InputError("no_snapshots", cause, file=folder)
     return paths
-
-
-def _rungs(measured: Metrics) -> list[Rung]:
-    """The runs by model and then up the ladder, whatever order the files came in."""
-    runs = [
-        _rung(path, run, measured.questions.filter(pl.col("run") == run.score.name))
-        for path, run in zip(measured.snapshots, measured.runs, strict=True)
-    ]
-    _refuse_clashes(runs)
-    order = _bases_first({run.configuration: run.base for run in runs})
-    return sorted(runs, key=lambda run: (run.model, order.index(run.configuration)))
 
 
 def _rung(path: Path, run: RunMetrics, rows: pl.DataFrame) -> Rung:

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from nlsql import InputError
-from nlsql.cli.models import model_options
+from nlsql.cli.pipeline import pipeline_options
 from nlsql.pipeline.models.client import Calling
 from nlsql.pipeline.models.model import Model, read_models, resolve
 
@@ -98,9 +98,9 @@ def test_bad_calling_settings_are_refused(settings):
 
 def test_the_flags_give_models_and_settings():
     @click.command()
-    @model_options
+    @pipeline_options
     @click.option("--no-cache", is_flag=True)
-    def command(models, known_models, calling, no_cache):
+    def command(models, known_models, calling, **_):
         shown = [[m.name, m.timeout] for m in models], list(known_models)
         click.echo(json.dumps([*shown, calling.budget, calling.cache]))
 

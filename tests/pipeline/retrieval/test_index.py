@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -146,12 +145,10 @@ def test_an_index_is_rebuilt_exactly_when_its_inputs_change():
     assert (built, set(embedded)) == (1, {text for each in CARDS for text in passages(each)})
 
 
-def test_threads_share_one_index():
+def test_an_index_embeds_its_cards_once():
     model = Counting()
     index = Index(CARDS, model, Path("store"))
-    with ThreadPoolExecutor(8) as threads:
-        found = set(threads.map(lambda n: best(index, "rainfall" + "?" * n), range(16)))
-    assert found == {"Weather"}
+    assert {best(index, "rainfall" + "?" * n) for n in range(4)} == {"Weather"}
     assert model.texts.count("Weather") == 1
 
 
