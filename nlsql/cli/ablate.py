@@ -6,7 +6,6 @@ import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options, strata_option, system_version_option
-from nlsql.cli.models import model_options
 from nlsql.cli.pipeline import pipeline_options
 from nlsql.console.command import (
     PATH,
@@ -52,11 +51,7 @@ def _print(
     emit_report(output_format, ablation.to_dict, ablation_blocks(ablation))
 
 
-@click.command(help=_print.__doc__)
-@_report_options
-@rule_option()
-def _print_again(**settings: Any) -> None:
-    _print(**settings)
+_print_again = click.command(help=_print.__doc__)(_report_options(rule_option()(_print)))
 
 
 class _RunOrPrintAgain(click.Command):
@@ -85,7 +80,6 @@ class _RunOrPrintAgain(click.Command):
 @strata_option
 @_report_options
 @pipeline_options
-@model_options
 @click.option(
     "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
 )

@@ -7,7 +7,7 @@ from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.files.disk import replacing
 from nlsql.names import Names, pairs
-from nlsql.snapshot.header import Header
+from nlsql.snapshot.header import TOOL, Header, Versioned
 from nlsql.snapshot.model import Question, Snapshot
 
 
@@ -17,6 +17,24 @@ def read_snapshot(
     """The whole snapshot, frozen or plain. `fields` says where a plain one keeps our fields."""
     read = _core.read_snapshot(path, fields=pairs(fields or {}), rules_version=rules_version)
     return Snapshot(path, *read)
+
+
+def encode_question(question: Question) -> bytes:
+    """Its line alone. The core's writer needs a header, on which no line depends."""
+    unused = Header(
+        questions=1,
+        engine=TOOL,
+        tool=TOOL,
+        rule=Versioned("bird", _core.rule_version("bird")),
+        limits={},
+        extract=False,
+        system_version=None,
+        inputs=(),
+        parents=(),
+        databases={},
+        missing=(),
+    )
+    return _core.SnapshotWriter(unused).line(question)
 
 
 def write_snapshot(path: Path, header: Header, questions: Iterable[Question]) -> None:

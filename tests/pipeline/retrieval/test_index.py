@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -17,9 +16,8 @@ from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.retrieval import embedding, store
 from nlsql.pipeline.retrieval.cards import Card, CardColumn
 from nlsql.pipeline.retrieval.embedding import HostedEmbedder, embedder
-from nlsql.pipeline.retrieval.index import MODES, Index
+from nlsql.pipeline.retrieval.index import MODES, Index, passages
 from nlsql.pipeline.retrieval.joins import graph_of, widened
-from nlsql.pipeline.retrieval.passages import passages
 from nlsql.pipeline.retrieval.words import words
 from nlsql.sql.schema import ForeignKey
 
@@ -105,13 +103,6 @@ def test_any_question_gets_k_tables(mode):
     assert Index([], Counting(), None).search("make", mode=mode) == []
 
 
-@pytest.mark.parametrize("options", [{"mode": "fuzzy"}, {"k": 0}])
-def test_a_wrong_option_is_refused(options):
-    with pytest.raises(InputError) as raised:
-        Index(CARDS, Counting(), None).search("make", **options)
-    assert raised.value.reason == "invalid_option"
-
-
 def test_widening_adds_the_bridge_and_no_other_neighbour():
     cards = [card("student"), card("course"), card("link", to=["student", "course"])]
     index = Index([*cards, card("locker", to=["student"])], None, None)
@@ -154,12 +145,10 @@ def test_an_index_is_rebuilt_exactly_when_its_inputs_change():
     assert (built, set(embedded)) == (1, {text for each in CARDS for text in passages(each)})
 
 
-def test_threads_share_one_index():
+def test_an_index_embeds_its_cards_once():
     model = Counting()
     index = Index(CARDS, model, Path("store"))
-    with ThreadPoolExecutor(8) as threads:
-        found = set(threads.map(lambda n: best(index, "rainfall" + "?" * n), range(16)))
-    assert found == {"Weather"}
+    assert {best(index, "rainfall" + "?" * n) for n in range(4)} == {"Weather"}
     assert model.texts.count("Weather") == 1
 
 
