@@ -1,6 +1,5 @@
 """The `nlsql-gate` command."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -24,7 +23,7 @@ from nlsql.console.command import (
     tell,
 )
 from nlsql.console.document import render
-from nlsql.errors import InputError, InputWarning
+from nlsql.errors import InputError
 from nlsql.files.disk import check_writable, real_path, refuse_to_overwrite, write_text
 from nlsql.labels.config import given_flags, load_config
 from nlsql.labels.flags import allow_partial_option, judging_options
@@ -204,9 +203,7 @@ def _rendered(report: Report, output_format: str) -> str:
 def _write_queue(path: Path, release: Release, policy: Policy) -> None:
     from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
 
-    # The decision has already given every warning about these files.
-    with warnings.catch_warnings(action="ignore", category=InputWarning):
-        pairs = unlabelled_pairs(release.responses, release.labels, policy)
+    pairs = unlabelled_pairs(release.responses, release.labels, policy)
     write_unlabelled(path, pairs, policy)
     tell(f"Wrote {count(len(pairs), 'pair')} to {path}")
 

@@ -13,7 +13,7 @@ from nlsql.console.command import (
     repeatable_option,
     rule_option,
 )
-from nlsql.console.document import Block, Table, to_csv
+from nlsql.console.document import Block, Table, printable_csv
 from nlsql.scoring.rules import rule_dependent
 from nlsql.scoring.score import SLICES, Score, score_all
 
@@ -114,6 +114,6 @@ def _print(
     if output_format == "jsonl":
         emit_jsonl(lines)
     elif output_format == "csv":
-        emit(to_csv(sheet))
+        emit(printable_csv(sheet))
     else:
         emit_report(output_format, lambda: data, blocks)

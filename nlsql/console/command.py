@@ -1,5 +1,7 @@
 """Runs a command so that every way of ending has its exit code and its message."""
 
+import copy
+import functools
 import gc
 import json
 import os
@@ -15,7 +17,7 @@ import click
 
 from nlsql import _core
 from nlsql.console.document import Block, render
-from nlsql.console.escape import printable
+from nlsql.console.escape import inert, one_printable_line
 from nlsql.errors import InputError, InputWarning
 
 REQUIREMENT_FAILED = 1
@@ -114,9 +116,13 @@ def emit_report(output_format: str, data: Callable[[], object], blocks: Iterable
 
 
 def tell(message: str) -> None:
-    """Prints something that is not the result."""
+    """Prints one line that is not the result."""
+    _print_aside(inert(one_printable_line(message)))
+
+
+def _print_aside(text: str) -> None:
     try:
-        print(printable(message), file=sys.stderr, flush=True)
+        print(text, file=sys.stderr, flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
@@ -135,11 +141,13 @@ def run(command: click.Command, name: str) -> NoReturn:
             reconfigure(encoding="utf-8", newline="")
         reconfigure(errors="backslashreplace")
     warnings.simplefilter("always", InputWarning)
-    warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
+    tell_once = functools.cache(tell)  # A command may read one file twice.
+    warnings.showwarning = lambda message, *_: tell_once(f"warning: {message}")
     try:
+        _refuse_repeated_options(click.Context(command, info_name=name), arguments)
         code = command.main(arguments, name, standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
-        tell(error.format_message())
+        _print_aside(error.format_message())
         code = BAD_INPUT
     except click.UsageError as error:
         called = error.ctx.command_path if error.ctx else name
@@ -163,6 +171,27 @@ def run(command: click.Command, name: str) -> NoReturn:
             code = TOOL_FAILED
     gc.freeze()  # Spares the interpreter a last collection on its way out.
     sys.exit(code)
+
+
+def _refuse_repeated_options(context: click.Context, arguments: Sequence[str]) -> None:
+    """Of two values for an option that takes one, click would drop the first in silence."""
+    command = copy.copy(context.command)
+    command.params = list(map(copy.copy, command.params))
+    single = [
+        option
+        for option in command.params
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+    ]
+    for option in single:
+        option.multiple = True
+    context.resilient_parsing = True  # Any other fault is reported when the command parses.
+    values, rest, _ = command.make_parser(context).parse_args(list(arguments))
+    for option in single:
+        if len(set(values.get(option.name or "", ()))) > 1:
+            cause = f"{option.opts[0]} takes one value, but is given several; keep one"
+            raise InputError("repeated_option", cause, option=option.opts[0].lstrip("-"))
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+        _refuse_repeated_options(click.Context(inner, context), rest[1:])
 
 
 def _as_bad_input(error: BaseException) -> InputError | None:

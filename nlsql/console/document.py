@@ -44,7 +44,7 @@ def render(blocks: Iterable[Block], output_format: str) -> str:
         is_tight = after_heading and output_format == "text"
         parts.append(("" if not parts else "\n" if is_tight else "\n\n") + to_string(block))
         after_heading = isinstance(block, Heading)
-    return "".join(parts) + "\n"
+    return escape.inert("".join(parts)) + "\n"
 
 
 def to_csv(table: Table) -> str:
@@ -57,6 +57,16 @@ def to_csv(table: Table) -> str:
         for row in (table.columns, *table.rows)
     )
     return buffer.getvalue()
+
+
+def printable_csv(table: Table) -> str:
+    """As `to_csv`, for a terminal or a log: each row is one line, with no control character."""
+
+    def cells(row: Sequence[Cell]) -> list[Cell]:
+        return [escape.one_printable_line(c) if isinstance(c, str) else c for c in row]
+
+    columns = list(map(escape.one_printable_line, table.columns))
+    return escape.inert(to_csv(Table(columns, list(map(cells, table.rows)))))
 
 
 def _shown(cell: Cell) -> str:

@@ -15,6 +15,16 @@ def printable(text: str) -> str:
     return re.sub(f"[{_UNSAFE}]", lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_printable_line(text: str) -> str:
+    """As `printable`, with line breaks spelled out too. Spacing is left as it is."""
+    return printable(text).replace("\n", "\\n")
+
+
+def inert(text: str) -> str:
+    """With a backslash in whatever a CI runner would take for a command in its log."""
+    return re.sub(r"(?m)^[^\S\n]*(?=::[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)", r"\g<0>\\", text)
+
+
 def one_line(text: str, width: int | None = None) -> str:
     """`text` on one printable line, cut short at `width`."""
     line = printable(" ".join(text.split()))

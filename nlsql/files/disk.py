@@ -9,6 +9,7 @@ from typing import BinaryIO
 from nlsql.errors import InputError, StrPath
 
 _BUFFER_BYTES = 128 << 10
+_LOCK_SECONDS = 120
 
 
 def as_paths(files: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -55,6 +56,26 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other processes from updating `path` meanwhile. A crash leaves no lock held."""
+    from filelock import FileLock, Timeout
+
+    target = real_path(path)
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"), timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except Timeout:
+        cause = f"another process has been updating it for {_LOCK_SECONDS} s; try again later"
+        raise InputError("locked_file", cause, file=path) from None
+    except OSError as error:
+        raise InputError.unwritable(path, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

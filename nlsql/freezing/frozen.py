@@ -74,14 +74,19 @@ def frozen_run(snapshot: Snapshot, name: str, rule: str | None = None) -> Frozen
 
 
 def derived_header(parents: Sequence[Frozen]) -> Header:
-    """For other answers to the first parent's questions, with limits that hold for them all."""
+    """For other answers to the first parent's questions, with limits that hold for them all.
+
+    Answers from the system versions 1 and 2 are of the version `1+2`, and can release neither.
+    """
     headers = [parent.header for parent in parents]
+    versions = [header.system_version for header in headers]
     return replace(
         headers[0],
         tool=TOOL,
         limits={key: max(header.limits[key] for header in headers) for key in headers[0].limits},
         extract=any(header.extract for header in headers),
         extractor=next((header.extractor for header in headers if header.extractor), None),
+        system_version="+".join(dict.fromkeys(filter(None, versions))) or None,
         parents=tuple(parent.as_parent() for parent in parents),
         **dict.fromkeys(("shard", "merge", "probe", "pipeline", "sample")),
     )

@@ -87,11 +87,9 @@ def merge(
 
     offers = list(_offers(runs))
     choices = list(map(choose, offers))
-    header = structs.replace(
-        derived_header(runs),
-        system_version=system_version and as_unicode(system_version),
-        merge=Merge(by, tuple(slices)),
-    )
+    header = structs.replace(derived_header(runs), merge=Merge(by, tuple(slices)))
+    if system_version:
+        header = structs.replace(header, system_version=as_unicode(system_version))
     write_snapshot(target, header, (_merged(c, runs, is_informed=is_informed) for c in choices))
     return Merged(
         target,

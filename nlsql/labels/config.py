@@ -39,26 +39,26 @@ class Config(NamedTuple):
         return given or next(iter(self.paths(key)), None)
 
     def inputs(self, responses: Path | None, labels: Sequence[Path]) -> tuple[Path, list[Path]]:
-        """The snapshot and the labels. The configured labels go with the configured snapshot."""
-        if responses is None:
-            if not (configured := self.paths("responses")):
-                cause = (
-                    f"give --responses, or set responses under [tool.{_TABLE}] in pyproject.toml"
-                )
-                raise InputError("missing_option", cause, option="responses")
-            return configured[0], list(labels) or self.paths("labels")
-        if not labels and self.paths("labels"):
-            warn(f"with --responses, the labels named in {self.path} are not read; give --labels")
-        return responses, list(labels)
+        """The snapshot and the labels, from the flags or else from here."""
+        if (snapshot := self.path_or("responses", responses)) is None:
+            cause = f"give --responses, or set responses under [tool.{_TABLE}] in pyproject.toml"
+            raise InputError("missing_option", cause, option="responses")
+        return snapshot, self.labels_for([snapshot], labels)
 
-    def labels_for(self, snapshots: Sequence[Path]) -> list[Path]:
-        """The configured labels, if the configured snapshot is among these."""
-        given = {real_path(path) for path in snapshots}
-        if any(real_path(path) in given for path in self.paths("responses")):
-            return self.paths("labels")
-        if self.paths("labels"):
-            warn(f"the labels named in {self.path} are for another snapshot; give --labels")
-        return []
+    def labels_for(self, snapshots: Sequence[Path], given: Sequence[Path] = ()) -> list[Path]:
+        """The labels that are `given`, or else the configured ones, unless those are for a
+        configured snapshot that is none of these."""
+        configured, own = self.paths("labels"), set(map(real_path, self.paths("responses")))
+        if own and own.isdisjoint(map(real_path, snapshots)):
+            if configured and not given:
+                warn(
+                    f"with --responses, the labels named in {self.path} are not read, since they "
+                    "are for another snapshot; give --labels"
+                )
+            return list(given)
+        if given and not set(map(real_path, configured)) <= set(map(real_path, given)):
+            warn(f"--labels takes the place of the labels named in {self.path}; give those too")
+        return list(given) or configured
 
     def settings(self, kind: type[_J], flags: Mapping[str, Any]) -> _J:
         """The configured values, with the flags that were given on top."""

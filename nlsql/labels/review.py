@@ -12,7 +12,7 @@ from nlsql.labels.sheet import (
     check_updatable,
     column_name,
     label_row,
-    open_for_update,
+    updating,
 )
 from nlsql.labels.tally import REASONS, Pair
 
@@ -25,7 +25,7 @@ _VERDICTS = {
 _KEYS = "[a]llowed [r]ejected [c]ritical [n]o data [s]kip [u]ndo [q]uit"
 _WORDS = {"allowed": "a", "rejected": "r", "critical": "c", "no_data": "n"}
 _WORDS |= {"skip": "s", "undo": "u", "quit": "q"}
-_IDENTITY = ("question_id", "candidate_id", "sql", "verdict", "seen")
+_IDENTITY = ("question_id", "candidate_id", "sql", "verdict", "seen", "labelled_at")
 
 
 def review(
@@ -58,9 +58,8 @@ def review(
             label = _label(pairs[position], key, note.strip(), reviewer)
             label = {column_name(name, judging): cell for name, cell in label.items()}
             # The file is read afresh each time, so that edits made meanwhile are kept.
-            sheet = open_for_update(out, judging)
-            sheet.extend(Sheet(list(label), [label]))
-            sheet.write(out)
+            with updating(out, judging) as sheet:
+                sheet.extend(Sheet(list(label), [label]))
             answered.append((position, label))
             position += 1
         else:
@@ -76,10 +75,9 @@ def _label(pair: Pair, key: str, note: str, reviewer: str) -> Row:
 
 
 def _remove(label: Row, out: Path, judging: Judging) -> None:
-    sheet = open_for_update(out, judging)
     same = [column_name(name, judging) for name in _IDENTITY]
-    sheet.rows = [row for row in sheet.rows if any(row.get(key, "") != label[key] for key in same)]
-    sheet.write(out)
+    with updating(out, judging) as sheet:
+        sheet.rows = [row for row in sheet.rows if any(row.get(k, "") != label[k] for k in same)]
 
 
 def _pair_blocks(pair: Pair, number: int, total: int) -> Iterator[Block]:

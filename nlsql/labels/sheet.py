@@ -1,7 +1,8 @@
 """Writes labels files: the pairs still to label, new labels, and merges."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -10,9 +11,9 @@ from typing import Self
 from nlsql import _core
 from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
-from nlsql.files.disk import as_paths, replacing
+from nlsql.files.disk import as_paths, locked, replacing
 from nlsql.labels.judging import Judging
-from nlsql.labels.tally import REASONS, Pair, tally
+from nlsql.labels.tally import REASONS, Pair, tally, warn_of_unworded
 from nlsql.names import pairs
 
 Row = Mapping[str, str]
@@ -94,7 +95,11 @@ def _filled(row: Row) -> frozenset[tuple[str, str]]:
 
 def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
     """Each pair that needs a label, once, with the best-ranked first."""
-    return queue_of(tally(responses, labels, judging, listed=None).listed)
+    verdicts = tally(responses, labels, judging, listed=None)
+    queue = queue_of(verdicts.listed)
+    if not verdicts.unworded:
+        warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))
+    return queue
 
 
 def queue_of(listed: Iterable[Pair]) -> list[Pair]:
@@ -160,9 +165,23 @@ def refuse_to_lose_work(path: Path, judging: Judging) -> None:
             raise InputError("output_exists", cause, file=path)
 
 
-def open_for_update(path: Path, judging: Judging) -> Sheet:
-    """The sheet at `path`, or an empty one. A file that saving would reformat is copied first."""
+@contextmanager
+def updating(path: Path, judging: Judging, *, adding: Sequence[Path] = ()) -> Iterator[Sheet]:
+    """The sheet at `path`, which is saved after the block. Other updates wait until then.
+
+    The labels in the files that the block will be `adding` must agree with it.
+    """
     check_updatable(path)
+    with locked(path):
+        if adding:
+            _core.check_labels([path, *adding] if path.exists() else adding, judging.vocabulary())
+        sheet = _read_to_update(path, judging)
+        yield sheet
+        sheet.write(path)
+
+
+def _read_to_update(path: Path, judging: Judging) -> Sheet:
+    """An absent file is an empty sheet. A file that saving would reformat is copied first."""
     if not path.exists():
         return Sheet()
     sheet = Sheet.read(path, judging)
@@ -201,13 +220,9 @@ def merge_labels(
     A row that `out` already has, cell for cell, is not repeated. Labels that disagree raise
     `InputError`, and nothing is written.
     """
-    judging, target, paths = judging or Judging(), Path(out), as_paths(files)
-    check_updatable(target)
-    existing = [target] if target.exists() else []
-    _core.check_labels([*existing, *paths], judging.vocabulary())
-    sheet = open_for_update(target, judging)
-    before = len(sheet.rows)
-    for path in paths:
-        sheet.extend(Sheet.read(path, judging))
-    sheet.write(target)
+    judging, paths = judging or Judging(), as_paths(files)
+    with updating(Path(out), judging, adding=paths) as sheet:
+        before = len(sheet.rows)
+        for path in paths:
+            sheet.extend(Sheet.read(path, judging))
     return len(sheet.rows) - before

@@ -26,6 +26,8 @@ REASONS = {
     "weak_no_table": "weak match: reads no table",
     "weak_duplicates": "weak match: duplicates differ",
     "weak_order": "weak match: order differs",
+    "weak_zero": "weak match: only zeros",
+    "weak_tolerance": "weak match: numbers differ",
     "suspect": "suspect match: differs on other data",
     "error": "failed",
     "timeout": "timed out",
@@ -93,6 +95,8 @@ class Tally(Struct, frozen=True):
     gold_informed: bool
     questions: int
     abstained: int
+    unworded: int
+    """The labelled questions that have a gold but no text."""
     widest: int
     """The most pairs that any one question has."""
     decisions: Sequence[tuple[Decision, int]]
@@ -154,7 +158,16 @@ def tally(
     for path, encoding in verdicts.guessed_encodings:
         warn_guessed_encoding(path, encoding)
     _warn_of_strays(verdicts.strays)
+    warn_of_unworded(verdicts.unworded)
     return verdicts
+
+
+def warn_of_unworded(questions: int) -> None:
+    if questions:
+        warn(
+            f"the gold has no question text for {count(questions, 'question')}, whose "
+            "labels cannot go stale when a question is reworded; add a question field to the gold"
+        )
 
 
 def _warn_of_strays(strays: StrayLabels) -> None:

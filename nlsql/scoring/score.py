@@ -26,7 +26,7 @@ OUTCOMES = (
     "gold_error",
     "undecided",
 )
-WEAKNESSES = ("empty", "no_table", "duplicates", "order")
+WEAKNESSES = ("empty", "no_table", "duplicates", "order", "zero", "tolerance")
 SLICES = ("difficulty", "database", "dialect", "tag")
 
 _DIFFICULTIES = ("simple", "easy", "moderate", "medium", "challenging", "hard", "extra")

@@ -12,6 +12,8 @@ _ACCURACY_COLUMNS = ("matched", "accuracy", "95% interval")
 _WEAKNESSES = {
     "empty": "empty or only NULL",
     "no_table": "reading no table",
+    "zero": "with only zeros",
+    "tolerance": "only within the tolerance",
     "duplicates": "with other duplicates",
     "order": "in another order",
 }

@@ -1,8 +1,9 @@
 //! Reduces a result of any size to the three digests that decide the exact rules.
 
 use std::fmt;
+use std::sync::LazyLock;
 
-use hashbrown::HashTable;
+use hashbrown::{HashSet, HashTable};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
@@ -69,6 +70,26 @@ pub struct Summary {
     /// No cell holds a value: the result is empty, or only NULL.
     pub blank: bool,
     pub digests: Digests,
+}
+
+impl Summary {
+    /// Whether it is a lone row of zeros and NULLs, which is what most totals of nothing give.
+    ///
+    /// The digest tells, so no rows need have been kept. Of rows wider than ten cells, it knows
+    /// those that are all zeros.
+    pub fn is_zero(&self) -> bool {
+        static ROWS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
+            let mixed = (1..=10).flat_map(|width| (0..1 << width).map(move |nulls| (width, nulls)));
+            let digest = |(width, nulls): (u32, u64)| {
+                let cell = |at| if nulls >> at & 1 == 1 { Value::Null } else { Value::Int(0) };
+                let mut row = Vec::new();
+                (0..width).for_each(|at| cell(at).encode(&mut row));
+                Digest::of(&row)
+            };
+            mixed.chain((11..=64).map(|width| (width, 0))).map(digest).collect()
+        });
+        self.row_count == 1 && !self.blank && ROWS.contains(&self.digests.bag)
+    }
 }
 
 /// Hashes rows as they arrive. It holds 16 bytes a row, whatever the rows hold.

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::execution::ErrorKind;
-use crate::rule::{Comparison, Pair, Rule, Side};
+use crate::rule::{Comparison, Pair, Rule, Side, Tolerance};
+use crate::rules_version::RulesVersion;
 use crate::snapshot::{Answer, Header, Question};
 use crate::sql;
 use crate::structure::{Catalog, Dialect};
@@ -35,24 +36,35 @@ pub enum Weakness {
     Duplicates,
     /// The order differs, although the gold's outermost query has ORDER BY.
     Order,
+    /// The gold's result is a lone row of zeros.
+    Zero,
+    /// Its numbers differ from the gold's by far more than the noise of floats.
+    Tolerance,
 }
 
-impl Weakness {
-    /// Of a match: whether its results are blank, whether they have the same duplicates and the
-    /// same order, and the SQL of the gold and of the candidate.
-    fn of(
-        is_blank: bool,
-        (same_duplicates, same_order): (bool, bool),
-        (gold_sql, sql): (Option<&str>, Option<&str>),
-    ) -> Option<Self> {
-        if is_blank {
-            Some(Self::Empty)
+/// What a match rests on, over all the databases that it ran on.
+struct Support {
+    is_blank: bool,
+    is_zero: bool,
+    needs_tolerance: bool,
+    same_duplicates: bool,
+    same_order: bool,
+}
+
+impl Support {
+    fn weakness(&self, gold_sql: Option<&str>, sql: Option<&str>) -> Option<Weakness> {
+        if self.is_blank {
+            Some(Weakness::Empty)
         } else if is_constant(sql) && gold_sql.is_some_and(sql::reads_table) {
-            Some(Self::NoTable)
-        } else if !same_duplicates {
-            Some(Self::Duplicates)
+            Some(Weakness::NoTable)
+        } else if self.is_zero {
+            Some(Weakness::Zero)
+        } else if self.needs_tolerance {
+            Some(Weakness::Tolerance)
+        } else if !self.same_duplicates {
+            Some(Weakness::Duplicates)
         } else {
-            (!same_order && gold_sql.is_some_and(sql::is_ordered)).then_some(Self::Order)
+            (!self.same_order && gold_sql.is_some_and(sql::is_ordered)).then_some(Weakness::Order)
         }
     }
 }
@@ -77,6 +89,7 @@ impl From<Outcome> for Judgement {
 /// Judges the questions of one snapshot.
 pub struct Judge<'h> {
     pub rule: Rule,
+    rules: RulesVersion,
     header: Option<&'h Header>,
     /// Few rules need a schema, so these are built on first use.
     catalogs: OnceLock<HashMap<String, Catalog>>,
@@ -85,7 +98,13 @@ pub struct Judge<'h> {
 
 impl<'h> Judge<'h> {
     pub fn new(rule: Rule, header: Option<&'h Header>) -> Self {
-        Self { rule, header, catalogs: OnceLock::new(), no_catalog: Catalog::default() }
+        let rules = RulesVersion::LATEST;
+        Self { rule, rules, header, catalogs: OnceLock::new(), no_catalog: Catalog::default() }
+    }
+
+    /// A judge that knows only the weak matches that these rules knew.
+    pub fn under(self, rules: RulesVersion) -> Self {
+        Self { rules, ..self }
     }
 
     pub fn catalog(&self, question: &Question<'_>) -> &Catalog {
@@ -134,7 +153,14 @@ impl<'h> Judge<'h> {
             (_, Some((candidate, None))) => candidate,
         };
         let needs_schema = self.rule == Rule::Strict;
-        let (mut same, mut is_blank) = ((true, true), true);
+        let weighs_numbers = self.rules > RulesVersion::FIRST;
+        let mut support = Support {
+            is_blank: true,
+            is_zero: weighs_numbers,
+            needs_tolerance: false,
+            same_duplicates: true,
+            same_order: true,
+        };
         let mut judgement = Judgement::from(Outcome::Match);
         if gold.on_suite.len() != candidate.on_suite.len() {
             judgement.outcome = Outcome::Undecided;
@@ -144,8 +170,7 @@ impl<'h> Judge<'h> {
             let (Some(expected), Some(given)) = results else {
                 return Ok(Outcome::Undecided.into());
             };
-            is_blank &= expected.summary.blank;
-            match self.rule.compare(&Pair {
+            let pair = Pair {
                 gold: Side::Stored(expected),
                 pred: Side::Stored(given),
                 gold_sql: gold.sql.as_deref(),
@@ -154,13 +179,20 @@ impl<'h> Judge<'h> {
                 condition_cols: question.condition_cols(number),
                 ignore_order: question.ignore_order,
                 time_ratio: candidate.time_ratio,
-            })? {
+                tolerance: Tolerance::OfRule,
+            };
+            match self.rule.compare(&pair)? {
                 Comparison::Mismatch { score } => {
                     return Ok(Judgement { score, ..Outcome::Mismatch.into() });
                 }
                 Comparison::Undecided => judgement.outcome = Outcome::Undecided,
                 Comparison::Match { same_duplicates, same_order, score } => {
-                    same = (same.0 && same_duplicates, same.1 && same_order);
+                    support.is_blank &= expected.summary.blank;
+                    support.is_zero &= expected.summary.blank || expected.summary.is_zero();
+                    support.needs_tolerance |=
+                        weighs_numbers && self.rule.needs_tolerance(&pair)?;
+                    support.same_duplicates &= same_duplicates;
+                    support.same_order &= same_order;
                     judgement.score = score;
                 }
             }
@@ -169,8 +201,7 @@ impl<'h> Judge<'h> {
             return Ok(Outcome::Undecided.into());
         }
         judgement.suspect = candidate.is_suspect;
-        judgement.weakness =
-            Weakness::of(is_blank, same, (gold.sql.as_deref(), candidate.sql.as_deref()));
+        judgement.weakness = support.weakness(gold.sql.as_deref(), candidate.sql.as_deref());
         Ok(judgement)
     }
 }

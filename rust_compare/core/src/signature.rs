@@ -33,6 +33,7 @@ pub fn signature(rule: Rule, header: Option<&Header>, gold: Gold) -> String {
         parts.push(format!("engine:{}-{}", header.engine.name, header.engine.version));
         let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);
         parts.extend(timeout.map(|seconds| format!("timeout:{seconds}")));
+        parts.extend(header.timezone.as_ref().map(|zone| format!("timezone:{zone}")));
         parts.extend(header.extract.then(|| "extract:yes".into()));
         let extractor = header.extractor.as_ref();
         parts.extend(extractor.map(|used| format!("extractor:{}.{}", used.name, used.version)));

@@ -132,7 +132,7 @@ pub fn probe(
 
 #[pyfunction]
 pub fn check_labels(paths: Vec<PathBuf>, vocabulary: Typed<Vocabulary>) -> Result<()> {
-    Ok(gate::Labels::read(&paths, &vocabulary.0, false).map(drop)?)
+    Ok(gate::Labels::read(&paths, (&vocabulary.0).into()).map(drop)?)
 }
 
 /// The names of the columns, and each row's cells.

@@ -141,6 +141,32 @@ impl Table {
         }
     }
 
+    /// The rows above the header, each after its line.
+    pub fn title_rows(&self) -> Vec<(u64, StringRecord)> {
+        let is_above = |(line, _): &(u64, StringRecord)| *line < self.header_line;
+        match &self.body {
+            Body::Sheet(rows) => rows.iter().take_while(|row| is_above(row)).cloned().collect(),
+            Body::Delimited { text, delimiter } => {
+                Records::new(text, *delimiter).take_while(is_above).collect()
+            }
+        }
+    }
+
+    /// Whether the text ends in these cells with no line end, as a file that is cut short does.
+    pub fn stops_in(&self, cells: &StringRecord) -> bool {
+        let Body::Delimited { text, delimiter } = &self.body else { return false };
+        let mut rest = text.as_bytes();
+        !text.ends_with(['\n', '\r'])
+            && cells.iter().rev().all(|cell| {
+                let quoted = format!("\"{}\"", cell.replace('"', "\"\""));
+                let before = (rest.strip_suffix(quoted.as_bytes()))
+                    .or_else(|| rest.strip_suffix(cell.as_bytes()));
+                before
+                    .inspect(|text| rest = text.strip_suffix(&[*delimiter]).unwrap_or(text))
+                    .is_some()
+            })
+    }
+
     /// What `make` makes of each row, as for [`Self::fold`].
     pub fn rows<T: Send>(
         &self,

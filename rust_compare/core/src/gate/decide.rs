@@ -37,6 +37,8 @@ pub enum Reason {
     WeakNoTable,
     WeakDuplicates,
     WeakOrder,
+    WeakZero,
+    WeakTolerance,
     Suspect,
     Error,
     Timeout,
@@ -117,7 +119,7 @@ impl Case<'_> {
         for label in applying(self.labels, &Keys::of(candidate)) {
             let (question_changed, result_changed) = label.seen().map_or((false, false), |then| {
                 let now = self.seen(candidate);
-                (then.question != now.question, then.result != now.result)
+                (then.question != now.question, then.result_has_changed(&now))
             });
             if question_changed || (result_changed && self.policy.stale_on_result_change) {
                 decision = Some(Decision::new(Verdict::Unlabelled, Reason::StaleLabel));
@@ -146,7 +148,7 @@ impl Case<'_> {
             return Ok(None);
         }
         let now = self.seen(candidate);
-        let earlier = self.labels.iter().filter(|label| label.seen() == Some(now));
+        let earlier = self.labels.iter().filter(|label| self.saw_the_same(label, now));
         let mut sources: Vec<_> =
             earlier.map(|label| Decision::labelled(label, Reason::Label)).collect();
         for sibling in self.question.candidates.iter().filter(|sibling| self.seen(sibling) == now) {
@@ -155,7 +157,10 @@ impl Case<'_> {
         }
         // The worst severity comes first: critical, then unrated, then noncritical.
         sources.sort_by_key(|source| source.severity.map_or(1, |severity| severity as u8 * 2));
-        let may_be_luck = candidate.is_suspect || is_constant(candidate.sql.as_deref());
+        let is_zero = candidate.rows().is_some_and(|rows| rows.summary.is_zero());
+        let may_be_luck = candidate.is_suspect
+            || is_constant(candidate.sql.as_deref())
+            || (is_zero && self.policy.rules_version > RulesVersion::FIRST);
         Ok(match sources.first() {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
                 Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))
@@ -164,6 +169,18 @@ impl Case<'_> {
             Some(first) if first.verdict == Verdict::Allowed && may_be_luck => None,
             first => first.map(|first| Decision { reason: Reason::CarryOver, ..*first }),
         })
+    }
+
+    /// Whether the label's reviewer saw these same rows, beside this same gold result.
+    fn saw_the_same(&self, label: &Label, now: Seen) -> bool {
+        // An older label has no gold result. A database file with the same content still gives
+        // the same one, but a server or a plain snapshot is known only by its name.
+        let is_file = |header: &Header| ["sqlite", "duckdb"].contains(&&*header.engine.name);
+        let needs_no_gold_result = self.policy.rules_version == RulesVersion::FIRST
+            || label.verdict != Verdict::Allowed
+            || self.header.is_some_and(is_file);
+        label.seen() == Some(now)
+            || (needs_no_gold_result && label.seen() == Some(Seen { gold_result: None, ..now }))
     }
 
     /// Our engines refuse a write, but one that ran elsewhere may have given the right rows, and
@@ -218,6 +235,8 @@ impl From<Weakness> for Reason {
             Weakness::NoTable => Self::WeakNoTable,
             Weakness::Duplicates => Self::WeakDuplicates,
             Weakness::Order => Self::WeakOrder,
+            Weakness::Zero => Self::WeakZero,
+            Weakness::Tolerance => Self::WeakTolerance,
         }
     }
 }

@@ -4,11 +4,28 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::damage::is_spreadsheet_error;
+use super::qrels::{as_qrels, read_qrels};
 use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::error::{InputError, Result};
 use crate::files;
 use crate::files::table::{Table, column_key, trimmed};
+use crate::rules_version::RulesVersion;
+
+/// How labels files are read.
+#[derive(Clone, Copy)]
+pub struct LabelReading<'v> {
+    pub vocabulary: &'v Vocabulary,
+    pub require_severity: bool,
+    pub rules: RulesVersion,
+}
+
+impl<'v> From<&'v Vocabulary> for LabelReading<'v> {
+    fn from(vocabulary: &'v Vocabulary) -> Self {
+        Self { vocabulary, require_severity: false, rules: RulesVersion::LATEST }
+    }
+}
 
 /// A row that holds a verdict.
 pub struct LabelRow<'a> {
@@ -19,23 +36,24 @@ pub struct LabelRow<'a> {
     pub verdict: Verdict,
     pub severity: Option<Severity>,
     pub seen: Option<Seen>,
+    /// The file ends in this row's SQL, with no line end.
+    pub may_be_cut: bool,
 }
 
 /// Folds a file's labels into one `T` for each of its parts. Also returns the code page, if one had
 /// to be guessed.
 pub fn fold<T: Default + Send>(
     path: &Path,
-    vocabulary: &Vocabulary,
-    require_severity: bool,
+    reading: LabelReading<'_>,
     step: impl Fn(&mut T, LabelRow<'_>) + Sync,
 ) -> Result<(Vec<T>, Option<&'static str>)> {
     let bytes = files::read_bytes(path)?;
-    if let Some(text) = as_qrels(&bytes, vocabulary) {
+    if let Some(text) = as_qrels(&bytes, reading.vocabulary) {
         let mut total = T::default();
         read_qrels(text, |row| step(&mut total, row)).map_err(|error| error.in_file(path))?;
         return Ok((vec![total], None));
     }
-    let file = LabelTable::parse(path, bytes, vocabulary, require_severity)?;
+    let file = LabelTable::parse(path, bytes, reading)?;
     let parts = file.table.fold(|total, line, cells| {
         file.row(line, cells)?.into_iter().for_each(|row| step(total, row));
         Ok(())
@@ -64,7 +82,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
         let columns = ["question_id", "candidate_id", "verdict", "severity"].map(String::from);
         return Ok(Cells { columns: columns.into(), rows });
     }
-    let file = LabelTable::parse(path, bytes, vocabulary, false)?;
+    let file = LabelTable::parse(path, bytes, vocabulary.into())?;
     let rows = file.table.rows(|line, cells| {
         let mut row: Vec<_> = cells.iter().map(|cell| json!(unguarded(cell))).collect();
         row.truncate(file.table.columns.len());
@@ -90,8 +108,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
 
 struct LabelTable<'v> {
     table: Table,
-    vocabulary: &'v Vocabulary,
-    require_severity: bool,
+    reading: LabelReading<'v>,
     question_id: usize,
     verdict: usize,
     candidate_id: Option<usize>,
@@ -101,12 +118,8 @@ struct LabelTable<'v> {
 }
 
 impl<'v> LabelTable<'v> {
-    fn parse(
-        path: &Path,
-        bytes: Vec<u8>,
-        vocabulary: &'v Vocabulary,
-        require_severity: bool,
-    ) -> Result<Self> {
+    fn parse(path: &Path, bytes: Vec<u8>, reading: LabelReading<'v>) -> Result<Self> {
+        let LabelReading { vocabulary, require_severity, .. } = reading;
         let encoding = vocabulary.encoding.as_deref();
         let table = Table::parse(path, bytes, encoding, |key| vocabulary.knows_column(key))?;
         let names = vocabulary.name_columns(&table.columns);
@@ -135,44 +148,113 @@ impl<'v> LabelTable<'v> {
         if require_severity && severity.is_none() {
             return Err(lacks("severity", "a release decision needs it on every rejected row"));
         }
-        Ok(Self {
-            table,
-            vocabulary,
-            require_severity,
-            question_id,
-            verdict,
-            candidate_id,
-            sql,
-            severity,
-            seen,
-        })
+        let file = Self { table, reading, question_id, verdict, candidate_id, sql, severity, seen };
+        file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
+        Ok(file)
+    }
+
+    fn is_strict(&self) -> bool {
+        self.reading.rules > RulesVersion::FIRST
+    }
+
+    /// Sorting a sheet with its header leaves labels where a title would be passed over.
+    fn refuse_labels_above_header(&self) -> Result<()> {
+        let is_label = |cells: &csv::StringRecord| {
+            let word = cell_of(cells, Some(self.verdict));
+            let verdict = word.and_then(|word| self.reading.vocabulary.verdict(word));
+            cell_of(cells, Some(self.question_id)).is_some()
+                && verdict.is_some_and(|verdict| verdict != Verdict::Allowed)
+        };
+        let titles = if self.is_strict() { self.table.title_rows() } else { vec![] };
+        let Some((line, _)) = titles.iter().find(|(_, cells)| is_label(cells)) else {
+            return Ok(());
+        };
+        let cause = "a label stands above the header; move the header to the top";
+        Err(InputError::new("misplaced_row", cause).at_line(*line))
+    }
+
+    /// A row with no verdict is still to be labelled, unless it shows that it once had one.
+    fn refuse_lost_verdict(&self, cells: &csv::StringRecord) -> Result<()> {
+        /// A column with one of these in its name holds someone else's verdict.
+        const OPINIONS: [&str; 10] = [
+            "verdict", "judge", "model", "suggest", "prev", "old", "last", "status", "outcome",
+            "decision",
+        ];
+        let is_moved = |(column, cell): &(&String, &str)| {
+            Vocabulary::is_built_in_objection(trimmed(cell))
+                && !OPINIONS.iter().any(|part| column_key(column).contains(part))
+        };
+        if let Some((column, _)) = self.table.columns.iter().zip(cells).find(is_moved) {
+            let cause = format!("the row is shifted: its verdict stands under {column:?}");
+            Err(fault("shifted_row", "verdict", &cause))
+        } else if cell_of(cells, self.severity).is_some() {
+            let cause = "the row has a severity but no verdict; write rejected, or clear both";
+            Err(fault("missing_verdict", "verdict", cause))
+        } else if cells.len() < self.table.columns.len() && self.table.stops_in(cells) {
+            Err(fault("truncated", "verdict", "the file ends in the middle of this row"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses a label whose cells are not where, or not what, they were when it was given.
+    fn refuse_damaged(&self, label: &LabelRow<'_>, cells: &csv::StringRecord) -> Result<()> {
+        // Without its `seen`, a stale label would count again.
+        let is_seen =
+            |cell: &str| matches!(cell.len(), 27 | 41 | 55) && cell.parse::<Seen>().is_ok();
+        if label.seen.is_none() && cells.iter().any(is_seen) {
+            let cause = "what the gate wrote under seen now stands in another column; move it back, \
+                         or name that column seen";
+            return Err(fault("shifted_row", "seen", cause));
+        }
+        if label.verdict == Verdict::Allowed {
+            return Ok(());
+        }
+        let keys = [
+            ("question_id", Some(label.question_id)),
+            ("sql", label.sql),
+            ("candidate_id", label.candidate_id.filter(|_| label.sql.is_none())),
+        ];
+        for (column, cell) in keys.into_iter().filter_map(|(column, cell)| Some((column, cell?))) {
+            if is_spreadsheet_error(cell) {
+                let cause = format!("a spreadsheet took the {column} for a formula; restore it");
+                return Err(fault("damaged_label", column, &cause));
+            }
+            let is_query = cell.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("select "));
+            if column != "sql" && is_query && crate::sql::reads_table(cell) && self.sql.is_some() {
+                let cause = format!("the row is shifted: its SQL stands under {column}");
+                return Err(fault("shifted_row", column, &cause));
+            }
+        }
+        Ok(())
     }
 
     /// `None` for a row whose verdict is still blank.
     fn row<'r>(&self, line: u64, cells: &'r csv::StringRecord) -> Result<Option<LabelRow<'r>>> {
-        let cell = |column: Option<usize>| {
-            Some(trimmed(unguarded(trimmed(cells.get(column?)?)))).filter(|cell| !cell.is_empty())
-        };
-        let fault = |reason, column: &str, cause: &str| {
-            InputError::new(reason, cause).with("column", column)
-        };
-        if cells.len() <= self.verdict && !cells[0].starts_with('#') {
+        let cell = |column| cell_of(cells, column);
+        let LabelReading { vocabulary, require_severity, .. } = self.reading;
+        let is_comment = cells.len() <= self.verdict && cells[0].starts_with('#');
+        if cells.len() <= self.verdict && !is_comment {
             return Err(fault("ragged_row", "verdict", "the row ends before its verdict"));
         }
-        let Some(word) = cell(Some(self.verdict)) else { return Ok(None) };
-        let verdict = self.vocabulary.verdict(word).ok_or_else(|| {
+        let Some(word) = cell(Some(self.verdict)) else {
+            let is_checked = self.is_strict() && !is_comment;
+            return if is_checked { self.refuse_lost_verdict(cells) } else { Ok(()) }
+                .map(|()| None);
+        };
+        let verdict = vocabulary.verdict(word).ok_or_else(|| {
             let cause = "the verdict is not allowed, rejected or no_data; list other words under \
                          [tool.nlsql-gate.verdicts]";
             fault("invalid_verdict", "verdict", cause)
         })?;
         let severity = match cell(self.severity) {
             _ if verdict != Verdict::Rejected => None,
-            None if !self.require_severity => None,
+            None if !require_severity => None,
             None => {
                 let cause = "a rejected row needs its severity: critical or noncritical";
                 return Err(fault("missing_severity", "severity", cause));
             }
-            Some(word) => Some(self.vocabulary.severity(word).ok_or_else(|| {
+            Some(word) => Some(vocabulary.severity(word).ok_or_else(|| {
                 fault("invalid_severity", "severity", "the severity is not critical or noncritical")
             })?),
         };
@@ -187,8 +269,23 @@ impl<'v> LabelTable<'v> {
             let cause = "the seen cell is not as the gate wrote it; restore it, or clear it";
             fault("invalid_seen", "seen", cause)
         })?;
-        Ok(Some(LabelRow { line, question_id, candidate_id, sql, verdict, severity, seen }))
+        let may_be_cut = self.sql == Some(cells.len() - 1) && self.table.stops_in(cells);
+        let label =
+            LabelRow { line, question_id, candidate_id, sql, verdict, severity, seen, may_be_cut };
+        if self.is_strict() {
+            self.refuse_damaged(&label, cells)?;
+        }
+        Ok(Some(label))
     }
+}
+
+/// `None` for a cell that is empty or absent.
+fn cell_of(cells: &csv::StringRecord, column: Option<usize>) -> Option<&str> {
+    Some(trimmed(unguarded(trimmed(cells.get(column?)?)))).filter(|cell| !cell.is_empty())
+}
+
+fn fault(reason: &'static str, column: &str, cause: &str) -> InputError {
+    InputError::new(reason, cause).with("column", column)
 }
 
 /// Removes the apostrophe that our CSV writer puts before a cell that looks like a formula.
@@ -201,48 +298,4 @@ fn unguarded(cell: &str) -> &str {
             || rest.trim_start_matches('\'').starts_with(['\t', '\r'])
     };
     cell.strip_prefix('\'').filter(is_formula).unwrap_or(cell)
-}
-
-/// `topic iteration document grade`.
-fn qrel(line: &str) -> Option<(&str, &str, i64)> {
-    let mut words = line.split_whitespace();
-    let (topic, iteration, document) = (words.next()?, words.next()?, words.next()?);
-    let grade = words.next()?.parse().ok().filter(|_| words.next().is_none())?;
-    iteration.trim_start_matches(['Q', 'q']).parse::<f64>().ok().map(|_| (topic, document, grade))
-}
-
-/// A title such as `Round 2 of 3` reads as a line of qrels too, but a header follows it.
-fn as_qrels<'b>(bytes: &'b [u8], vocabulary: &Vocabulary) -> Option<&'b str> {
-    let first = bytes.trim_ascii_start().split(|byte| matches!(byte, b'\n' | b'\r')).next()?;
-    qrel(std::str::from_utf8(first).ok()?)?;
-    let text = std::str::from_utf8(bytes).ok()?;
-    let others = text.split(['\n', '\r']).take(100).filter(|line| qrel(line).is_none());
-    let mut cells = others.flat_map(|line| line.split([',', ';', '\t', '|']));
-    (!cells.any(|cell| vocabulary.knows_column(&column_key(cell)))).then_some(text)
-}
-
-fn read_qrels(text: &str, mut visit: impl FnMut(LabelRow<'_>)) -> Result<()> {
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    for (text, line) in lines.zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
-        let cause = "a line of TREC qrels must be: topic iteration document grade";
-        let (question_id, document, grade) =
-            qrel(text).ok_or_else(|| InputError::new("invalid_trec", cause).at_line(line))?;
-        let (verdict, severity) = match grade {
-            // As for `trec_eval`, a negative grade marks a document that was not judged.
-            ..0 => continue,
-            0 => (Verdict::Rejected, Some(Severity::Noncritical)),
-            1.. => (Verdict::Allowed, None),
-        };
-        let candidate_id = Some(document);
-        visit(LabelRow {
-            line,
-            question_id,
-            candidate_id,
-            sql: None,
-            verdict,
-            severity,
-            seen: None,
-        });
-    }
-    Ok(())
 }

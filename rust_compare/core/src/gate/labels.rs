@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use hashbrown::HashMap;
 
-use super::label_file::{self, LabelRow};
+use super::damage;
+use super::label_file::{self, LabelReading, LabelRow};
 use super::seen::Seen;
-use super::vocabulary::{Severity, Verdict, Vocabulary};
+use super::vocabulary::{Severity, Verdict};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::files::table::trimmed;
@@ -17,20 +18,34 @@ use crate::sql;
 /// A label under one of its keys. One that has both an id and SQL is entered twice.
 #[derive(Debug)]
 pub struct Label {
-    question: u32,
-    key: Key,
+    pub question: u32,
+    pub key: Key,
     /// The key is the id, and the label has SQL too.
     is_second_entry: bool,
     pub verdict: Verdict,
     pub severity: Option<Severity>,
-    /// Boxed, since large files seldom have it.
-    seen: Option<Box<Seen>>,
+    /// Boxed, since large files seldom have any.
+    details: Option<Box<Details>>,
     file: u16,
     line: u32,
 }
 
+#[derive(Debug)]
+struct Details {
+    seen: Option<Seen>,
+    /// Kept where the label objects to its pair, and may have been damaged.
+    written: Option<Written>,
+}
+
+/// The cell from which a label's key was made.
+#[derive(Debug)]
+pub enum Written {
+    Sql { text: Box<str>, may_be_cut: bool },
+    Id(Box<str>),
+}
+
 /// A digest in halves, whose alignment keeps a million labels small.
-type Key = [u64; 2];
+pub type Key = [u64; 2];
 
 fn key(digest: Digest) -> Key {
     [digest.0 as u64, (digest.0 >> 64) as u64]
@@ -50,6 +65,11 @@ impl Keys {
     pub fn of(candidate: &Answer<'_>) -> Self {
         let sql = label_sql(candidate).map(|sql| key(sql::fingerprint(sql)));
         Self { sql, id: label_id(candidate).as_deref().map(id_key) }
+    }
+
+    /// The one that decides.
+    pub fn first(&self) -> Option<Key> {
+        self.sql.or(self.id)
     }
 }
 
@@ -86,18 +106,29 @@ impl Batch {
 
     fn add(&mut self, file: u16, row: &LabelRow<'_>) {
         let question = self.number(row.question_id.into());
-        let label = |key, is_second_entry| Label {
+        let label = |key, is_second_entry, written: Option<Written>| Label {
             question,
             key,
             is_second_entry,
             verdict: row.verdict,
             severity: row.severity,
-            seen: row.seen.map(Box::new),
+            details: (row.seen.is_some() || written.is_some())
+                .then(|| Box::new(Details { seen: row.seen, written })),
             file,
             line: row.line as u32,
         };
-        self.labels.extend(row.sql.map(|sql| label(key(sql::fingerprint(sql)), false)));
-        self.labels.extend(row.candidate_id.map(|id| label(id_key(id), row.sql.is_some())));
+        let objects = row.verdict != Verdict::Allowed;
+        if let Some(text) = row.sql {
+            let is_kept = objects && (row.may_be_cut || damage::may_be_damaged_sql(text));
+            let written =
+                is_kept.then(|| Written::Sql { text: text.into(), may_be_cut: row.may_be_cut });
+            self.labels.push(label(key(sql::fingerprint(text)), false, written));
+        }
+        if let Some(id) = row.candidate_id {
+            let is_kept = objects && row.sql.is_none() && damage::may_be_damaged_id(id);
+            let written = is_kept.then(|| Written::Id(id.into()));
+            self.labels.push(label(id_key(id), row.sql.is_some(), written));
+        }
     }
 
     fn plus(mut self, later: Self) -> Self {
@@ -133,15 +164,11 @@ pub struct Labels {
 }
 
 impl Labels {
-    pub fn read(
-        files: &[PathBuf],
-        vocabulary: &Vocabulary,
-        require_severity: bool,
-    ) -> Result<Self> {
+    pub fn read(files: &[PathBuf], reading: LabelReading<'_>) -> Result<Self> {
         let (mut batches, mut guessed_encodings) = (Vec::new(), Vec::new());
         for (path, file) in files.iter().zip(0..) {
             let add = |batch: &mut Batch, row: LabelRow<'_>| batch.add(file, &row);
-            let (parts, guess) = label_file::fold(path, vocabulary, require_severity, add)?;
+            let (parts, guess) = label_file::fold(path, reading, add)?;
             batches.extend(parts);
             guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
@@ -167,9 +194,11 @@ impl Labels {
         let mut distinct: Vec<&Label> = Vec::new();
         for label in same_key {
             let may_differ = |other: &Label| {
-                let basis = |label: &Label| label.seen().map(|seen| (seen.question, seen.result));
+                let differ = |(a, b): (Seen, Seen)| {
+                    a.question != b.question || a.result_has_changed(&b) || b.result_has_changed(&a)
+                };
                 (label.is_second_entry && other.is_second_entry)
-                    || basis(label).zip(basis(other)).is_some_and(|(a, b)| a != b)
+                    || label.seen().zip(other.seen()).is_some_and(differ)
             };
             if let Some(other) = distinct.iter().find(|o| o.contradicts(label) && !may_differ(o)) {
                 return Err(self.conflict(other, label));
@@ -216,6 +245,14 @@ impl Labels {
         self.ids.iter().enumerate().map(|(question, id)| (id.as_str(), question as u32))
     }
 
+    pub fn id_of(&self, question: u32) -> &str {
+        &self.ids[question as usize]
+    }
+
+    pub fn all(&self) -> &[Label] {
+        &self.labels
+    }
+
     pub fn of_question(&self, question: Option<u32>) -> &[Label] {
         let Some(question) = question.map(|question| question as usize) else { return &[] };
         &self.labels[self.starts[question] as usize..self.starts[question + 1] as usize]
@@ -247,7 +284,11 @@ pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Answer<'_>]) -> Op
 
 impl Label {
     pub fn seen(&self) -> Option<Seen> {
-        self.seen.as_deref().copied()
+        self.details.as_ref()?.seen
+    }
+
+    pub fn written(&self) -> Option<&Written> {
+        self.details.as_ref()?.written.as_ref()
     }
 
     pub fn contradicts(&self, other: &Self) -> bool {

@@ -1,9 +1,12 @@
 //! Joins a snapshot's pairs with their labels, and counts the verdicts.
 
+mod damage;
 mod decide;
 mod label_file;
 mod labels;
+mod lost;
 mod pair;
+mod qrels;
 mod seen;
 mod strays;
 mod vocabulary;
@@ -20,6 +23,7 @@ pub use pair::Pair;
 pub use vocabulary::{Severity, Verdict, Vocabulary};
 
 use self::decide::Case;
+use self::label_file::LabelReading;
 use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
@@ -47,6 +51,8 @@ pub struct Tally {
     pub gold_informed: bool,
     pub questions: u64,
     pub abstained: u64,
+    /// The labelled questions that have a gold but no text.
+    pub unworded: u64,
     /// The most pairs that any one question has.
     pub widest: usize,
     pub decisions: Vec<(Decision, u64)>,
@@ -64,6 +70,7 @@ type Priority = (Verdict, bool, usize, u64);
 struct Block {
     questions: u64,
     abstained: u64,
+    unworded: u64,
     widest: usize,
     gold: Gold,
     decisions: BTreeMap<Decision, u64>,
@@ -93,6 +100,7 @@ impl Block {
     fn absorb(mut self, other: Self, limit: Option<usize>) -> Result<Self> {
         self.questions += other.questions;
         self.abstained += other.abstained;
+        self.unworded += other.unworded;
         self.widest = self.widest.max(other.widest);
         self.gold = self.gold.plus(other.gold);
         self.watched.extend(other.watched);
@@ -124,6 +132,8 @@ impl Block {
         }
         self.questions += 1;
         self.abstained += u64::from(pairs == 0);
+        let is_unworded = question.text.is_none() && question.gold.sql.is_some();
+        self.unworded += u64::from(is_unworded && !case.labels.is_empty());
         self.widest = self.widest.max(pairs);
         self.gold = self.gold.plus(Gold::of(question));
         self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));
@@ -134,10 +144,12 @@ impl Block {
 pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) -> Result<Tally> {
     let snapshot = Reader::open(responses)?;
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
-    let all_labels = &Labels::read(label_files, &options.vocabulary, options.require_severity)?;
-    let judge = &Judge::new(rule, header.as_ref());
-    let strays = Strays::new(all_labels);
     let (fields, rules) = (options.fields.clone(), options.policy.rules_version);
+    let (vocabulary, require_severity) = (&options.vocabulary, options.require_severity);
+    let all_labels =
+        &Labels::read(label_files, LabelReading { vocabulary, require_severity, rules })?;
+    let judge = &Judge::new(rule, header.as_ref()).under(rules);
+    let strays = Strays::new(all_labels, header.as_ref(), rules);
     let reading = Reading { fields, rules, keeps_notes: false };
     let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
         let labels = strays.claim(question)?;
@@ -149,10 +161,11 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
     Ok(Tally {
         signature: signature(rule, header.as_ref(), total.gold),
         gold_informed: total.gold.informed,
-        strays: strays.finish(header.as_ref())?,
+        strays: strays.finish()?,
         header: header.clone(),
         questions: total.questions,
         abstained: total.abstained,
+        unworded: total.unworded,
         widest: total.widest,
         decisions: total.decisions.into_iter().collect(),
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),

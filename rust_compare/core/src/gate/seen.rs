@@ -8,7 +8,7 @@ use crate::digest::Digest;
 use crate::snapshot::{Answer, Header, Question};
 use crate::sql;
 
-/// Three short digests, written `q…-d…-r…`. The letters keep a spreadsheet from taking the cell
+/// Short digests, written `q…-d…-r…-g…`. The letters keep a spreadsheet from taking the cell
 /// for a number. Stored labels hold them, so what goes into each never changes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Seen {
@@ -18,6 +18,8 @@ pub struct Seen {
     pub database: NonZeroU64,
     /// The candidate's rows, if it has any result. Order counts if the gold has ORDER BY.
     pub result: Option<NonZeroU64>,
+    /// The same of the golds. The first release did not record it.
+    pub gold_result: Option<NonZeroU64>,
 }
 
 fn short(digest: Digest) -> NonZeroU64 {
@@ -28,22 +30,31 @@ impl Seen {
     pub fn now(header: Option<&Header>, question: &Question<'_>, candidate: &Answer<'_>) -> Self {
         let db_id = question.db_id.as_deref().unwrap_or_default();
         let content = header.and_then(|header| header.databases.get(db_id));
-        let result = candidate.rows().map(|rows| {
-            let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
-            if is_ordered { rows.summary.digests.ordered } else { rows.summary.digests.bag }
-        });
+        let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
+        let result = |answer: &Answer<'_>| {
+            let digests = answer.rows()?.summary.digests;
+            Some(if is_ordered { digests.ordered } else { digests.bag })
+        };
         Self {
             question: short(question.wording_digest().then(question.gold_digest())),
             database: short(Digest::of(content.map_or(db_id, |db| &db.sha256).as_bytes())),
-            result: result.map(short),
+            result: result(candidate).map(short),
+            gold_result: question.golds().filter_map(result).reduce(Digest::then).map(short),
         }
+    }
+
+    /// Whether the candidate or the gold gives other rows `now` than the reviewer saw.
+    pub fn result_has_changed(&self, now: &Self) -> bool {
+        self.result != now.result
+            || self.gold_result.is_some_and(|own| Some(own) != now.gold_result)
     }
 }
 
 impl fmt::Display for Seen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "q{:012x}-d{:012x}", self.question, self.database)?;
-        self.result.map_or(Ok(()), |result| write!(f, "-r{result:012x}"))
+        self.result.map_or(Ok(()), |result| write!(f, "-r{result:012x}"))?;
+        self.gold_result.map_or(Ok(()), |result| write!(f, "-g{result:012x}"))
     }
 }
 
@@ -51,16 +62,22 @@ impl FromStr for Seen {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let read = |part: &str, letter: char| {
-            let digits = part.strip_prefix([letter, letter.to_ascii_uppercase()]);
-            let digits = digits.filter(|digits| digits.len() == 12).ok_or(())?;
-            u64::from_str_radix(digits, 16).ok().and_then(NonZeroU64::new).ok_or(())
+        let mut parts = text.split('-').peekable();
+        let mut read = |letter: char| {
+            let part =
+                parts.next_if(|part| part.starts_with([letter, letter.to_ascii_uppercase()]));
+            let digest = |digits: &str| {
+                let number = u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 12);
+                number.and_then(NonZeroU64::new).ok_or(())
+            };
+            part.map(|part| digest(&part[1..])).transpose()
         };
-        let mut parts = text.splitn(3, '-');
-        Ok(Self {
-            question: read(parts.next().ok_or(())?, 'q')?,
-            database: read(parts.next().ok_or(())?, 'd')?,
-            result: parts.next().map(|part| read(part, 'r')).transpose()?,
-        })
+        let seen = Self {
+            question: read('q')?.ok_or(())?,
+            database: read('d')?.ok_or(())?,
+            result: read('r')?,
+            gold_result: read('g')?,
+        };
+        parts.next().map_or(Ok(seen), |_| Err(()))
     }
 }

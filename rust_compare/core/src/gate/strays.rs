@@ -6,8 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use serde::Serialize;
 
 use super::labels::{Keys, Label, Labels, applying, lost_with_zeros};
+use super::lost::Lost;
 use super::vocabulary::Verdict;
 use crate::error::{InputError, Result};
+use crate::rules_version::RulesVersion;
 use crate::snapshot::{Header, Question};
 
 const EXAMPLES: usize = 3;
@@ -22,15 +24,19 @@ pub struct StrayLabels {
 
 pub struct Strays<'l> {
     labels: &'l Labels,
+    header: Option<&'l Header>,
+    /// The first rules did not look for damaged labels.
+    lost: Option<Lost<'l>>,
     claimed: Vec<AtomicBool>,
     /// Labels that would apply to a pair but for how their question's id is spelled.
     near_misses: Mutex<Vec<(u32, &'l Label, String)>>,
 }
 
 impl<'l> Strays<'l> {
-    pub fn new(labels: &'l Labels) -> Self {
+    pub fn new(labels: &'l Labels, header: Option<&'l Header>, rules: RulesVersion) -> Self {
+        let lost = (rules > RulesVersion::FIRST).then(|| Lost::new(labels, header));
         let claimed = labels.questions().map(|_| AtomicBool::new(false)).collect();
-        Self { labels, claimed, near_misses: Mutex::default() }
+        Self { labels, header, lost, claimed, near_misses: Mutex::default() }
     }
 
     /// The question's labels, which are then no strays.
@@ -52,13 +58,14 @@ impl<'l> Strays<'l> {
             let mut near_misses = self.near_misses.lock().unwrap_or_else(PoisonError::into_inner);
             near_misses.extend(near.map(|label| (other, label, question.id.to_string())));
         }
+        self.lost.iter().try_for_each(|lost| lost.check(question, labels))?;
         Ok(labels)
     }
 
     /// Losing an `allowed` label only makes more work, but losing any other could let a wrong
     /// answer through. So such a label under a respelled id is an error.
-    pub fn finish(self, header: Option<&Header>) -> Result<StrayLabels> {
-        for missing in header.iter().flat_map(|header| &header.missing) {
+    pub fn finish(self) -> Result<StrayLabels> {
+        for missing in self.header.iter().flat_map(|header| &header.missing) {
             let question = self.labels.question(&missing.question_id);
             question.inspect(|&question| self.claimed[question as usize].store(true, Relaxed));
         }
@@ -77,12 +84,16 @@ impl<'l> Strays<'l> {
             let error = InputError::new("changed_id", cause).with("column", "question_id");
             return Err(self.labels.place(error, label));
         }
-        let mut strays: Vec<_> = self.labels.questions().filter(|(_, q)| is_stray(*q)).collect();
-        strays.sort_unstable_by_key(|(_, question)| *question);
-        let labels = strays.iter().flat_map(|(_, q)| self.labels.of_question(Some(*q)));
+        let strays: Vec<_> = (0..self.claimed.len() as u32).filter(|q| is_stray(*q)).collect();
+        self.lost.iter().try_for_each(|lost| lost.finish(&strays))?;
+        let labels = strays.iter().flat_map(|q| self.labels.of_question(Some(*q)));
         Ok(StrayLabels {
             count: labels.filter(|label| label.is_first_entry()).count(),
-            example_ids: strays.iter().take(EXAMPLES).map(|(id, _)| (*id).to_owned()).collect(),
+            example_ids: strays
+                .iter()
+                .take(EXAMPLES)
+                .map(|q| self.labels.id_of(*q).into())
+                .collect(),
             respelled_id: near_misses.into_iter().next().map(|(.., id)| id),
         })
     }

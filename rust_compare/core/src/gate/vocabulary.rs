@@ -80,6 +80,12 @@ impl Vocabulary {
         look_up(word, &self.verdicts, &VERDICTS)
     }
 
+    /// Whether it is our own word for `rejected` or `no_data`. A team's word, such as `no`, may
+    /// well stand in other columns too.
+    pub fn is_built_in_objection(word: &str) -> bool {
+        look_up(word, &[], &VERDICTS).is_some_and(|verdict| verdict != Verdict::Allowed)
+    }
+
     pub fn severity(&self, word: &str) -> Option<Severity> {
         look_up(word, &self.severities, &SEVERITIES)
     }

@@ -18,7 +18,7 @@ use crate::structure::{Catalog, Dialect};
 use crate::value::{Row, RowSink};
 
 pub use spider::damages_names;
-pub use tolerance::{TOLERANCE, without_noise};
+pub use tolerance::{TOLERANCE, Tolerance, without_noise};
 
 /// When two results count as the same answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,6 +115,8 @@ pub struct Pair<'a> {
     pub ignore_order: bool,
     /// The gold's time over the prediction's.
     pub time_ratio: Option<f64>,
+    /// For the rules that have one.
+    pub tolerance: Tolerance,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -149,6 +151,7 @@ impl<'a> Pair<'a> {
             condition_cols: &[],
             ignore_order: gold_sql.is_none_or(|sql| !crate::sql::is_ordered(sql)),
             time_ratio: None,
+            tolerance: Tolerance::OfRule,
         }
     }
 
@@ -214,6 +217,15 @@ impl Rule {
 
     pub fn compare(self, pair: &Pair<'_>) -> Result<Comparison> {
         (RULES[self as usize].compare)(pair)
+    }
+
+    /// Whether a match would be lost if numbers could differ only by the noise of floats.
+    pub fn needs_tolerance(self, matching: &Pair<'_>) -> Result<bool> {
+        if !matches!(self, Self::Strict | Self::Lenient | Self::Spider2) || matching.same_set() {
+            return Ok(false);
+        }
+        let tight = Pair { tolerance: Tolerance::FloatNoise, ..*matching };
+        Ok(!matches!(self.compare(&tight)?, Comparison::Match { .. }))
     }
 
     /// Whether it gives each answer a score, and not only a verdict.

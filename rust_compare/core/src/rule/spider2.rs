@@ -1,7 +1,7 @@
 //! Spider 2.0-lite's match. Its script passes every result through a CSV file and pandas, so a
 //! column's type is whatever its text looks like.
 
-use super::{Comparison, MISMATCH, Pair, matched, python_text, width};
+use super::{Comparison, MISMATCH, Pair, Tolerance, matched, python_text, width};
 use crate::error::{InputError, Result};
 use crate::value::{Row, Value};
 
@@ -77,9 +77,10 @@ fn table(rows: &[Row], columns: impl Iterator<Item = usize>, ignore_order: bool)
     columns
 }
 
-fn is_equal(gold: &Cell, pred: &Cell) -> bool {
+fn is_equal(gold: &Cell, pred: &Cell, tolerance: Tolerance) -> bool {
     match (gold.number, pred.number) {
         (Some(a), Some(b)) if a.is_infinite() || b.is_infinite() => a == b,
+        (Some(a), Some(b)) if tolerance != Tolerance::OfRule => tolerance.is_near(a, b),
         (Some(a), Some(b)) => {
             (a - b).abs() <= ABSOLUTE_TOLERANCE.max(RELATIVE_TOLERANCE * a.abs().max(b.abs()))
         }
@@ -101,7 +102,9 @@ pub fn compare(pair: &Pair<'_>) -> Result<Comparison> {
     let covers = |ignore_order| {
         let offered = table(&pred, 0..width(&pred), ignore_order);
         let is_offered = |wanted: &Vec<Cell>| {
-            offered.iter().any(|column| wanted.iter().zip(column).all(|(a, b)| is_equal(a, b)))
+            offered.iter().any(|column| {
+                wanted.iter().zip(column).all(|(a, b)| is_equal(a, b, pair.tolerance))
+            })
         };
         table(&gold, (0..width(&gold)).filter(counts), ignore_order).iter().all(is_offered)
     };

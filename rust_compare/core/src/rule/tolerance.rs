@@ -15,6 +15,28 @@ pub const TOLERANCE: f64 = 1e-6;
 /// Comparisons of rows within one cluster before the answer is left open.
 const MAX_COMPARISONS: usize = 4_000_000;
 
+/// How far apart two numbers may be.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tolerance {
+    /// As far as the rule allows.
+    OfRule,
+    /// Only as far as arithmetic on floats explains.
+    FloatNoise,
+}
+
+impl Tolerance {
+    pub(super) fn is_near(self, a: f64, b: f64) -> bool {
+        let (gap, size) = ((a - b).abs(), a.abs().max(b.abs()));
+        match self {
+            Self::OfRule => gap <= TOLERANCE * size,
+            // A long sum of 64-bit floats, or one 32-bit float that is off by far less than a cent.
+            Self::FloatNoise => {
+                gap <= 1e-12 * size || (gap <= f64::from(f32::EPSILON) * size && gap < 0.001)
+            }
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Cell {
     pub exact: Digest,
@@ -23,37 +45,29 @@ pub struct Cell {
     number: Option<f64>,
 }
 
-fn is_near(a: f64, b: f64) -> bool {
-    (a - b).abs() <= TOLERANCE * a.abs().max(b.abs())
-}
-
 /// Whole numbers are ids and counts, so two of them must be equal.
 fn is_whole(number: f64) -> bool {
     number.fract() == 0.0
 }
 
-impl Cell {
-    pub fn is_close(&self, other: &Self) -> bool {
-        let near = |(a, b): (f64, f64)| !(is_whole(a) && is_whole(b)) && is_near(a, b);
-        self.exact == other.exact || self.number.zip(other.number).is_some_and(near)
-    }
-}
-
-pub fn are_close(a: &[Cell], b: &[Cell]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_close(b))
+pub fn are_close(gold: &[Cell], pred: &[Cell], tolerance: Tolerance) -> bool {
+    let near = |(a, b): (f64, f64)| !(is_whole(a) && is_whole(b)) && tolerance.is_near(a, b);
+    let is_close =
+        |(a, b): (&Cell, &Cell)| a.exact == b.exact || a.number.zip(b.number).is_some_and(near);
+    gold.len() == pred.len() && gold.iter().zip(pred).all(is_close)
 }
 
 pub type Table = Vec<Vec<Cell>>;
 
 /// Both results, with their numbers clustered together.
-pub fn tables(results: [&[Row]; 2]) -> [Table; 2] {
+pub fn tables(results: [&[Row]; 2], tolerance: Tolerance) -> [Table; 2] {
     let number = |value: &Value<'_>| value.as_f64().filter(|number| number.is_finite());
     let mut numbers: Vec<_> =
         results.iter().copied().flatten().flatten().filter_map(number).collect();
     numbers.sort_unstable_by(f64::total_cmp);
     numbers.dedup();
     // A chain of only whole numbers is no cluster: each of them is close only to itself.
-    let chains = numbers.chunk_by(|a, b| is_near(*a, *b));
+    let chains = numbers.chunk_by(|a, b| tolerance.is_near(*a, *b));
     let clusters: Vec<_> = (chains.filter(|chain| !chain.iter().copied().all(is_whole)))
         .map(|chain| (chain[0], chain[chain.len() - 1]))
         .collect();
@@ -71,7 +85,7 @@ pub fn tables(results: [&[Row]; 2]) -> [Table; 2] {
 /// Both results, with one number standing for all those of a cluster.
 pub fn without_noise(results: [&[Row]; 2]) -> [Vec<Row>; 2] {
     let (mut copies, mut standing) = (results.map(<[Row]>::to_vec), HashMap::new());
-    let cells = tables(results).into_iter().flatten().flatten();
+    let cells = tables(results, Tolerance::OfRule).into_iter().flatten().flatten();
     for (value, cell) in copies.iter_mut().flatten().flatten().zip(cells) {
         if cell.number.is_some() {
             *value = standing.entry(cell.cluster).or_insert_with(|| value.clone()).clone();
@@ -115,12 +129,12 @@ fn all_of(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     all
 }
 
-fn pair_in_order([gold, pred]: &Group<'_>) -> bool {
-    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b))
+fn pair_in_order([gold, pred]: &Group<'_>, tolerance: Tolerance) -> bool {
+    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b, tolerance))
 }
 
 /// Whether each row of either side has a close one on the other.
-pub fn same_set(gold: &Table, pred: &Table) -> Option<bool> {
+pub fn same_set(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool> {
     all_of(groups([gold, pred]).map(|mut group| {
         for rows in &mut group {
             rows.dedup_by(|a, b| {
@@ -128,28 +142,26 @@ pub fn same_set(gold: &Table, pred: &Table) -> Option<bool> {
             });
         }
         let [gold, pred] = &group;
-        let covers = |rows: &[&[Cell]], others: &[&[Cell]]| {
-            rows.iter().all(|row| others.iter().any(|other| are_close(row, other)))
+        let is_covered = || {
+            gold.iter().all(|a| pred.iter().any(|b| are_close(a, b, tolerance)))
+                && pred.iter().all(|b| gold.iter().any(|a| are_close(a, b, tolerance)))
         };
         let is_small = gold.len() * pred.len() <= MAX_COMPARISONS;
-        if pair_in_order(&group) {
-            Some(true)
-        } else {
-            is_small.then(|| covers(gold, pred) && covers(pred, gold))
-        }
+        if pair_in_order(&group, tolerance) { Some(true) } else { is_small.then(is_covered) }
     }))
 }
 
 /// Whether the rows can be paired one to one, each with a close one.
-pub fn same_bag(gold: &Table, pred: &Table) -> Option<bool> {
+pub fn same_bag(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool> {
     all_of(groups([gold, pred]).map(|group| {
         let [gold, pred] = &group;
-        if gold.len() != pred.len() || pair_in_order(&group) {
+        if gold.len() != pred.len() || pair_in_order(&group, tolerance) {
             return Some(gold.len() == pred.len());
         }
         // The search below takes cubic time at worst.
         (gold.len().pow(2) <= MAX_COMPARISONS / 16).then(|| {
-            let close_to = |row| (0..pred.len()).filter(|&at| are_close(row, pred[at])).collect();
+            let close_to =
+                |row| (0..pred.len()).filter(|&at| are_close(row, pred[at], tolerance)).collect();
             has_perfect_matching(&gold.iter().copied().map(close_to).collect::<Vec<_>>())
         })
     }))

@@ -1,7 +1,7 @@
 //! Our two rules: `strict` and `lenient`. Both compare whole rows, and numbers within a tolerance.
 
 use super::columns::{self, Agreement, columns_of, identities};
-use super::tolerance::{Table, are_close, same_bag, same_set, tables};
+use super::tolerance::{Table, Tolerance, are_close, same_bag, same_set, tables};
 use super::{Comparison, MISMATCH, Pair, matched};
 use crate::error::Result;
 use crate::{sql, structure};
@@ -13,12 +13,15 @@ pub fn strict(pair: &Pair<'_>) -> Result<Comparison> {
         return Ok(pair.by_digests(pair.same_count()));
     }
     let Some((gold, pred)) = pair.rows()? else { return Ok(Comparison::Undecided) };
-    let [gold, pred] = tables([&gold, &pred]);
-    let is_match = match (same_bag(&gold, &pred), ordering_sql) {
-        (Some(true), Some(sql)) if !in_same_order(&gold, &pred) => {
+    let tolerance = pair.tolerance;
+    let [gold, pred] = tables([&gold, &pred], tolerance);
+    let is_match = match (same_bag(&gold, &pred, tolerance), ordering_sql) {
+        (Some(true), Some(sql)) if !in_same_order(&gold, &pred, tolerance) => {
             // Rows that tie on the sort key may come in any order.
             let keys = structure::sort_columns(sql, pair.dialect, pair.catalog, gold[0].len());
-            keys.map(|keys| in_same_order(&projected(&gold, &keys), &projected(&pred, &keys)))
+            keys.map(|keys| {
+                in_same_order(&projected(&gold, &keys), &projected(&pred, &keys), tolerance)
+            })
         }
         (is_match, _) => is_match,
     };
@@ -31,16 +34,20 @@ pub fn lenient(pair: &Pair<'_>) -> Result<Comparison> {
         return Ok(pair.by_digests(pair.same_set()));
     }
     let Some((gold, pred)) = pair.rows()? else { return Ok(Comparison::Undecided) };
-    let [gold, pred] = tables([&gold, &pred]);
+    let tolerance = pair.tolerance;
+    let [gold, pred] = tables([&gold, &pred], tolerance);
     let clusters = |table: &Table| columns_of(table, |cell| cell.cluster);
     let identity = identities(&columns_of(&pred, |cell| cell.exact.0 as u64));
     let mut found = MISMATCH;
     let is_match =
         columns::find((&clusters(&gold), &clusters(&pred)), &identity, Agreement::Set, |chosen| {
             let pred = projected(&pred, chosen);
-            let is_match = same_set(&gold, &pred)?;
+            let is_match = same_set(&gold, &pred, tolerance)?;
             if is_match {
-                found = matched(same_bag(&gold, &pred) == Some(true), in_same_order(&gold, &pred));
+                found = matched(
+                    same_bag(&gold, &pred, tolerance) == Some(true),
+                    in_same_order(&gold, &pred, tolerance),
+                );
             }
             Some(is_match)
         });
@@ -55,6 +62,6 @@ fn projected(table: &Table, columns: &[usize]) -> Table {
     table.iter().map(|row| columns.iter().map(|at| row[*at]).collect()).collect()
 }
 
-fn in_same_order(gold: &Table, pred: &Table) -> bool {
-    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b))
+fn in_same_order(gold: &Table, pred: &Table, tolerance: Tolerance) -> bool {
+    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b, tolerance))
 }

@@ -25,6 +25,8 @@ pub struct Header {
     pub extract: bool,
     /// Which block of a reply was taken, by which version. The first version was not recorded.
     pub extractor: Option<Named<u32>>,
+    /// That of the session in which the queries ran.
+    pub timezone: Option<String>,
     pub databases: BTreeMap<String, Database>,
     pub missing: Vec<Missing>,
     /// The stored checksum, less the header's own part of it.

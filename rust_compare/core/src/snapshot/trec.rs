@@ -22,18 +22,28 @@ fn entry(text: &[u8], line: u64) -> Option<Entry> {
 }
 
 pub fn is_run_line(text: &[u8]) -> bool {
-    !text.starts_with(b"{") && entry(text, 0).is_some()
+    is_comment(text) || (!text.starts_with(b"{") && entry(text, 0).is_some())
+}
+
+fn is_comment(text: &[u8]) -> bool {
+    text.starts_with(b"#")
 }
 
 /// Visits each topic in order of first appearance. Like `trec_eval`, it ranks by score and then
 /// by document, both descending, and ignores the rank column.
 pub fn read(lines: Lines, mut visit: impl FnMut(&Question<'_>) -> Result<()>) -> Result<()> {
     let blocks = lines.fold(|(), entries: &mut Vec<Entry>, line| {
+        if is_comment(line.text) {
+            return Ok(());
+        }
         let cause = "a line of a TREC run must be: topic Q0 document rank score tag";
         let entry = entry(line.text, line.number);
         entries.push(entry.ok_or_else(|| InputError::new("invalid_trec", cause))?);
         Ok(())
     })?;
+    if blocks.iter().all(Vec::is_empty) {
+        return Err(super::no_questions());
+    }
     let mut positions = HashMap::new();
     let mut topics: Vec<Vec<&Entry>> = Vec::new();
     let mut seen = HashSet::new();
