@@ -171,9 +171,9 @@ def replaying(gold_file, prediction_file):
     questions = read_gold(Path(gold_file)).questions
     answers = {}
     for position, entry in enumerate(read_predictions(Path(prediction_file)).entries):
-        question = questions[position if entry.key is None else int(entry.key)]
-        sql = entry.candidates[0].get("sql") if entry.candidates else None
-        answers.setdefault(question.record["question"].strip(), sql if isinstance(sql, str) else "")
+        question = questions[int(entry.id or position)]
+        sql = entry.candidates[0].sql if entry.candidates else None
+        answers.setdefault(question.text.strip(), sql or "")
 
     def reply(request):
         for message in reversed(request["messages"]):

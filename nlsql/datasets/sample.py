@@ -1,6 +1,5 @@
 """Writes a sample of a gold file, and the predictions that belong to it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from nlsql.files.disk import as_paths, refuse_to_overwrite, stem, write_text
 from nlsql.importers.gold import read_gold
 from nlsql.importers.join import join
 from nlsql.importers.predictions import read_predictions
-from nlsql.importers.record import record_of
+from nlsql.importers.record import plain_line
 from nlsql.names import Names
 from nlsql.snapshot.model import Question
 from nlsql.wording import count
@@ -72,7 +71,7 @@ def sample_gold(
     whole = read_gold(Path(gold), gold_fields)
     drawn = draw_sample(whole.questions, size, seed, by)
     ids = dict.fromkeys(question.id for question in drawn.questions)
-    texts = {out: _lines(drawn.questions, Path(gold), left_out="candidates")}
+    texts = {out: _lines(drawn.questions, Path(gold), with_candidates=False)}
     for source, target in zip(sources, targets, strict=True):
         joined = join(whole, read_predictions(source, fields), allow_missing=allow_missing)
         # With the gold's ids, the predictions join by id, whatever form their file had.
@@ -81,7 +80,7 @@ def sample_gold(
             for question, entry in zip(whole.questions, joined, strict=True)
             if entry and question.id in ids
         ]
-        texts[target] = _lines(entries, source)
+        texts[target] = _lines(entries, source, with_candidates=True)
     for path, text in texts.items():
         write_text(path, text)
     return WrittenSample(out, targets, seed, list(ids), drawn.strata)
@@ -103,12 +102,11 @@ def _targets(out: Path, gold: Path, sources: Sequence[Path]) -> list[Path]:
     return targets
 
 
-def _lines(questions: Sequence[Question], source: Path, left_out: str | None = None) -> str:
+def _lines(questions: Sequence[Question], source: Path, *, with_candidates: bool) -> str:
     if not questions:
         cause = "has no prediction for any question of the sample"
         raise InputError("no_predictions", cause, file=source)
     if any(a.rows and not a.rows.is_whole for q in questions for a in (*q.golds, *q.predictions)):
         cause = "holds results that were executed elsewhere; sample the file it was frozen from"
         raise InputError("unknown_format", cause, file=source)
-    records = ({k: v for k, v in record_of(q).items() if k != left_out} for q in questions)
-    return "".join(json.dumps(record) + "\n" for record in records)
+    return "".join(plain_line(question, with_candidates=with_candidates) for question in questions)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nlsql.errors import InputError
-from nlsql.importers.record import record_of
+from nlsql.importers.record import values_by_field
 from nlsql.snapshot.model import Question
 from nlsql.wording import count, some
 
@@ -38,20 +38,19 @@ def draw_sample(
     questions: Sequence[Question], size: int, seed: int, by: str | Sequence[str] | None
 ) -> Drawn:
     """Draws `size` of the questions. Each stratum is within one of its exact share."""
-    records = list(map(record_of, questions))
-    known = list({name: None for record in records for name in record if name != "candidates"})
+    values = values_by_field(questions)
     fields = DEFAULT_STRATA if by is None else (by,) if isinstance(by, str) else tuple(by)
     # A misspelt field would silently stratify nothing.
-    if by and (unknown := [name for name in fields if name not in known]):
-        cause = f"no question has the field {unknown[0]}; they have {some(known, 30)}"
+    if by and (unknown := [name for name in fields if name not in values]):
+        cause = f"no question has the field {unknown[0]}; they have {some(list(values), 30)}"
         raise InputError("missing_field", cause, field=unknown[0])
     if not 1 <= size <= len(questions):
         cause = f"--size must be from 1 to the gold's {count(len(questions), 'question')}"
         raise InputError("invalid_option", cause, option="size")
     members = defaultdict(list)  # By the JSON of the fields, since a value may be a list.
-    for question, record in zip(questions, records, strict=True):
-        key = json.dumps({name: record.get(name) for name in fields}, sort_keys=True)
-        members[key].append(question.id)
+    for question in questions:
+        own = {name: values.get(name, {}).get(question.id) for name in fields}
+        members[json.dumps(own, sort_keys=True)].append(question.id)
     quotas = _quotas({key: len(ids) for key, ids in members.items()}, size, seed)
     lot = partial(_lot, seed, "question")
     chosen = {name for key, ids in members.items() for name in sorted(ids, key=lot)[: quotas[key]]}

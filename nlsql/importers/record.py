@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from orjson import Fragment
@@ -35,11 +36,24 @@ def question_in(source: Source, position: int, record: Record) -> Question:
     return before_freezing(question, source.header) if source.header else question
 
 
-def record_of(question: Question) -> Record:
-    """The reverse of `question_in`: a plain record, from which the question can be read again."""
+def plain_line(question: Question, *, with_candidates: bool) -> str:
+    """The reverse of `question_in`: a line of JSON, from which the question can be read again."""
+    return json.dumps(_record_of(question, with_candidates=with_candidates)) + "\n"
+
+
+def values_by_field(questions: Iterable[Question]) -> dict[str, dict[str, Any]]:
+    """By a field's name in a gold file, and then by question id. A user's own fields are here."""
+    values: dict[str, dict[str, Any]] = {}
+    for question in questions:
+        for field, value in _record_of(question, with_candidates=False).items():
+            values.setdefault(field, {})[question.id] = value
+    return values
+
+
+def _record_of(question: Question, *, with_candidates: bool) -> Record:
     plain = question.map_answers(golds=_as_given, predictions=_as_given)
-    record: Record = json.loads(encode_question(plain))
-    return record
+    record = json.loads(encode_question(plain))
+    return {key: value for key, value in record.items() if with_candidates or key != "candidates"}
 
 
 def _as_given(answer: Answer) -> Answer:

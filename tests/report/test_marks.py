@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nlsql
-from nlsql.scoring.explain import exhibits
+from nlsql.scoring.explain import ExcerptRow, exhibits
 
 from gating import freeze_run, question, write_run
 
@@ -22,7 +22,7 @@ def results(gold, pred, **options):
 
 
 def row_marks(result):
-    return [row["mark"] for row in result["rows"]]
+    return [row.mark for row in result.rows]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def row_marks(result):
 )
 def test_the_marks_on_a_prediction(gold, pred, rows, columns):
     _, result = results(gold, pred)
-    assert (row_marks(result), result["columns"]) == (rows, columns)
+    assert (row_marks(result), result.columns) == (rows, columns)
 
 
 def test_order_is_marked_where_it_counts():
@@ -54,27 +54,22 @@ def test_order_is_marked_where_it_counts():
 def test_one_wrong_cell_is_shown_however_far_down_it_is():
     rows = [[n, "x"] for n in range(1000)]
     gold, pred = results(rows, [*rows[:900], [900, "y"], *rows[901:]], rows=5)
-    assert [row["number"] for row in pred["rows"]] == [1, 2, 3, 4, 901]
-    assert pred["rows"][-1] == {
-        "number": 901,
-        "cells": ["900", "'y'"],
-        "mark": "absent",
-        "changed": [1],
-    }
-    assert (gold["marked"], pred["marked"]) == (1, 1)
+    assert [row.number for row in pred.rows] == [1, 2, 3, 4, 901]
+    assert pred.rows[-1] == ExcerptRow(901, ["900", "'y'"], "absent", [1])
+    assert (gold.marked, pred.marked) == (1, 1)
 
 
 def test_a_row_is_not_called_absent_from_a_result_that_was_capped():
     run = freeze_run("SELECT 'dowel' UNION SELECT 'awl'", limits=nlsql.Limits(keep_rows=3))
     shown = exhibit(run)
-    assert (shown.pred.result["marked"], row_marks(shown.pred.result)) == (None, [None, None])
+    assert (shown.pred.result.marked, row_marks(shown.pred.result)) == (None, [None, None])
     assert row_marks(shown.gold.result) == [None, "absent", "absent"]
 
 
 def test_a_match_is_shown_beside_the_gold_that_it_matches():
     others = [{"sql": "SELECT 8", "rows": [[8]]}, {"sql": "SELECT 9", "rows": [[9]]}]
     shown = exhibit(write_run(question("q", {"rows": [[9]]}, gold_alternatives=others)))
-    assert (shown.gold_number, shown.gold.sql, shown.pred.result["marked"]) == (2, "SELECT 9", 0)
+    assert (shown.gold_number, shown.gold.sql, shown.pred.result.marked) == (2, "SELECT 9", 0)
 
 
 CELLS = st.sampled_from([None, "NULL", 1, 1.0, "1", 2.5, "a", "A"])
@@ -83,5 +78,5 @@ TABLES = st.integers(1, 3).flatmap(lambda n: st.lists(st.tuples(*[CELLS] * n), m
 
 @given(TABLES, TABLES)
 def test_something_is_marked_exactly_when_the_bags_of_rows_differ(gold, pred):
-    is_marked = any(side["marked"] or any(side["columns"]) for side in results(gold, pred))
+    is_marked = any(side.marked or any(side.columns) for side in results(gold, pred))
     assert is_marked == (Counter(gold) != Counter(pred))

@@ -3,14 +3,17 @@
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
 import nlsql
+from nlsql import _core
 from nlsql.snapshot.file import read_snapshot, write_snapshot
 from nlsql.snapshot.header import ModelUsed, Pipeline
+from nlsql.snapshot.model import Snapshot
 from nlsql.snapshot.notes import notes_of
 
 from browsing import unpacked
@@ -147,6 +150,18 @@ def test_ablation_steps_stand_in_order_against_their_base_with_their_cost(show):
     assert page.locator(".lifts").first.locator(".name").all_inner_texts() == list("BACA")
     expect(page.locator("section", has_text="Ablation steps")).to_contain_text("Step B")
     expect(page.locator(".usage").first).to_contain_text(re.compile(r"1,200 ms\s+0.250000"))
+
+
+def test_each_snapshot_is_parsed_once(monkeypatch):
+    paths = [write_run(question("q", RIGHT, latency_ms=5), path=f"{n}.jsonl") for n in "ab"]
+    readers = {}
+    for name in ("read_snapshot", "score", "tally", "explain"):
+        readers[name] = Mock(wraps=getattr(_core, name))
+        monkeypatch.setattr(_core, name, readers[name])
+    nlsql.write_report(paths, out="report.html")
+    assert [call.args[0] for call in readers.pop("read_snapshot").call_args_list] == paths
+    given = {type(call.args[0]) for reader in readers.values() for call in reader.call_args_list}
+    assert given == {Snapshot}
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen_and_paper_is_light(show, page):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec.structs import asdict
 
 from nlsql.analysis.metrics.summary import RunMetrics, metrics
 from nlsql.errors import InputError, StrPath
@@ -136,10 +137,11 @@ class Ablation:
         return {model: [s for s in self.steps if s.run.model == model] for model in models}
 
     def to_dict(self) -> dict[str, Any]:
-        first = self.steps[0].run
+        first = self.steps[0].run.score
+        sample = first.frozen and first.frozen.sample
         return {
-            "question_ids": [question.question_id for question in first.score.per_question],
-            "sample": (first.score.header or {}).get("sample"),
+            "question_ids": [question.question_id for question in first.per_question],
+            "sample": sample and asdict(sample) | {"by": list(sample.by)},
             "min_lift": self.min_lift,
             "runs": [step.to_dict() for step in self.steps],
             "bake_offs": [bake_off.to_dict() for bake_off in self.bake_offs],

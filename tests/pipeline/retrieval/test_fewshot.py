@@ -29,7 +29,7 @@ def task(question, question_id="q1"):
 
 
 def tasks_in(gold):
-    return [Task(q.id, q.db_id, q.record["question"]) for q in read_gold(gold).questions]
+    return [Task(q.id, q.db_id, q.text) for q in read_gold(gold).questions]
 
 
 def test_no_dev_in_fewshot(data):
@@ -83,7 +83,7 @@ def test_the_pool_has_its_files_sha256():
 def test_a_pool_may_be_a_table():
     rows = [["Question", "SQL", "Database", "Evidence"], ["Why? ", "SELECT 1", "shop", " Since."]]
     pool = read_pool(write_csv("pool.csv", rows), None)
-    assert pool.examples == (Example("Why?", "SELECT 1", "shop", "Since."),)
+    assert pool.examples == [Example("Why?", "SELECT 1", "shop", "Since.")]
 
 
 def test_an_example_needs_its_question():

@@ -31,8 +31,7 @@ def measured(data, cards_of, default_embedder, tmp_path_factory):
         questions = [question for question in questions if question.db_id in local]
         for mode, widen in [(mode, widen) for mode in MODES for widen in (False, True)]:
             found = [
-                indexes[q.db_id].search(q.record["question"], mode=mode, k=5, widen=widen)
-                for q in questions
+                indexes[q.db_id].search(q.text, mode=mode, k=5, widen=widen) for q in questions
             ]
             rows[name, mode, "yes" if widen else "no"] = figures(folder, questions, found, sizes)
     return rows, sizes
@@ -45,7 +44,7 @@ def figures(folder, questions, found, sizes):
         return frame["schema_recall"].to_list()
 
     records = [
-        {"gold_sql": question.record["gold_sql"], "gold_rows": [], "candidates": []}
+        {"gold_sql": question.gold.sql, "gold_rows": [], "candidates": []}
         | {"question_id": question.id, "retrieved_tables": [card.name for card in cards]}
         for question, cards in zip(questions, found, strict=True)
     ]

@@ -19,7 +19,7 @@ from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.runs.generate import generate, generate_all
 from nlsql.pipeline.runs.job import Plan
 from nlsql.pipeline.steps.task import Task
-from nlsql.sql.extract import extract
+from nlsql.sql.extract import EXTRACTOR_VERSION, extract
 from nlsql.sql.guard import violation
 
 from replay import HANG, ReplayServer, replaying
@@ -86,7 +86,7 @@ def test_no_published_reply_loses_its_sql(data):
         reply
         for file in (MINI_DEV / "sqlite").glob("*.json")
         for entry in read_predictions(file).entries
-        if isinstance(reply := entry.candidates[0]["sql"], str)
+        if (reply := entry.candidates[0].sql) is not None
     ]
     assert len(replies) > 4900
     for reply in replies:
@@ -125,6 +125,7 @@ def test_a_snapshot_fits_the_schema_and_says_how_it_was_made(server):
         jsonschema.validate(line, schema)
     assert header["pipeline"]["model"] == {"name": "replay", "id": "openai/replay"}
     assert header["pipeline"]["configuration"]["critique"] is True
+    assert header["extractor"] == {"name": "last", "version": EXTRACTOR_VERSION}
     assert server.url not in Path("out/A.jsonl").read_text()
 
 
