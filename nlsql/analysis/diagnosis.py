@@ -40,7 +40,7 @@ class Diagnosis:
     @property
     def causes(self) -> dict[str, int]:
         """How many losses have each main cause, over all the runs."""
-        return _main_causes(question for run in self.runs for question in run.questions)
+        return main_causes(question for run in self.runs for question in run.questions)
 
     @property
     def failures(self) -> dict[str, dict[str, str]]:
@@ -85,12 +85,12 @@ def _explain_all(
 
 
 def _totals(run: Explained) -> dict[str, object]:
-    causes = _main_causes(run.questions)
+    causes = main_causes(run.questions)
     counts = {"questions": len(run.questions), "losses": sum(causes.values())}
     return {"name": run.name, **counts, "causes": causes, "gold_informed": run.gold_informed}
 
 
-def _main_causes(questions: Iterable[Explanation]) -> dict[str, int]:
+def main_causes(questions: Iterable[Explanation]) -> dict[str, int]:
     """How many losses have each main cause, the commonest first."""
     return dict(Counter(question.cause for question in questions if question.cause).most_common())
 

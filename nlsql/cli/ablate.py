@@ -6,7 +6,7 @@ import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options, strata_option, system_version_option
-from nlsql.cli.pipeline import pipeline_options
+from nlsql.cli.pipeline import estimate_option, pipeline_options, show_estimate
 from nlsql.console.command import (
     PATH,
     emit_report,
@@ -17,7 +17,6 @@ from nlsql.console.command import (
     rule_option,
     tell,
 )
-from nlsql.console.document import Lines
 from nlsql.console.progress import progress_bar
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.model import Model
@@ -80,9 +79,7 @@ class _RunOrPrintAgain(click.Command):
 @strata_option
 @_report_options
 @pipeline_options
-@click.option(
-    "--estimate", "estimate_only", is_flag=True, help="Print what the runs would take, and stop."
-)
+@estimate_option
 @execution_options
 @rule_option(default="bird")
 @system_version_option
@@ -100,23 +97,15 @@ def command(
 
     Repeat --model for a bake-off.
     """
-    from nlsql.pipeline.models.allowance import Estimate
     from nlsql.pipeline.runs.ablate import choose_configurations, run_ablation
     from nlsql.pipeline.runs.ladder import check_min_lift
-
-    def show(estimate: Estimate) -> None:
-        if settings["estimate_only"]:
-            data = {"estimate": estimate.to_dict()}
-            emit_report(output_format, lambda: data, [Lines([estimate.summary()])])
-        else:
-            tell(estimate.summary())
 
     check_min_lift(min_lift)
     names = [name.strip() for names in config for name in names.split(",") if name.strip()]
     chosen = choose_configurations(names, configurations, has_pool=settings["fewshot"] is not None)
     with progress_bar("Answering") as progress:
         snapshots = run_ablation(
-            chosen, models, by=by or None, on_estimate=show, progress=progress, **settings
+            chosen, models, by=by or None, on_estimate=show_estimate, progress=progress, **settings
         )
     if snapshots:
         tell(f"Wrote {count(len(snapshots), 'snapshot')} to {settings['out']}")

@@ -4,9 +4,9 @@ import click
 
 from nlsql.cli.execution import execution_options
 from nlsql.cli.inputs import gold_options, system_version_option
-from nlsql.cli.pipeline import one_run_options
+from nlsql.cli.pipeline import estimate_option, one_run_options, show_estimate
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import emit, emit_json, emit_jsonl, out_option, rule_option, tell
+from nlsql.console.command import out_option, rule_option, tell
 from nlsql.console.progress import progress_bar
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.model import Model
@@ -17,32 +17,19 @@ from nlsql.scoring.score import score_all
 @gold_options
 @out_option("DIR", "The folder for the snapshot.")
 @one_run_options
-@click.option(
-    "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
-)
+@estimate_option
 @execution_options
 @rule_option(default="bird")
 @system_version_option
 @score_format_option
 def command(config: Configuration, model: Model, output_format: str, **settings: Any) -> None:
     """Answer a gold file's questions with a model, and freeze the run."""
-    from nlsql.pipeline.models.allowance import Estimate
     from nlsql.pipeline.runs.generate import generate_all
     from nlsql.pipeline.runs.job import Plan
 
-    def show(estimate: Estimate) -> None:
-        if not settings["estimate_only"]:
-            tell(estimate.summary())
-        elif output_format == "json":
-            emit_json({"estimate": estimate.to_dict()})
-        elif output_format == "jsonl":
-            emit_jsonl([{"estimate": estimate.to_dict()}])
-        else:
-            emit(estimate.summary() + "\n")
-
     with progress_bar("Answering") as progress:
         plans = [Plan(config.name, config, model)]
-        snapshots = generate_all(plans, on_estimate=show, progress=progress, **settings)
+        snapshots = generate_all(plans, on_estimate=show_estimate, progress=progress, **settings)
     if not settings["estimate_only"]:
         tell(f"Wrote {snapshots[0]}")
         print_scores(score_all(snapshots, per_question=output_format == "jsonl"), output_format)

@@ -8,8 +8,18 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import PATH, count_option, options, repeatable_option, tell
+from nlsql.console.command import (
+    PATH,
+    count_option,
+    emit_jsonl,
+    emit_report,
+    options,
+    repeatable_option,
+    tell,
+)
+from nlsql.console.document import Lines
 from nlsql.pipeline.configuration import Configuration, choose, parse_options, read_configurations
+from nlsql.pipeline.models.allowance import Estimate
 from nlsql.pipeline.models.calls import Calling
 from nlsql.pipeline.models.model import Model, read_models, resolve, short_name
 
@@ -87,6 +97,21 @@ _configuration_options = options(
     click.option("--glossary", type=PATH, metavar="FILE", help="Business hints."),
     click.option("--embedder", metavar="NAME", help="The embedding model.  [default: a local one]"),
 )
+
+estimate_option = click.option(
+    "--estimate", "estimate_only", is_flag=True, help="Print what the run would take, and stop."
+)
+
+
+def show_estimate(estimate: Estimate) -> None:
+    """With `--estimate`, it is the command's result. Otherwise it is a note before the run."""
+    given, data = click.get_current_context().params, {"estimate": estimate.to_dict()}
+    if not given.get("estimate_only"):
+        tell(estimate.summary())
+    elif given["output_format"] == "jsonl":
+        emit_jsonl([data])
+    else:
+        emit_report(given["output_format"], lambda: data, [Lines([estimate.summary()])])
 
 
 def pipeline_options(command: Callable[..., Any]) -> Callable[..., Any]:

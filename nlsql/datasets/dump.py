@@ -18,12 +18,12 @@ _FORBIDDEN = re.compile(rb"&#x0{0,3}(?:[0-8BCEF]|1[0-9A-F]|FFF[EF]);", re.IGNORE
 _LONGEST_REFERENCE = len("&#x000FFFF;")
 
 
-class Row(NamedTuple):
+class XmlRow(NamedTuple):
     line: int
     attributes: dict[str, str]
 
 
-def read_rows(path: Path, root: str, advance: Callable[[int], None]) -> Iterator[Row]:
+def read_rows(path: Path, root: str, advance: Callable[[int], None]) -> Iterator[XmlRow]:
     """The rows under the element `root`. `advance` is told each number of bytes read."""
     reader = _Reader(path, root)
     try:
@@ -46,14 +46,14 @@ class _Reader:
         self._path = path
         self._elements = (root, "row")
         self._depth = self._bytes_since_row = 0
-        self._rows: list[Row] = []
+        self._rows: list[XmlRow] = []
         self._names: dict[str, str] = {}
         self._parser = expat.ParserCreate(intern=self._names)
         self._parser.StartDoctypeDeclHandler = self._doctype
         self._parser.StartElementHandler = self._start
         self._parser.EndElementHandler = self._end
 
-    def feed(self, data: bytes, *, is_last: bool = False) -> list[Row]:
+    def feed(self, data: bytes, *, is_last: bool = False) -> list[XmlRow]:
         self._rows = []
         try:
             self._parser.Parse(_FORBIDDEN.sub(b"&#xFFFD;", data), is_last)
@@ -76,7 +76,7 @@ class _Reader:
             cause = f"is not a dump's file: expected <{self._elements[0]}> with only <row> inside"
             self._refuse("unknown_format", cause)
         if self._depth:
-            self._rows.append(Row(self._parser.CurrentLineNumber, attributes))
+            self._rows.append(XmlRow(self._parser.CurrentLineNumber, attributes))
         self._depth += 1
 
     def _end(self, _: str) -> None:

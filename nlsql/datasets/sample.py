@@ -31,11 +31,9 @@ class WrittenSample:
     strata: Sequence[Stratum]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        return vars(self) | {
             "gold": str(self.gold),
             "predictions": list(map(str, self.predictions)),
-            "seed": self.seed,
-            "question_ids": list(self.question_ids),
             "strata": [stratum._asdict() for stratum in self.strata],
         }
 

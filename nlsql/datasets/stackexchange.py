@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nlsql.console.document import Block, Heading, Table
-from nlsql.datasets.dump import Row, read_rows
+from nlsql.datasets.dump import XmlRow, read_rows
 from nlsql.demo.forum import SCHEMA
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import already_exists, temporary_beside
@@ -150,7 +150,7 @@ def _columns(db: sqlite3.Connection, table: str) -> Iterator[_Column]:
             yield _Column(name, is_required, str, "text")
 
 
-def _insert(db: sqlite3.Connection, table: str, path: Path, rows: Iterable[Row]) -> None:
+def _insert(db: sqlite3.Connection, table: str, path: Path, rows: Iterable[XmlRow]) -> None:
     columns, line = list(_columns(db, table)), 0
 
     def values() -> Iterator[list[object]]:
@@ -167,7 +167,7 @@ def _insert(db: sqlite3.Connection, table: str, path: Path, rows: Iterable[Row])
         raise InputError("duplicate_key", cause, file=path, line=line, column=column) from None
 
 
-def _values(row: Row, columns: Iterable[_Column], path: Path) -> list[object]:
+def _values(row: XmlRow, columns: Iterable[_Column], path: Path) -> list[object]:
     line, attributes = row
     if attributes.get("PostTypeId") == _ANSWER:
         attributes = attributes | dict.fromkeys(_ONLY_ON_QUESTIONS, "")

@@ -52,21 +52,22 @@ def draw_sample(
         own = {name: values.get(name, {}).get(question.id) for name in fields}
         members[json.dumps(own, sort_keys=True)].append(question.id)
     quotas = _quotas({key: len(ids) for key, ids in members.items()}, size, seed)
-    lot = partial(_lot, seed, "question")
-    chosen = {name for key, ids in members.items() for name in sorted(ids, key=lot)[: quotas[key]]}
+    rank = partial(_rank, seed, "question")
+    chosen = {name for key, ids in members.items() for name in sorted(ids, key=rank)[: quotas[key]]}
     strata = [Stratum(json.loads(key), len(members[key]), quotas[key]) for key in sorted(members)]
     return Drawn([question for question in questions if question.id in chosen], fields, strata)
 
 
 def _quotas(sizes: Mapping[str, int], size: int, seed: int) -> dict[str, int]:
-    """The method of largest remainders, with ties drawn by lot."""
+    """The method of largest remainders, with ties broken by the seed."""
     total = sum(sizes.values())
     quotas = {key: members * size // total for key, members in sizes.items()}
-    claims = sorted(sizes, key=lambda k: (-(sizes[k] * size % total), _lot(seed, "stratum", k)))
+    claims = sorted(sizes, key=lambda k: (-(sizes[k] * size % total), _rank(seed, "stratum", k)))
     for key in claims[: size - sum(quotas.values())]:
         quotas[key] += 1
     return quotas
 
 
-def _lot(seed: int, kind: str, name: str) -> bytes:
+def _rank(seed: int, kind: str, name: str) -> bytes:
+    """A place in an order that looks random, and that the seed alone decides."""
     return hashlib.sha256(f"{seed}:{kind}:{name}".encode(errors="surrogatepass")).digest()

@@ -54,12 +54,12 @@ def grid(runs: Sequence[ReportedRun]) -> Grid:
 
 
 def longest_bar(buckets: Sequence[Bucket]) -> int:
-    """Most gold queries have the clause of a difference, so only a pattern's gold is drawn."""
+    """The gold gets a bar only for a pattern. For a clause such as WHERE, it would dwarf all."""
     return max(max(b.losses, b.wins, b.gold if b.kind == "pattern" else 0) for b in buckets)
 
 
 def largest_slices(parts: Mapping[str, Accuracy]) -> dict[str, Accuracy]:
-    """In their own order."""
+    """The slices with the most questions, in the order that they had."""
     largest = sorted(parts, key=lambda value: -parts[value].questions)[:_SHOWN_SLICES]
     return {value: part for value, part in parts.items() if value in largest}
 

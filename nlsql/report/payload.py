@@ -104,7 +104,7 @@ class Payload:
         )
 
     def _notes_on(self, answer: ShownAnswer) -> list[list[str]]:
-        """Those of the labels that gave the pair its verdict, by its SQL or by its id alone."""
+        """The notes on the labels that gave the pair its verdict. A label may name only an id."""
         if not self._notes or (answer.pair and answer.pair.reason != "label"):
             return []
         name, candidate_id = answer.explanation.question_id, answer.exhibit.candidate_id
@@ -135,7 +135,7 @@ class Payload:
 
 
 def _without_blanks(**fields: object) -> _Data:
-    """A number stays, since 0 may name something shared."""
+    """Leaves out empty fields. A 0 stays, since it may be the number of a shared value."""
     return {key: value for key, value in fields.items() if value or type(value) is int}
 
 

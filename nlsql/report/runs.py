@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from nlsql.analysis.diagnosis import Bucket, Diagnosis, buckets
+from nlsql.analysis.diagnosis import Bucket, buckets, main_causes
 from nlsql.files.disk import sha256
 from nlsql.importers.recorded import recorded
 from nlsql.labels.counts import Counts
 from nlsql.labels.judging import Readiness
 from nlsql.labels.tally import Pair, Tally, tally
-from nlsql.scoring.explain import Exhibit, Explained, Explanation, exhibits
+from nlsql.scoring.explain import Exhibit, Explanation, exhibits
 from nlsql.scoring.score import Score, score
 from nlsql.snapshot.file import read_snapshot
 from nlsql.snapshot.model import Answer, Question
@@ -95,7 +95,7 @@ def read_run(
         tally=replace(verdicts, listed=(), watched={}),
         counts=counts,
         obstacles=counts.obstacles(policy, to_release=True),
-        causes=Diagnosis([Explained(name, firsts)], ()).causes,
+        causes=main_causes(firsts),
         buckets=buckets(firsts),
         measured=measured,
     )

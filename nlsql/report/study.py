@@ -94,21 +94,19 @@ def _as_ladder(runs: list[ReportedRun]) -> tuple[list[ReportedRun], dict[str, Li
 def _grouped(runs: Sequence[ReportedRun]) -> list[Group]:
     groups: list[Group] = []
     for run in runs:
-        differences = []
-        for group in groups:
-            found = next(filter(None, (_difference(other, run) for other in group.runs)), None)
-            if found is None:
-                group.runs.append(run)
-                break
-            differences.append(found)
+        differences = [_difference(group, run) for group in groups]
+        if None in differences:
+            groups[differences.index(None)].runs.append(run)
         else:
             groups.append(Group([run], next(iter(differences), None)))
     return groups
 
 
-def _difference(old: ReportedRun, new: ReportedRun) -> str | None:
+def _difference(group: Group, new: ReportedRun) -> str | None:
+    """Why `new` cannot be compared with every run of the group, if it cannot."""
     try:
-        _lift(old, new)
+        for old in group.runs:
+            _lift(old, new)
     except InputError as error:
         return error.cause
     return None

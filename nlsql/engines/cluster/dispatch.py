@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import dataclass, field
 from io import BytesIO
 from queue import Empty, SimpleQueue
 
@@ -22,7 +23,7 @@ from distributed import Client, KilledWorker
 from distributed.utils import silence_logging_cmgr
 
 from nlsql import _core
-from nlsql.engines.cluster.worker import Reply, work
+from nlsql.engines.cluster.worker import TaskResult, work
 from nlsql.engines.execution import Batch, Query
 from nlsql.engines.sweep import unpack
 from nlsql.errors import InputError
@@ -31,7 +32,7 @@ from nlsql.wording import some
 _POLL_SECONDS = 0.05
 _CONNECT_SECONDS = 3
 _GREETING_SECONDS = 10
-_CENSUS_SECONDS = 0.5
+_RECOUNT_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 3
 # How long a run that has begun waits for a silent scheduler, and for any worker to come back.
 _SILENCE_SECONDS = 30
@@ -48,24 +49,18 @@ _KEPT = "nothing was scored, and the cache keeps the finished work"
 _Positions = Sequence[int]
 
 
+@dataclass(repr=False)
 class Dispatch:
     """One run. Dask's client lives on a thread of its own, so that every wait can be cut short."""
 
-    def __init__(
-        self,
-        address: str,
-        queries: Sequence[Query],
-        order: Callable[[_Positions], bytes],
-        jobs: int | None,
-    ) -> None:
-        """`order` gives a worker's order for some queries on one database."""
-        self._address = address
-        self._queries = queries
-        self._order = order
-        self._jobs = jobs
-        self._threads = 0
-        self._reports: SimpleQueue[Batch | BaseException | None] = SimpleQueue()
-        self._is_stopped = False
+    _address: str
+    _queries: Sequence[Query]
+    _order: Callable[[_Positions], bytes]
+    """Gives a worker's order for some queries on one database."""
+    _jobs: int | None
+    _threads: int = 0
+    _reports: SimpleQueue[Batch | BaseException | None] = field(default_factory=SimpleQueue)
+    _is_stopped: bool = False
 
     def batches(self) -> Generator[Batch]:
         """As `Engine.run`."""
@@ -117,24 +112,24 @@ class Dispatch:
         await self._count_threads(client, patience=_FIRST_WORKER_SECONDS)
         todo = deque(tasks_of(self._queries, self._jobs or self._threads))
         running: dict[asyncio.Task[Batch], _Positions] = {}
-        census = asyncio.create_task(self._keep_counting(client))
+        counting = asyncio.create_task(self._keep_counting(client))
         try:
             while todo or running:
-                # A second task waits at each thread. Results that wait here count too, or they
-                # could fill the memory.
+                # Each worker thread gets two tasks, so that it is never idle. Results that nobody
+                # has taken yet count as tasks too, or they could fill the memory.
                 room = (self._jobs or 2 * self._threads) - len(running) - self._reports.qsize()
                 for positions in [todo.popleft() for _ in range(min(room, len(todo)))]:
                     running[asyncio.create_task(self._perform(client, positions))] = positions
                 done, _ = await asyncio.wait(
-                    [census, *running], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    [counting, *running], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
-                # What has ended goes out before a fault does, so that the cache keeps it.
+                # Results are reported before any fault, so that the cache keeps them.
                 for task in sorted(done, key=lambda task: task.exception() is not None):
                     ended = task.result()
                     self._reports.put(ended)
                     todo.extendleft(_halves(running.pop(task), ended))
         finally:
-            for task in (census, *running):
+            for task in (counting, *running):
                 task.cancel()
 
     async def _connect(self, client: Client) -> None:
@@ -143,7 +138,7 @@ class Dispatch:
         except Exception as error:  # Whatever else listens there can cause any error.
             cause = f"no Dask scheduler answers ({type(error).__name__}); check the address"
             raise InputError("connection_failed", cause, file=self._address) from error
-        # Or what other people's tasks print would land among our results.
+        # Otherwise Dask would copy to our output whatever other people's tasks print.
         client.unsubscribe_topic("print")
         client.unsubscribe_topic("warn")
 
@@ -165,7 +160,7 @@ class Dispatch:
     async def _keep_counting(self, client: Client) -> Batch:
         """Follows workers as they come and go. It ends only by raising."""
         while True:
-            await asyncio.sleep(_CENSUS_SECONDS)
+            await asyncio.sleep(_RECOUNT_SECONDS)
             await self._count_threads(client, patience=_OUTAGE_SECONDS, advice=_KEPT)
 
     async def _perform(self, client: Client, positions: _Positions) -> Batch:
@@ -173,12 +168,12 @@ class Dispatch:
         db_id = self._queries[positions[0]].db_id
         if client.status != "running":
             raise self._scheduler_lost()
-        # Dask's logs and pages show a task's arguments, and a stream shows nothing of its content.
-        sealed = BytesIO(self._order(positions))
+        # Dask logs a task's arguments. A `BytesIO` hides the order, which may hold a password.
+        order = BytesIO(self._order(positions))
         function = Task(None, pkgutil.resolve_name, _WORK)
         key = f"nlsql-{uuid.uuid4().hex}"
         try:
-            reply: Reply = await client.submit(operator.call, function, sealed, key=key)
+            reply: TaskResult = await client.submit(operator.call, function, order, key=key)
         except KilledWorker as error:
             last = error.last_worker.address
             cause = f"each worker that took some queries on {db_id} died, lastly {last}; {_KEPT}"
@@ -218,7 +213,7 @@ def tasks_of(queries: Sequence[Query], threads: int) -> Sequence[_Positions]:
 
 
 def _halves(positions: _Positions, ended: Batch) -> list[_Positions]:
-    """What a task left undone, as two. Slow queries stand together, so they are dealt in turns."""
+    """Splits what a task left undone in two. Slow queries are adjacent, so they alternate."""
     done = dict(ended)
     rest = [position for position in positions if position not in done]
     return [half for half in (rest[1::2], rest[::2]) if half]

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 
 from nlsql import _core
 from nlsql.engines.cluster.dispatch import Dispatch
-from nlsql.engines.cluster.worker import Target, encode_order
+from nlsql.engines.cluster.worker import WantedDatabase, encode_order
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.registry import entry_for
 from nlsql.engines.url import is_url, path_of
@@ -55,7 +55,7 @@ class ClusterEngine(Engine):
 
         def order(positions: Sequence[int]) -> bytes:
             db_id = queries[positions[0]].db_id
-            target = Target(
+            wanted = WantedDatabase(
                 run_id=run_id,
                 tool=_core.VERSION,
                 engine=f"{self.name} {self.version}",
@@ -66,7 +66,7 @@ class ClusterEngine(Engine):
                 sha256=self._digests[db_id],
                 origin=self.origin(db_id),
             )
-            return encode_order(target, limits, {at: queries[at].sql for at in positions})
+            return encode_order(wanted, limits, {at: queries[at].sql for at in positions})
 
         return Dispatch(self._address, queries, order, jobs).batches()
 

@@ -27,13 +27,14 @@ from nlsql.errors import InputError
 # queries spread over the cluster, and little is lost with a worker.
 _TASK_SECONDS = 1.0
 _TASK_BYTES = 16 << 20
+_REMEMBERED_DATABASES = 1024
 
-Reply = dict[str, Any]
+TaskResult = dict[str, Any]
 """Either `ended`, each position with its execution's fields, or the `fault` of a `worker`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Target:
+class WantedDatabase:
     """A database as the client has it, and where a worker may find it."""
 
     run_id: str
@@ -47,21 +48,23 @@ class Target:
     origin: str
 
 
-def encode_order(target: Target, limits: Limits, sql: Mapping[int, str]) -> bytes:
-    order = {"target": asdict(target), "limits": asdict(limits), "sql": list(sql.items())}
+def encode_order(wanted: WantedDatabase, limits: Limits, sql: Mapping[int, str]) -> bytes:
+    order = {"target": asdict(wanted), "limits": asdict(limits), "sql": list(sql.items())}
     return json.dumps(order).encode()
 
 
-def work(sealed: BytesIO) -> Reply:
+def work(encoded: BytesIO) -> TaskResult:
     """The task. A fault is returned, since an `InputError` would not survive pickling."""
-    worker, order = get_worker(), json.loads(sealed.getvalue())
+    worker, order = get_worker(), json.loads(encoded.getvalue())
     try:
         _require_same(
             "tool", f"nlsql-gate {_core.VERSION}", f"nlsql-gate {order['target']['tool']}"
         )
-        target = Target(**order["target"] | {"places": tuple(order["target"]["places"])})
-        queries = {position: Query(target.db_id, sql) for position, sql in order["sql"]}
-        return {"ended": _run(_opener(target).engine(), queries, Limits(**order["limits"]), worker)}
+        wanted = WantedDatabase(**order["target"] | {"places": tuple(order["target"]["places"])})
+        queries = {position: Query(wanted.db_id, sql) for position, sql in order["sql"]}
+        with _lock_for(wanted):
+            engine = _checked(wanted)
+        return {"ended": _run(engine, queries, Limits(**order["limits"]), worker)}
     except InputError as error:
         name = worker.address
         if worker.name != name:
@@ -80,7 +83,7 @@ def _run(
             for at, execution in batch:
                 ended[positions[at]] = pack(execution)
                 size += execution.size
-            # Only just after a query has ended, when the next has done little to throw away.
+            # Stop only just after a query has ended, so that little of the next one is wasted.
             is_due = batch and (time.monotonic() - started > _TASK_SECONDS or size > _TASK_BYTES)
             if is_due or _is_unwanted(worker):
                 break
@@ -93,53 +96,43 @@ def _is_unwanted(worker: Worker) -> bool:
     return task is None or task.state == "cancelled" or worker.status == Status.closing
 
 
-class _Opener:
+@lru_cache(maxsize=_REMEMBERED_DATABASES)
+def _lock_for(_: WantedDatabase) -> threading.Lock:
+    return threading.Lock()
+
+
+@lru_cache(maxsize=_REMEMBERED_DATABASES)
+def _checked(wanted: WantedDatabase) -> Engine:
     """Checks a database once for all of a worker's threads. Its engine notices a later change."""
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._lock = threading.Lock()
-        self._engine: Engine | None = None
-
-    def engine(self) -> Engine:
-        with self._lock:
-            self._engine = self._engine or _checked(self._target)
-            return self._engine
-
-
-_opener = lru_cache(maxsize=1024)(_Opener)
-
-
-def _checked(target: Target) -> Engine:
     # The cache spares the next run the file's digest. Results are cached only by the client.
-    with Cache(cache_directory() if target.cache else None) as cache:
-        for place in target.places:
-            if engine := _holding(target, place, cache):
-                _require_same("engine", f"{engine.name} {engine.version}", target.engine)
-                if engine.describe(target.db_id).sha256 != target.sha256:
+    with Cache(cache_directory() if wanted.cache else None) as cache:
+        for place in wanted.places:
+            if engine := _holding(wanted, place, cache):
+                _require_same("engine", f"{engine.name} {engine.version}", wanted.engine)
+                if engine.describe(wanted.db_id).sha256 != wanted.sha256:
                     cause = "has other content than the client's; give every worker the same data"
-                elif engine.origin(target.db_id) != target.origin:
+                elif engine.origin(wanted.db_id) != wanted.origin:
                     cause = "has another server, role or settings than the client's"
                 else:
                     return engine
                 raise InputError("different_databases", cause, file=shown(place))
-    places = " or ".join(map(shown, target.places))
+    places = " or ".join(map(shown, wanted.places))
     raise InputError("missing_database", f"not found in {places}")
 
 
-def _holding(target: Target, place: str, cache: Cache) -> Engine | None:
+def _holding(wanted: WantedDatabase, place: str, cache: Cache) -> Engine | None:
     """The engine for `place`, if the database is there."""
     try:
-        engine = connect(place, cache, target.data_version)
-        if engine.find([target.db_id]):
+        engine = connect(place, cache, wanted.data_version)
+        if engine.find([wanted.db_id]):
             return engine
     except InputError as error:
         if error.reason == "missing_database":
             return None
         raise
     # A database of a test suite is named after the main one, as in `shop/variant.sqlite`.
-    main, slash, _ = target.db_id.partition("/")
-    is_in_suite = slash and engine.find([main]) and target.db_id in engine.test_suite(main)
+    main, slash, _ = wanted.db_id.partition("/")
+    is_in_suite = slash and engine.find([main]) and wanted.db_id in engine.test_suite(main)
     return engine if is_in_suite else None
 
 

@@ -1,4 +1,4 @@
-"""Every wait of a run, so that one signal ends them all."""
+"""A run's threads wait only through `Halt`, so that one fault or Ctrl-C wakes them all."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from nlsql.errors import InputError
+from nlsql.pipeline.workers import in_background
 
 _T = TypeVar("_T")
 POLL_SECONDS = 0.05
@@ -44,16 +45,7 @@ class Halt:
         """A read from a socket cannot be interrupted, so `work` gets a thread that can be left
         behind."""
         self.check()
-        future: Future[_T] = Future()
-
-        def finish() -> None:
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=finish, daemon=True).start()
-        return self.result(future, timeout)
+        return self.result(in_background(work), timeout)
 
     @contextmanager
     def holding(self, slots: threading.Semaphore) -> Iterator[None]:

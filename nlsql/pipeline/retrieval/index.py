@@ -1,7 +1,7 @@
 """Searches one database's cards."""
 
 import textwrap
-from collections import Counter
+from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -51,7 +51,7 @@ class Index:
             scores = self._bm25 if search == "bm25" else self._dense
             for table, place in _places(scores(question)).items():
                 fused[table] += 1 / (_FUSION_OFFSET + place)
-        # Where the words do not decide, a table with many joins is the likelier one.
+        # Of tables with equal scores, the one with more joins is likelier to be needed.
         ranking = sorted(fused, key=lambda table: (-fused[table], -len(self._graph[table]), table))
         tables = widened(ranking, k, self._graph) if widen else ranking[:k]
         return [self._cards[table] for table in tables]
@@ -144,7 +144,5 @@ def _about(column: CardColumn) -> str:
 
 def _places(scores: _Scores) -> dict[str, int]:
     """From 1, for the highest score. Equal scores share a place."""
-    place, place_of = 1, {}
-    for score, tables in sorted(Counter(scores.values()).items(), reverse=True):
-        place_of[score], place = place, place + tables
-    return {table: place_of[score] for table, score in scores.items()}
+    rising = sorted(scores.values())
+    return {table: 1 + len(rising) - bisect(rising, score) for table, score in scores.items()}

@@ -24,7 +24,7 @@ Build = Callable[["DBConnection", str], "Table"]
 """Creates a table of the given name."""
 
 _TABLE = "cards"
-_SEAL = "SHA256"
+_DIGEST_FILE = "SHA256"
 _ABANDONED_SECONDS = 24 * 60 * 60
 
 
@@ -56,7 +56,7 @@ def _publish(folder: Path, build: Callable[[Path], object]) -> None:
     try:
         draft.mkdir()
         build(draft)
-        (draft / _SEAL).write_text(_digest(draft), encoding="ascii")
+        (draft / _DIGEST_FILE).write_text(_digest(draft), encoding="ascii")
         draft.rename(folder)
     except OSError:
         if not folder.is_dir():  # If it is, another process was quicker, and built the same.
@@ -71,8 +71,8 @@ def _digest(folder: Path) -> str:
 
 def _is_intact(folder: Path) -> bool:
     """Lance notices a damaged file only when a search reads it, if at all."""
-    seal = folder / _SEAL
-    return seal.is_file() and seal.read_bytes() == _digest(folder).encode()
+    recorded = folder / _DIGEST_FILE
+    return recorded.is_file() and recorded.read_bytes() == _digest(folder).encode()
 
 
 def _discard(folder: Path) -> None:

@@ -59,7 +59,7 @@ class Job:
         Every input is checked first. Nothing is sent to any model, not even to an embedder, before
         `on_estimate` is told. In an evaluation, the few-shot pool must hold none of the tasks.
         """
-        solvers = [Solver.of(c, model, partial(self._model, beside=model)) for _, c, model in plans]
+        solvers = [Solver(c, model, partial(self._model, beside=model)) for _, c, model in plans]
         configurations = [plan.configuration for plan in plans]
         _check_difficulties(configurations, tasks)
         fewshot = _file_for("examples", configurations, "fewshot", self.fewshot)

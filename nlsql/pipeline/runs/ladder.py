@@ -33,7 +33,7 @@ class Rung:
     tables_retrieved: float | None
     """For a question, on average. Recall alone would reward retrieving them all."""
     cost: float | None
-    """Of the whole run. None if that of any question is unknown: a part would flatter the run."""
+    """Of the whole run. None if any question's is unknown, since the sum would be too low."""
 
     @property
     def score(self) -> Score:
@@ -161,11 +161,8 @@ def ladder(
     """
     check_min_lift(min_lift)
     measured = metrics(_find_snapshots(snapshots), rule=rule)
-    runs = [
-        (path, run, measured.questions.filter(pl.col("run") == run.score.name))
-        for path, run in zip(measured.snapshots, measured.runs, strict=True)
-    ]
-    return ablation_of(runs, min_lift)
+    rows = measured.questions.partition_by("run")
+    return ablation_of(zip(measured.snapshots, measured.runs, rows, strict=True), min_lift)
 
 
 def ablation_of(
@@ -176,7 +173,7 @@ def ablation_of(
     _refuse_clashes(runs)
     order = _bases_first({run.configuration: run.base for run in runs})
     runs.sort(key=lambda run: (run.model, order.index(run.configuration)))
-    # The tables put every run beside every other, even those that no test pairs.
+    # The tables show all the runs side by side, so refuse any that `compare` would refuse.
     for run in runs[1:]:
         _change(runs[0], run)
     by_name = {(run.model, run.configuration): run for run in runs}
@@ -251,7 +248,7 @@ def _refuse_clashes(runs: Sequence[Rung]) -> None:
 
 
 def _bases_first(bases: Mapping[str, str | None]) -> list[str]:
-    """By name, but each after its base."""
+    """The configurations in the order of their names, but each after the one that it builds on."""
     order: list[str] = []
     waiting = sorted(bases)
     while waiting:

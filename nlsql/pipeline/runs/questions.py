@@ -18,7 +18,7 @@ from nlsql.snapshot.model import Answer, Question
 from nlsql.snapshot.notes import notes_of, read_note
 from nlsql.wording import count, some
 
-# It stands for the answer to come, which needs a database even where the gold does not.
+# A placeholder answer, so that a question's database is required even if its gold is only rows.
 _PENDING = (Answer(sql="SELECT 1"),)
 
 

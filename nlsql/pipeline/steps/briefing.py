@@ -58,7 +58,7 @@ class Briefer:
         """A sketch is for an estimate: it has about the real prompt's size, and needs no vector."""
         if is_sketch:
             retrieval = "none" if options.retrieval == "none" else "bm25"
-            # The added line keeps it from being counted as a call that another search shares.
+            # The added line makes each mode's prompt differ, so each is counted as its own call.
             directives = (*options.directives, options.retrieval)
             options = replace(options, retrieval=retrieval, directives=directives)
         cards, finding_tables = self._tables(task, options)

@@ -18,27 +18,17 @@ from nlsql.sql.extract import extract
 from nlsql.sql.guard import Violation, violation
 
 
-@dataclass(frozen=True)
 class Solver:
-    """A configuration with its models."""
+    """A configuration with its models. `find` gives the model that an option names."""
 
-    configuration: Configuration
-    model: Model
-    stronger: Model | None
-    others: Sequence[Model]
-    """Those that vote beside it."""
-
-    @classmethod
-    def of(
-        cls, configuration: Configuration, model: Model, find: Callable[[str], Model]
-    ) -> "Solver":
-        """`find` gives the model that an option names."""
-        stronger = find(configuration.stronger_model) if configuration.stronger_model else None
-        others = [other for other in map(find, configuration.vote_models) if other != model]
-        if configuration.min_agreement and configuration.samples == 1 and not others:
-            cause = f"{configuration.name}: min_agreement needs a vote; set samples or vote_models"
+    def __init__(self, options: Configuration, model: Model, find: Callable[[str], Model]) -> None:
+        self.configuration = options
+        self._model = model
+        self._stronger = find(options.stronger_model) if options.stronger_model else None
+        self._other_voters = [other for other in map(find, options.vote_models) if other != model]
+        if options.min_agreement and options.samples == 1 and not self._other_voters:
+            cause = f"{options.name}: min_agreement needs a vote; set samples or vote_models"
             raise InputError("invalid_option", cause, option="min_agreement")
-        return cls(configuration, model, stronger, others)
 
     def drafts(self, briefing: Briefing) -> list[Planned]:
         """The calls that every answer starts with.
@@ -48,12 +38,12 @@ class Solver:
         """
         options = self.configuration
         is_hard = briefing.task.difficulty.casefold() == options.stronger_for.casefold()
-        lead = self.stronger if self.stronger and is_hard else self.model
+        lead = self._stronger if self._stronger and is_hard else self._model
         return [
             Planned(
                 model, briefing.messages, sample, options.sample_temperature if sample else None
             )
-            for model in [lead, *(other for other in self.others if other != lead)]
+            for model in [lead, *(other for other in self._other_voters if other != lead)]
             for sample in range(options.samples)
         ]
 
