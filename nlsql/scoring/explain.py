@@ -50,7 +50,7 @@ class ExcerptRow(Struct, frozen=True):
 
 
 class Excerpt(Struct, frozen=True):
-    """Part of a result. The mark on a row or column is `absent`, `repeated`, `moved` or `changed`."""
+    """Part of a result. A row or column is marked `absent`, `repeated`, `moved` or `changed`."""
 
     row_count: int
     kept: int

@@ -11,7 +11,7 @@ from nlsql.freezing.run import Run
 from nlsql.importers.fields import is_archived
 from nlsql.importers.gold import Gold, lacks_table, read_gold
 from nlsql.pipeline.retrieval.embedding import Embedder
-from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.fewshot import Example, ExamplePool
 from nlsql.pipeline.steps.task import Solution, Task
 from nlsql.snapshot.header import Pipeline
 from nlsql.snapshot.model import Answer, Question
@@ -66,7 +66,7 @@ def _with_solution(question: Question, solution: Solution) -> Question:
     )
 
 
-def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) -> Pool:
+def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) -> ExamplePool:
     """A few-shot pool, from a gold file. `directory` keeps the embeddings of its questions."""
     gold = read_gold(Path(path))
     source, examples = gold.source, []
@@ -77,7 +77,7 @@ def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) 
             cause = f"the example has no {field}; a few-shot pool needs questions and their SQL"
             raise source.error(position, "missing_field", cause, field=field)
         examples.append(Example(text, sql, question.db_id or "", _evidence(question)))
-    return Pool(examples, source.sha256, embedder, directory, source.path, source.line_of)
+    return ExamplePool(examples, source.sha256, embedder, directory, source.path, source.line_of)
 
 
 def _evidence(question: Question) -> str:

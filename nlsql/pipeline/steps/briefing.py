@@ -15,7 +15,7 @@ from nlsql.pipeline.retrieval.glossary import Glossary
 from nlsql.pipeline.retrieval.index import Index
 from nlsql.pipeline.steps import prompts
 from nlsql.pipeline.steps.databases import Databases
-from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.fewshot import Example, ExamplePool
 from nlsql.pipeline.steps.task import Task
 
 _T = TypeVar("_T")
@@ -38,7 +38,7 @@ class Briefer:
     descriptions: Callable[[str], Path | None]
     embedder: Embedder
     directory: Path | None
-    pool: Pool | None
+    pool: ExamplePool | None
     glossary: Glossary | None
 
     def __post_init__(self) -> None:

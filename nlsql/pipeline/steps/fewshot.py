@@ -36,7 +36,7 @@ class NearDuplicate(NamedTuple):
 
 
 @dataclass
-class Pool:
+class ExamplePool:
     """Its questions are embedded when first needed, and kept in `directory`."""
 
     examples: Sequence[Example]

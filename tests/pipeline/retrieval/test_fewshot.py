@@ -6,7 +6,7 @@ import pytest
 from nlsql import InputError, InputWarning
 from nlsql.importers.gold import read_gold
 from nlsql.pipeline.runs.questions import read_pool
-from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.fewshot import Example, ExamplePool
 from nlsql.pipeline.steps.task import Task
 
 from support import BIRD, MINI_DEV, write_csv, write_jsonl
@@ -41,7 +41,9 @@ def test_no_dev_in_fewshot(data):
     assert pool.check(tasks) == []
     assert pool.check(tasks_in(mini_dev)) == []
 
-    planted = Pool([*pool.examples, Example(tasks[700].question.upper(), "SELECT 1")], "", None)
+    planted = ExamplePool(
+        [*pool.examples, Example(tasks[700].question.upper(), "SELECT 1")], "", None
+    )
     with pytest.raises(InputError, match="entry 9428: evaluation question 700 is in the few-shot"):
         planted.check(tasks)
     with pytest.raises(InputError, match="is in the few-shot pool"):
