@@ -15,7 +15,7 @@ from nlsql.pipeline.retrieval.glossary import Glossary
 from nlsql.pipeline.retrieval.index import Index
 from nlsql.pipeline.steps import prompts
 from nlsql.pipeline.steps.databases import Databases
-from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.fewshot import Example, ExamplePool
 from nlsql.pipeline.steps.task import Task
 
 _T = TypeVar("_T")
@@ -38,7 +38,7 @@ class Briefer:
     descriptions: Callable[[str], Path | None]
     embedder: Embedder
     directory: Path | None
-    pool: Pool | None
+    pool: ExamplePool | None
     glossary: Glossary | None
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Briefer:
         """A sketch is for an estimate: it has about the real prompt's size, and needs no vector."""
         if is_sketch:
             retrieval = "none" if options.retrieval == "none" else "bm25"
-            # The added line keeps it from being counted as a call that another search shares.
+            # The added line makes each mode's prompt differ, so each is counted as its own call.
             directives = (*options.directives, options.retrieval)
             options = replace(options, retrieval=retrieval, directives=directives)
         cards, finding_tables = self._tables(task, options)

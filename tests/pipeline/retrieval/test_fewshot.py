@@ -6,7 +6,7 @@ import pytest
 from nlsql import InputError, InputWarning
 from nlsql.importers.gold import read_gold
 from nlsql.pipeline.runs.questions import read_pool
-from nlsql.pipeline.steps.fewshot import Example, Pool
+from nlsql.pipeline.steps.fewshot import Example, ExamplePool
 from nlsql.pipeline.steps.task import Task
 
 from support import BIRD, MINI_DEV, write_csv, write_jsonl
@@ -29,7 +29,7 @@ def task(question, question_id="q1"):
 
 
 def tasks_in(gold):
-    return [Task(q.id, q.db_id, q.record["question"]) for q in read_gold(gold).questions]
+    return [Task(q.id, q.db_id, q.text) for q in read_gold(gold).questions]
 
 
 def test_no_dev_in_fewshot(data):
@@ -41,7 +41,9 @@ def test_no_dev_in_fewshot(data):
     assert pool.check(tasks) == []
     assert pool.check(tasks_in(mini_dev)) == []
 
-    planted = Pool([*pool.examples, Example(tasks[700].question.upper(), "SELECT 1")], "", None)
+    planted = ExamplePool(
+        [*pool.examples, Example(tasks[700].question.upper(), "SELECT 1")], "", None
+    )
     with pytest.raises(InputError, match="entry 9428: evaluation question 700 is in the few-shot"):
         planted.check(tasks)
     with pytest.raises(InputError, match="is in the few-shot pool"):
@@ -83,7 +85,7 @@ def test_the_pool_has_its_files_sha256():
 def test_a_pool_may_be_a_table():
     rows = [["Question", "SQL", "Database", "Evidence"], ["Why? ", "SELECT 1", "shop", " Since."]]
     pool = read_pool(write_csv("pool.csv", rows), None)
-    assert pool.examples == (Example("Why?", "SELECT 1", "shop", "Since."),)
+    assert pool.examples == [Example("Why?", "SELECT 1", "shop", "Since.")]
 
 
 def test_an_example_needs_its_question():
