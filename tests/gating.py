@@ -19,7 +19,13 @@ FILES = ("--responses", "run.jsonl", "--labels", "labels.csv")
 
 def question(name, *candidates, **fields):
     gold = {"gold_sql": GOLD, "gold_rows": [[1], [2]]}
-    return {"question_id": name, **gold, "candidates": list(candidates), **fields}
+    return {
+        "question_id": name,
+        "question": "Which?",
+        **gold,
+        "candidates": list(candidates),
+        **fields,
+    }
 
 
 def write_run(*questions, path="run.jsonl"):
@@ -34,9 +40,8 @@ def freeze_run(*queries, gold="SELECT name FROM item", **options):
     """Runs each query against `gold`, as the questions 0, 1 and so on."""
     if not Path("shop.sqlite").exists():
         make_database("shop.sqlite")
-    run = write_jsonl(
-        "raw.jsonl", [{"gold_sql": gold, "candidates": [{"sql": q}]} for q in queries]
-    )
+    asked = {"question": "Which?", "gold_sql": gold}
+    run = write_jsonl("raw.jsonl", [asked | {"candidates": [{"sql": q}]} for q in queries])
     return nlsql.freeze(run, db="shop.sqlite", out="frozen", cache=False, **options)[0]
 
 

@@ -41,7 +41,7 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 )
 @reading_options
 @partial(execution_options, needs_db=False)
-@rule_option(default="bird")
+@rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")
 @click.option(
     "--keep-rows",
     type=click.IntRange(0),

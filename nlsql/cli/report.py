@@ -40,7 +40,7 @@ def command(
     written = write_report(
         snapshots,
         out=out,
-        labels=labels or configured.labels_for(snapshots),
+        labels=configured.labels_for(snapshots, labels),
         policy=configured.settings(Readiness, flags),
         no_rows=no_rows,
     )

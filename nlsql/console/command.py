@@ -50,8 +50,14 @@ def format_option(*others: str) -> Callable[[_F], _F]:
     )
 
 
-def rule_option(*, default: str | None = None, multiple: bool = False) -> Callable[[_F], _F]:
-    fallback = default or "the one that the run was frozen with"
+def rule_option(
+    *,
+    default: str | None = None,
+    otherwise: str = "the one that the run was frozen with",
+    multiple: bool = False,
+) -> Callable[[_F], _F]:
+    """`otherwise` tells the reader of the help what happens when there is no `default`."""
+    fallback = default or otherwise
     text = "The match rule. Repeatable." if multiple else "The match rule."
     return click.option(
         "--rule",
@@ -190,7 +196,11 @@ def _refuse_repeated_options(context: click.Context, arguments: Sequence[str]) -
         if len(set(values.get(option.name or "", ()))) > 1:
             cause = f"{option.opts[0]} takes one value, but is given several; keep one"
             raise InputError("repeated_option", cause, option=option.opts[0].lstrip("-"))
-    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+    if (
+        isinstance(command, click.Group)
+        and rest
+        and (inner := command.get_command(context, rest[0]))
+    ):
         _refuse_repeated_options(click.Context(inner, context), rest[1:])
 
 

@@ -22,7 +22,9 @@ def one_printable_line(text: str) -> str:
 
 def inert(text: str) -> str:
     """With a backslash in whatever a CI runner would take for a command in its log."""
-    return re.sub(r"(?m)^[^\S\n]*(?=::[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)", r"\g<0>\\", text)
+    return re.sub(
+        r"(?m)^[^\S\n]*(?=::[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)", r"\g<0>\\", text
+    )
 
 
 def one_line(text: str, width: int | None = None) -> str:

@@ -12,7 +12,7 @@ from nlsql.engines.execution import Engine, Limits, Query
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
-from nlsql.errors import InputError, StrPath
+from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
 from nlsql.freezing.run import Run
@@ -157,7 +157,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         limits=asdict(options.limits),
         extract=options.extract,
         extractor=Versioned(options.block, EXTRACTOR_VERSION) if is_extracted else None,
-        system_version=options.system_version and as_unicode(options.system_version),
+        system_version=_system_version(run, options.system_version),
         inputs=tuple(run.inputs),
         parents=tuple(run.parents),
         databases=session.describe(db_ids),
@@ -166,6 +166,14 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         pipeline=run.pipeline,
         sample=run.sample,
     )
+
+
+def _system_version(run: Run, given: str | None) -> str | None:
+    """Executing old answers again does not make them those of a newer system."""
+    recorded = run.frozen.system_version if run.frozen else None
+    if given and recorded and given != recorded:
+        warn(f"{run.path} holds the answers of system version {recorded}, now recorded as {given}")
+    return as_unicode(given) if given else recorded
 
 
 def find_databases(

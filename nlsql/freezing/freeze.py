@@ -28,7 +28,7 @@ def freeze(
     out: StrPath,
     fields: Names | None = None,
     gold_fields: Names | None = None,
-    rule: str = "bird",
+    rule: str | None = "bird",
     skip_missing_db: bool = False,
     allow_missing: bool = False,
     extract: bool = False,
@@ -52,6 +52,7 @@ def freeze(
     to those in the gold's. With `extract`, the SQL is taken out of each reply, and `block` says
     which of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
+    With `rule=None`, a snapshot that is frozen again keeps its rule.
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
@@ -78,7 +79,7 @@ def freeze(
     options = FreezeOptions(
         db=db,
         data_version=data_version,
-        rule=rule,
+        rule=rule or _earlier_rule(runs),
         skip_missing_db=skip_missing_db,
         extract=extract,
         block=block,
@@ -103,6 +104,14 @@ def absent_from(db: StrPath) -> Skipped:
             return not connect(db, cache).find([db_id])
 
     return is_absent
+
+
+def _earlier_rule(runs: Sequence[Run]) -> str:
+    first, *others = dict.fromkeys(run.frozen.rule.name if run.frozen else "bird" for run in runs)
+    if others:
+        cause = f"the runs are under the rules {first} and {others[0]}; choose one with --rule"
+        raise InputError("missing_option", cause, option="rule")
+    return first
 
 
 def _refuse_same_names(runs: Sequence[Run]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.files.disk import stem
 from nlsql.importers.fields import is_archived
@@ -13,7 +14,7 @@ from nlsql.importers.join import Skipped, join
 from nlsql.importers.predictions import Predictions, read_predictions
 from nlsql.importers.source import Shape
 from nlsql.names import Names
-from nlsql.snapshot.header import File, Missing, Pipeline, Sample, Shard
+from nlsql.snapshot.header import File, Header, Missing, Pipeline, Sample, Shard
 from nlsql.snapshot.model import Question
 from nlsql.wording import as_unicode
 
@@ -36,6 +37,8 @@ class Run:
     shard: Shard | None = None
     pipeline: Pipeline | None = None
     sample: Sample | None = None
+    frozen: Header | None = None
+    """How the predictions were frozen before, if their file is a snapshot."""
     records: dict[str, Question] = field(default_factory=dict)
     """Each question as the prediction file's own record has it, by its id in the run."""
 
@@ -73,6 +76,7 @@ def run_of(
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
     if source.header:
+        run.frozen = source.header
         run.parents.append(File(name=as_unicode(run.name), sha256=source.sha256))
     # A question that the gold's or the predictions' own snapshot left out is still missing.
     earlier = {missing.question_id: missing for missing in (*gold.source.missing, *source.missing)}
@@ -96,6 +100,8 @@ def run_of(
 
 def _with_record(question: Question, entry: Question) -> Question:
     """The gold has the last word on the question, and the prediction's record on the answer."""
+    if any(own.is_suspect for own in entry.candidates) and _has_other_gold(question, entry):
+        entry = replace(entry, candidates=tuple(c.without_suspicion() for c in entry.candidates))
     of_gold = {key for key, name in _DETAILS.items() if getattr(question, name)} | {*question.notes}
     notes = {key: own for key, own in entry.notes.items() if key not in of_gold or is_archived(key)}
     return replace(
@@ -107,6 +113,10 @@ def _with_record(question: Question, entry: Question) -> Question:
         notes=question.notes | notes,
         **{name: getattr(entry, name) for key, name in _DETAILS.items() if key not in of_gold},
     )
+
+
+def _has_other_gold(question: Question, entry: Question) -> bool:
+    return _core.fingerprint(question.gold.sql or "") != _core.fingerprint(entry.gold.sql or "")
 
 
 def _own_gold(predictions: Predictions) -> Gold:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
 from orjson import Fragment
 
 from nlsql import _core
@@ -116,9 +117,9 @@ def before_freezing(question: Question, header: Header) -> Question:
     def prediction(answer: Answer) -> Answer:
         if answer.is_given or not _was_taken_from_reply(answer, header):
             return gold(answer)
-        given, notes = answer_of(answer.reply), answer.without_result().notes
-        del notes["raw"]
-        return Answer(id=answer.id, sql=given.sql, result=given.result, notes=notes | given.notes)
+        given = answer_of(answer.reply)
+        notes = {key: note for key, note in answer.notes.items() if key != "raw"} | given.notes
+        return replace(answer.without_result(), sql=given.sql, result=given.result, notes=notes)
 
     return question.map_answers(golds=gold, predictions=prediction)
 

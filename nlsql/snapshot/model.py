@@ -90,8 +90,12 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def without_result(self) -> Self:
         """The same query, as it was before it ran."""
+        return type(self)(id=self.id, sql=self.sql, is_suspect=self.is_suspect, notes=self.notes)
+
+    def without_suspicion(self) -> Self:
+        """For other SQL or another gold than a probe has examined."""
         notes = {key: value for key, value in self.notes.items() if key != "suspect"}
-        return type(self)(id=self.id, sql=self.sql, notes=notes)
+        return replace(self, is_suspect=False, notes=notes)
 
 
 class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -16,6 +16,7 @@ READY = gate.Policy(require_release_ready=True)
 
 ONCE_RELEASED = {
     "select into": question("q", {"sql": "SELECT a INTO copy FROM t", "rows": [[1], [2]]}),
+    "zeros": question("q", RIGHT | {"rows": [[0]]}, gold_rows=[[0]]),
     "failed call": question("q", error_message="429"),
 }
 

@@ -32,7 +32,10 @@ pub fn to_sql(real: &str, written: &str, may_be_cut: bool) -> Option<&'static st
 
 /// A quick test, which all SQL passes that [`to_sql`] could find to be the damage.
 pub fn may_be_damaged_sql(written: &str) -> bool {
-    !written.is_ascii() || written.contains('?') || unescaped(written).is_some() || shows_cut(written)
+    !written.is_ascii()
+        || written.contains('?')
+        || unescaped(written).is_some()
+        || shows_cut(written)
 }
 
 /// As [`to_sql`], for an id.

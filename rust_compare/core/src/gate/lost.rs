@@ -167,7 +167,8 @@ impl<'l> Lost<'l> {
         for &stray in strays.iter().filter(|_| !families.is_empty()) {
             let (written, labels) =
                 (self.labels.id_of(stray), self.labels.of_question(Some(stray)));
-            let is_doubtful = damage::may_be_damaged_id(written) && labels.iter().any(|l| objects(&l));
+            let is_doubtful =
+                damage::may_be_damaged_id(written) && labels.iter().any(|l| objects(&l));
             let family = is_doubtful.then(|| families.get(&damage::family(written))).flatten();
             for pair in family.into_iter().flatten() {
                 let (id, sql) = (pair.candidate_id.as_deref(), pair.sql.as_deref());
