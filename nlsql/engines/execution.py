@@ -79,6 +79,8 @@ class Engine(Protocol):
 
     name: str
     version: str
+    timezone: str | None = None
+    """The zone in which queries read and print times. Known once `find` has been called."""
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""

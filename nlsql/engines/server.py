@@ -36,6 +36,7 @@ class Facts:
 
     name: str
     version: str
+    timezone: str
     origin: Sequence[object]
     """The server, the role, and the settings that change results."""
     tables: tuple[Table, ...]
@@ -131,4 +132,6 @@ class ServerEngine(Engine):
                     return None
                 raise refusal(url, error) from None
             self._facts[key], self.version = facts, facts.version
+            # Each database of a server may have a zone of its own.
+            self.timezone = ",".join(sorted({known.timezone for known in self._facts.values()}))
         return self._facts[key]

@@ -53,7 +53,8 @@ class Session:
             if name not in self.databases:
                 database = self.databases[name] = engine.describe(name)
                 setting = f"{engine.name} {engine.version} {self.limits.to_json()} {PACKING}"
-                self._base_keys[name] = cache_key([setting, database.sha256, engine.origin(name)])
+                parts = [setting, database.sha256, engine.origin(name), engine.timezone or ""]
+                self._base_keys[name] = cache_key(parts)
         return {name: self.databases[name] for name in wanted}
 
     def run(

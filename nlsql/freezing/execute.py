@@ -152,6 +152,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
     return Header(
         questions=len(run.questions),
         engine=Versioned(session.engine.name, session.engine.version),
+        timezone=session.engine.timezone,
         tool=TOOL,
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
         limits=asdict(options.limits),

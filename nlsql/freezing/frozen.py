@@ -44,6 +44,7 @@ class Frozen:
         if absent := [name for name in theirs if name not in found]:
             cause = f"{count(len(absent), 'database')} of the run not found ({some(absent)})"
             raise InputError("missing_database", cause, file=shown(db), databases=absent)
+        self.require_timezone(session.engine.timezone, "--db")
         ours = session.describe(theirs)
         if changed := [name for name in ours if ours[name].sha256 != theirs[name].sha256]:
             cause = (
@@ -52,6 +53,14 @@ class Frozen:
             )
             raise InputError("different_databases", cause, file=self.path, names=changed)
         return ours
+
+    def require_timezone(self, zone: str | None, whose: StrPath) -> None:
+        """Results from two zones must not meet in one snapshot. An older one names no zone."""
+        own = self.header.timezone
+        # Where databases differ in their zones, all are listed, and a run may use only some.
+        if own and zone and set(own.split(",")).isdisjoint(zone.split(",")):
+            cause = f"was frozen in the time zone {own}, but {whose} has {zone}"
+            raise InputError("different_timezone", cause, file=self.path)
 
     def child_header(self) -> Header:
         """The header of a snapshot that has these same answers."""

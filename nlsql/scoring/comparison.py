@@ -185,6 +185,8 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
         if changed := [name for name in both if ours[name].sha256 != theirs[name].sha256]:
             refuse("databases", f"the content of a database differs ({some(changed)})", changed)
         before, after = _settings(old.frozen), _settings(new.frozen)
+        if old.frozen.timezone and new.frozen.timezone:  # An older snapshot names none.
+            before["time zone"], after["time zone"] = old.frozen.timezone, new.frozen.timezone
         if settings := [name for name in before if before[name] != after[name]]:
             warn(f"the runs differ in their {' and '.join(settings)}, which can move a verdict")
     else:

@@ -99,6 +99,7 @@ class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The writer fills in this and the format's version, above."""
     questions: int
     engine: Versioned
+    timezone: str | None = None
     tool: Versioned
     rule: Versioned
     limits: dict[str, int | float]

@@ -35,7 +35,8 @@ class ClusterEngine(Engine):
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         found = self._local.find(db_ids)
-        self.version = self._local.version  # A server tells its own only when it is reached.
+        # A server tells these only when it is reached.
+        self.version, self.timezone = self._local.version, self._local.timezone
         return found
 
     def describe(self, db_id: str) -> Database:

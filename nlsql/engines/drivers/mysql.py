@@ -68,6 +68,7 @@ _DEFINITIONS = """
     UNION ALL SELECT routine_name, NULL FROM information_schema.routines
     WHERE routine_schema <> 'sys'
 """
+_TIMEZONE = "SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
 _SETTINGS = """
     SELECT @@hostname, @@datadir, CURRENT_USER(), @@sql_mode, @@time_zone, @@system_time_zone,
         @@collation_connection, @@div_precision_increment, @@group_concat_max_len,
@@ -137,6 +138,7 @@ class MysqlConnection:
         return Facts(
             name=self._url.database,
             version=self._connection.get_server_info(),
+            timezone=self._ask(_TIMEZONE)[0][0],
             origin=[self._url.host, self._url.port, self._ask(_SETTINGS)],
             tables=tables_of(self._ask(_COLUMNS), self._ask(_KEYS)),
             volatility=Volatility(_VOLATILE.split(), self._ask(_DEFINITIONS)),

@@ -141,6 +141,7 @@ class PostgresqlConnection:
         return Facts(
             name=info.dbname,
             version=(info.parameter_status("server_version") or "").partition(" ")[0],
+            timezone=self._ask("SHOW TimeZone")[0][0],
             origin=[info.host, info.port, self._ask(_SETTINGS)],
             tables=tables_of(self._ask(_COLUMNS), self._ask(_KEYS)),
             volatility=Volatility(_VOLATILE.split(), self._ask(_DEFINITIONS)),
