@@ -1,4 +1,4 @@
-"""Real PostgreSQL and MySQL servers, on unix sockets only, and DuckDB behind the same face."""
+"""Real PostgreSQL, MySQL and MariaDB servers, on unix sockets only, and DuckDB with their face."""
 
 import os
 import shutil
@@ -20,6 +20,9 @@ from support import BIRD, ROOT, make_database, require
 PASSWORD = "hunter2@/#?é"
 BIRD_DATABASES = ("student_club", "superhero", "toxicology")
 _PATIENCE_SECONDS = 60
+_PROGRAMS = os.pathsep.join(
+    [str(ROOT / "build/pgbouncer/usr/sbin"), "/usr/sbin", *os.get_exec_path()]
+)
 
 
 class Server:
@@ -123,7 +126,8 @@ class Mysql(Server):
     def install(self):
         self.driver = _driver("pymysql")
         program = shutil.which("mysqld", path=ROOT / "build/mysql/bin") or shutil.which("mysqld")
-        require(program, "MySQL")
+        # MariaDB installs a link of the same name.
+        require(program and Path(program).resolve().name != "mariadbd", "MySQL")
         self.socket_option = f"unix_socket={self.folder}/socket"
         self._mysqld = [program, "--no-defaults", f"--datadir={self.folder}/data"]
         self._mysqld += ["--user=root"] if os.geteuid() == 0 else []
@@ -153,6 +157,51 @@ class Mysql(Server):
             tables = ", ".join(f"`{table}`" for (table,) in self.run(name, "SHOW TABLES"))
             self.run(name, f"ANALYZE TABLE {tables}")
         return self.url("{db_id}")
+
+
+class Mariadb(Mysql):
+    def install(self):
+        self.driver = _driver("pymysql")
+        self._program = shutil.which("mariadbd", path=_PROGRAMS)
+        require(self._program, "MariaDB")
+        self.socket_option = f"unix_socket={self.folder}/socket"
+        self._options = ["--no-defaults", f"--datadir={self.folder}/data"]
+        self._options += ["--innodb-log-file-size=8M", "--debug-no-sync"]
+        self._options += ["--user=root"] if os.geteuid() == 0 else []
+        plain = ["--auth-root-authentication-method=normal", "--skip-test-db", "--force"]
+        # The installer is a shell script, which expects the system's own commands.
+        install = shutil.which("mariadb-install-db")
+        require(install, "MariaDB")
+        _call([install, *self._options, *plain], env=os.environ | {"PATH": os.defpath})
+
+    def command(self):
+        offline = [f"--socket={self.folder}/socket", "--skip-networking"]
+        return [self._program, *self._options, *offline, f"--secure-file-priv={self.folder}"]
+
+
+class Pgbouncer(Postgresql):
+    """A pooler before a PostgreSQL server. All its clients share one connection."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, server):
+        super().__init__(server.folder / "pooler")
+        self.driver, self.account = server.driver, server.account
+        self.socket_option = f"host={self.folder}"
+        self._program = shutil.which("pgbouncer", path=_PROGRAMS)
+        require(self._program, "PgBouncer")
+        self.folder.mkdir(exist_ok=True)
+        if self.account:
+            shutil.chown(self.folder, "nobody")
+        (self.folder / "settings.ini").write_text(
+            f"[databases]\n* = host={server.folder} user=postgres\n"
+            f"[pgbouncer]\nunix_socket_dir = {self.folder}\nlisten_port = 5432\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+
+    def command(self):
+        # From a copy, since the account that runs it may be shut out of the checkout.
+        return [shutil.copy(self._program, self.folder), "settings.ini"]
 
 
 class Duckdb:
@@ -249,13 +298,29 @@ def mysql(_shop_file):
 
 
 @pytest.fixture(scope="session")
+def mariadb(_shop_file):
+    with _serving(Mariadb, _shop_file) as server:
+        yield server
+
+
+@pytest.fixture
+def pgbouncer(postgresql):
+    pooler = Pgbouncer(postgresql)
+    try:
+        pooler.start()
+        yield pooler
+    finally:
+        pooler.stop()
+
+
+@pytest.fixture(scope="session")
 def duckdb(_shop_file, tmp_path_factory):
     files = Duckdb(tmp_path_factory.mktemp("duckdb"))
     files.create("shop", _shop_file)
     return files
 
 
-@pytest.fixture(params=["postgresql", "mysql"])
+@pytest.fixture(params=["postgresql", "mysql", "mariadb"])
 def server(request):
     """Each live server, which holds the database `shop`."""
     return request.getfixturevalue(request.param)

@@ -1,7 +1,7 @@
 """What the pool asks of an engine that is reached through a Python driver."""
 
 from collections.abc import Generator, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from nlsql import _core
 from nlsql.snapshot.model import ErrorKind
@@ -40,6 +40,10 @@ class InterruptionError(Exception):
         """The server said that it was told to end the query."""
 
 
+class BusyError(InterruptionError):
+    """The query had to wait for someone else, so its time says nothing about it."""
+
+
 class Connection(Protocol):
     """A driver's connection to one database, which one thread uses."""
 
@@ -57,6 +61,21 @@ class Connection(Protocol):
         """Stops the query, from another thread. Raises if the server cannot be told to."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class SharedConnection(Connection, Protocol):
+    """A connection to a server that others use too. The time limit counts only `rows`.
+
+    Here it is `finish` that leaves nothing of a query behind. `cancel` raises `BusyError` if the
+    query that it stopped was waiting for a lock.
+    """
+
+    def begin(self) -> None:
+        """Readies the session for one query. Behind a pooler, this is what waits in the queue."""
+
+    def finish(self) -> None:
+        """Follows `rows`, however that ended. Raises if what came of it must not count."""
 
 
 def require_one_query(sql: str, dialect: str) -> None:

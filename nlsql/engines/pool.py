@@ -14,7 +14,15 @@ from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.cells import comparable
-from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError, Row
+from nlsql.engines.connection import (
+    WRITE_REFUSED,
+    BusyError,
+    Connection,
+    InterruptionError,
+    QueryError,
+    Row,
+    SharedConnection,
+)
 from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.errors import InputError
 from nlsql.snapshot.model import ErrorKind, Failure, Rows
@@ -26,6 +34,8 @@ _RETRIES = 2
 _RECONNECT_PAUSES = (0.2, 0.8, 2.0)
 _CANCEL_PAUSE_SECONDS = 0.25
 _CLOSING_SECONDS = 0.7
+_BUSY_PAUSE_SECONDS = 0.2
+_PATIENCE_SECONDS = 10
 # Whoever kills long queries on a shared server gives each more time than this.
 _AT_ONCE_SECONDS = 0.5
 _KILLS_SESSIONS = re.compile(r"pg_(terminate|cancel)_backend", re.IGNORECASE)
@@ -39,6 +49,14 @@ class _Loss(NamedTuple):
     seconds: float
 
 
+class _Step(NamedTuple):
+    """What a worker awaits: a query, or our own SQL before or after it."""
+
+    position: int
+    started: float
+    is_query: bool
+
+
 @dataclass(frozen=True)
 class Pool:
     queries: Sequence[Query]
@@ -46,6 +64,11 @@ class Pool:
     connect: Callable[[str], Connection]
     """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
     is_volatile: Callable[[Query], bool]
+
+    @property
+    def patience(self) -> float:
+        """Seconds to wait for others. It outlasts any query of ours, which may be one of them."""
+        return self.limits.timeout + _PATIENCE_SECONDS
 
     def run(self, jobs: int | None) -> Generator[Batch]:
         """As `Engine.run`."""
@@ -61,12 +84,12 @@ class Pool:
                 yield [(first.position, self._blame(retries))]
 
     def _round(self, positions: Sequence[int], jobs: int) -> Generator[Batch, None, list[_Loss]]:
-        """Tries each query once, and returns those that were cut off."""
+        """Tries each query until it need not wait, and returns those that were cut off."""
         todo = deque(positions)
         reports: SimpleQueue[_Report] = SimpleQueue()
         workers: list[_Worker] = []
         losses: list[_Loss] = []
-        awaited = len(todo)
+        awaited, last_ended = len(todo), time.monotonic()
         try:
             while awaited:
                 for worker in workers:
@@ -75,13 +98,18 @@ class Pool:
                 for _ in range(min(len(todo), jobs - sum(not w.is_stopped for w in workers))):
                     workers.append(_Worker(self, todo, reports))
                 arrived = list(_drain(reports))
-                awaited -= len(arrived)
-                losses += [report for report in arrived if isinstance(report, _Loss)]
                 # What has ended goes out before a fault does, so that the cache keeps it.
                 yield [report for report in arrived if isinstance(report, _Ended)]
                 for report in arrived:
                     if isinstance(report, BaseException):
                         raise report
+                    if isinstance(report, _Loss) and isinstance(report.error, BusyError):
+                        self._require_progress(last_ended, report)
+                        todo.append(report.position)
+                        continue
+                    awaited, last_ended = awaited - 1, time.monotonic()
+                    if isinstance(report, _Loss):
+                        losses.append(report)
         finally:
             for worker in workers:
                 worker.stop()
@@ -89,6 +117,12 @@ class Pool:
             for worker in workers:
                 worker.thread.join(max(0, deadline - time.monotonic()))
         return losses
+
+    def _require_progress(self, last_ended: float, wait: _Loss) -> None:
+        if time.monotonic() - last_ended > self.patience:
+            db_id = self.queries[wait.position].db_id
+            cause = f"a query on {db_id} waited for over {self.patience:g} s ({wait.error})"
+            raise _stopped(cause, db_id, reason="server_busy")
 
     def _blame(self, retries: Sequence[_Loss]) -> Execution:
         """An error for a query that plainly kills itself. Any other loss stops the run."""
@@ -124,7 +158,7 @@ class _Worker:
         self._reports = reports
         self._connection: Connection | None = None
         self._db_id: str | None = None
-        self._running: tuple[int, float] | None = None
+        self._running: _Step | None = None
         # Whoever takes `_running` reports on the query.
         self._running_lock = threading.Lock()
         # A driver's connection must not be freed while another thread cancels on it.
@@ -144,9 +178,12 @@ class _Worker:
 
     def stop_if_overdue(self) -> None:
         with self._running_lock:
-            if self._running and time.monotonic() - self._running[1] > self._pool.limits.timeout:
+            if not (step := self._running):
+                return
+            allowed = self._pool.limits.timeout if step.is_query else self._pool.patience
+            if time.monotonic() - step.started > allowed:
                 self.is_stopped = True
-                threading.Thread(target=self._time_out, args=self._running, daemon=True).start()
+                threading.Thread(target=self._time_out, args=step, daemon=True).start()
                 self._running = None
 
     def stop(self) -> None:
@@ -155,28 +192,32 @@ class _Worker:
             if self._running:
                 threading.Thread(target=self._insist, daemon=True).start()
 
-    def _time_out(self, position: int, started: float) -> None:
+    def _time_out(self, position: int, started: float, is_query: bool) -> None:
         """Silence is the query's fault only if the server is there to take the cancellation."""
         seconds = time.monotonic() - started
-        if self._cancel():
-            self._reports.put(_Ended(position, _timed_out(self._pool.limits, seconds)))
+        error = self._cancel() if is_query else BusyError("the server or its pooler is silent")
+        if error:
+            self._reports.put(_Loss(position, error, seconds))
         else:
-            self._reports.put(_Loss(position, InterruptionError("no answer"), seconds))
+            self._reports.put(_Ended(position, _timed_out(self._pool.limits, seconds)))
         self._insist()
 
     def _insist(self) -> None:
         # A cancellation that arrives just before its query is lost, so it is sent again.
-        while self.thread.is_alive() and self._cancel():
+        while self.thread.is_alive() and self._cancel() is None:
             self.thread.join(_CANCEL_PAUSE_SECONDS)
 
-    def _cancel(self) -> bool:
+    def _cancel(self) -> InterruptionError | None:
+        """Returns why the query is not to blame for its time, if it is not."""
         with self._connection_lock:
             try:
                 if self._connection:
                     self._connection.cancel()
+            except BusyError as error:
+                return error
             except Exception:
-                return False
-        return True
+                return InterruptionError("no answer")
+        return None
 
     def _next(self) -> int | None:
         try:
@@ -187,16 +228,20 @@ class _Worker:
     def _attempt(self, position: int) -> None:
         query, limits = self._pool.queries[position], self._pool.limits
         connection = self._connect(query.db_id)
+        shared = connection if isinstance(connection, SharedConnection) else None
         started = time.monotonic()
-        with self._running_lock:
-            if self.is_stopped:
-                return
-            self._running = position, started
         report: _Ended | _Loss
         try:
+            if shared:
+                self._start_step(position, is_query=False)
+                shared.begin()
+            started = self._start_step(position, is_query=True)
             execution = self._execute(connection, query, started)
             if execution.seconds > limits.timeout:
                 execution = _timed_out(limits, execution.seconds)
+            if shared:
+                self._start_step(position, is_query=False)
+                shared.finish()
             report = _Ended(position, execution)
         except InterruptionError as error:
             report = _Loss(position, error, time.monotonic() - started)
@@ -207,6 +252,15 @@ class _Worker:
         # A reset does not undo everything that a volatile function can do, such as a seed.
         if isinstance(report, _Loss) or not report.execution.repeatable:
             self._disconnect()
+        if isinstance(report, _Loss) and isinstance(report.error, BusyError):
+            time.sleep(_BUSY_PAUSE_SECONDS)
+
+    def _start_step(self, position: int, *, is_query: bool) -> float:
+        with self._running_lock:
+            if self.is_stopped:
+                raise InterruptionError("stopped")
+            self._running = _Step(position, time.monotonic(), is_query)
+            return self._running.started
 
     def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
         repeatable = not self._pool.is_volatile(query)
@@ -287,9 +341,9 @@ def _timed_out(limits: Limits, seconds: float) -> Execution:
     return Execution(Failure("timeout", message), False, seconds)
 
 
-def _stopped(cause: str, db_id: str) -> InputError:
+def _stopped(cause: str, db_id: str, reason: str = "connection_lost") -> InputError:
     advice = "nothing was scored; with --data-version, a new run keeps the finished work"
-    return InputError("connection_lost", f"{cause}; {advice}", database=db_id)
+    return InputError(reason, f"{cause}; {advice}", database=db_id)
 
 
 def cores() -> int:

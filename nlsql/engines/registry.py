@@ -69,6 +69,7 @@ ENGINES = [
         module="nlsql.engines.drivers.mysql",
         dialect="mysql",
         extra="mysql",
+        other_schemes=("mariadb",),
         is_server=True,
         takes_copies=True,
         quote="`",

@@ -12,15 +12,18 @@ import msgspec
 from msgspec.structs import replace
 
 from nlsql.engines.catalog import Volatility
-from nlsql.engines.connection import Connection, InterruptionError
+from nlsql.engines.connection import InterruptionError, SharedConnection
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.pool import Pool
-from nlsql.engines.url import ServerUrl
+from nlsql.engines.url import ServerUrl, invalid_url
 from nlsql.errors import InputError, warn
 from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
 CONNECT_SECONDS = 10
+
+# A part of the cache's keys. It changes whenever a query on a server could come to end otherwise.
+_BEHAVIOUR = 2
 
 # Nothing that could add an option of its own where `{db_id}` stands inside one.
 _SAFE_DB_ID = re.compile(r"\w[\w.$-]*")
@@ -34,6 +37,8 @@ class NoSuchDatabaseError(InterruptionError):
 class Facts:
     """What a server says of one database."""
 
+    url: ServerUrl
+    """Of several hosts, it names the one that answered, since replicas may differ."""
     name: str
     version: str
     timezone: str
@@ -44,7 +49,7 @@ class Facts:
     can_write: bool
 
 
-class ServerConnection(Connection, Protocol):
+class ServerConnection(SharedConnection, Protocol):
     def facts(self) -> Facts: ...
 
 
@@ -62,8 +67,7 @@ def refusal(url: ServerUrl, error: InterruptionError) -> InputError:
 
 def misspelt_url() -> InputError:
     """For a driver's `UnicodeError`, which may quote the password."""
-    cause = "the URL's host is not a valid name, or the URL is not UTF-8"
-    return InputError("invalid_url", cause, option="db")
+    return invalid_url("the URL's host is not a valid name, or the URL is not UTF-8")
 
 
 class ServerEngine(Engine):
@@ -97,13 +101,15 @@ class ServerEngine(Engine):
         return Database(hashlib.sha256(json.dumps(identity).encode()).hexdigest(), facts.tables)
 
     def origin(self, db_id: str) -> str:
-        return json.dumps(self._facts[self._key(db_id)].origin, default=str)
+        # A digest, since a setting may hold a secret.
+        origin = json.dumps([_BEHAVIOUR, self._facts[self._key(db_id)].origin], default=str)
+        return hashlib.sha256(origin.encode()).hexdigest()
 
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         pool = Pool(
             queries,
             limits,
-            connect=lambda db_id: self._connect(self._url.filled(db_id), limits),
+            connect=lambda db_id: self._connect(self._facts[self._key(db_id)].url, limits),
             is_volatile=lambda q: self._facts[self._key(q.db_id)].volatility.affects(q.sql),
         )
         with closing(pool.run(jobs)) as batches:

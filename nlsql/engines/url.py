@@ -2,16 +2,25 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import cycle, dropwhile
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from nlsql.engines.registry import entry_for
 from nlsql.errors import InputError, StrPath
 
 PLACEHOLDER = "{db_id}"
+
+# `urlsplit` cannot read a list of hosts. An @ may only end the login: a stray character in a
+# password would make the rest of it a host's or a database's name.
+_SERVER_URL = re.compile(
+    r"[^:]+://(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]*)"
+    r"(?:/(?P<database>[^?#@]*))?(?:\?(?P<query>[^#@]*))?"
+)
+_ADDRESS = re.compile(r"(\[[^][]+\]|[^][:]*)(?::([0-9]*))?")
 
 
 def is_url(db: StrPath) -> bool:
@@ -47,34 +56,48 @@ class ServerUrl:
     user: str
     password: str = field(repr=False)
     host: str
-    port: int | None
+    """Several are separated by commas, as libpq takes them."""
+    port: str
+    """One for all the hosts, or one for each."""
     database: str
     options: Mapping[str, str] = field(repr=False)
+    unquotable: frozenset[str] = field(repr=False)
+    """The names of options that may be a piece of a password."""
 
     @classmethod
     def parse(cls, db: StrPath) -> Self:
-        text = os.fspath(db)
-        try:
-            parts = urlsplit(text)
-            port = parts.port
-        except ValueError:
-            raise _malformed() from None
-        # A stray character in a password would make the rest of it a host's or a database's name.
-        if "#" in text or "@" in parts.path + parts.query or "\0" in unquote(text):
+        text = re.sub(r"[\t\r\n]", "", os.fspath(db))
+        if not (match := _SERVER_URL.fullmatch(text)) or "\0" in unquote(text):
             raise _malformed()
-        pairs = (pair.partition("=") for pair in parts.query.split("&") if pair)
+        parts = match.groupdict("")
+        pairs = (pair.partition("=") for pair in parts["query"].split("&") if pair)
         options = {unquote(name): unquote(value) for name, _, value in pairs}
-        # `hostname` is in lower case, which would spoil a socket's path.
-        host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
+        user, _, password = map(unquote, parts["login"].partition(":"))
+        # An & in `password=…` makes an option of the rest.
+        after_password = [*dropwhile(lambda name: "password" not in name, options)][1:]
+        unquotable = frozenset([*after_password, *(name for name in options if name in password)])
+        host, port = _addresses(parts["hosts"])
+        port = options.pop("port", port)
+        if not all(re.fullmatch("[0-9]{0,5}", p) and int(p or 0) < 2**16 for p in port.split(",")):
+            raise _malformed()
         return cls(
             engine=entry_for(text).name,
-            user=options.pop("user", unquote(parts.username or "")),
-            password=options.pop("password", unquote(parts.password or "")),
-            host=options.pop("host", unquote(host)),
+            user=options.pop("user", user),
+            password=options.pop("password", password),
+            host=options.pop("host", host),
             port=port,
-            database=unquote(parts.path.removeprefix("/")),
+            database=unquote(parts["database"]),
             options=options,
+            unquotable=unquotable,
         )
+
+    def require_known_options(self, known: Container[str], advice: str) -> None:
+        for name in self.options:
+            if name in known:
+                continue
+            is_safe = name not in self.unquotable and re.fullmatch(r"[\w.-]+", name)
+            which = name if is_safe else "that may be part of a password (write an & as %26)"
+            raise invalid_url(f"the URL has an unknown option {which}; {advice}")
 
     @property
     def is_template(self) -> bool:
@@ -87,11 +110,30 @@ class ServerUrl:
 
     def __str__(self) -> str:
         user = f"{self.user}@" if self.user else ""
-        host = "" if self.host.startswith("/") else self.host
-        port = f":{self.port}" if self.port else ""
-        return f"{self.engine}://{user}{host}{port}/{self.database}"
+        hosts, ports = self.host.split(","), self.port.split(",")
+        addresses = (
+            ("" if host.startswith("/") else host) + (f":{port}" if port else "")
+            for host, port in zip(hosts, cycle(ports))
+        )
+        return f"{self.engine}://{user}{','.join(addresses)}/{self.database}"
+
+
+def invalid_url(cause: str) -> InputError:
+    return InputError("invalid_url", cause, option="db")
+
+
+def _addresses(text: str) -> tuple[str, str]:
+    """The hosts and the ports of `a:1,[::1]:2`, which are `a,::1` and `1,2`."""
+    hosts, ports = [], []
+    for address in text.split(","):
+        if not (match := _ADDRESS.fullmatch(address)):
+            raise _malformed()
+        hosts.append(unquote(match[1].strip("[]")))
+        ports.append(match[2] or "")
+    return ",".join(hosts), ",".join(ports) if any(ports) else ""
 
 
 def _malformed() -> InputError:
-    cause = "the URL cannot be read; percent-encode any of @ / ? # [ ] in its user or password"
-    return InputError("invalid_url", cause, option="db")
+    return invalid_url(
+        "the URL cannot be read; percent-encode any of @ / ? # [ ] in its user or password"
+    )

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -189,26 +188,19 @@ def test_a_query_that_kills_sessions_is_the_only_one_to_fail(postgresql, execute
     assert {candidate["error"] for candidate in killed} == {"the query ends its own session"}
 
 
-def test_a_lost_connection_is_tried_again(server):
-    lock, find, kill = {
-        "postgresql": (
-            "SELECT 1 FROM pg_advisory_lock(7)",
-            server.busy.replace("count(*)", "pid") + " AND wait_event = 'advisory'",
-            "SELECT pg_terminate_backend({})",
-        ),
-        "mysql": (
-            "SELECT GET_LOCK('held', 600)",
-            server.busy.replace("count(*)", "id") + " AND state = 'User lock'",
-            "KILL {}",
-        ),
+def test_a_lost_connection_is_tried_again(server, shop):
+    url = server.create("lost", shop)
+    column, asleep, kill = {
+        "postgresql": ("pid", "wait_event = 'PgSleep'", "SELECT pg_terminate_backend({})"),
+        "mysql": ("id", "state = 'User sleep'", "KILL {}"),
     }[server.name]
-    with ThreadPoolExecutor() as threads, closing(server.connect("shop")) as holder:
-        holder.cursor().execute(lock)  # The query waits for as long as this connection lasts.
-        frozen = threads.submit(queries_run, server.url("shop"), lock, jobs=1)
+    find = f"{server.busy.replace('count(*)', column)} AND {asleep}"
+    # It is slow until the table is emptied.
+    slow = SLEEP[server.name].format(f"150 * ({COUNT})")
+    with ThreadPoolExecutor() as threads:
+        frozen = threads.submit(queries_run, url, slow, jobs=1)
         until(lambda: server.run(None, find))
-        [first] = server.run(None, find)
-        server.run(None, kill.format(*first))
-        until(lambda: set(server.run(None, find)) - {first})
+        server.run("lost", "DELETE FROM item", kill.format(*server.run(None, find)[0]))
     frozen.result()
     assert read_jsonl("out/run.jsonl")[1]["candidates"][0]["rows"] == [[1]]
 

@@ -112,7 +112,7 @@ def test_a_query_leaves_nothing_for_the_next(server, execute):
             "SELECT set_config('search_path', '', false), pg_advisory_lock(1)",
             "SELECT count(*) FROM item, pg_locks WHERE locktype = 'advisory'",
         ),
-        "mysql": ("SELECT @seen := 4", "SELECT coalesce(@seen, 0)"),
+        "mysql": ("SELECT @seen := 4", "SELECT @seen IS NOT NULL"),
     }[server.name]
     changed, looked = execute(change, look, db=server.url("shop"))
     assert ("error" in changed, looked["rows"]) == (False, [[0]])

@@ -24,6 +24,7 @@ from nlsql.sql.parse import sqlglot_dialect
         ("postgres:///shop", "postgresql"),
         ("PostgreSQL+psycopg:///shop", "postgresql"),
         ("mysql:///shop.duckdb", "mysql"),
+        ("mariadb+pymysql:///shop", "mysql"),
     ],
 )
 def test_a_scheme_or_else_a_suffix_chooses_the_engine(db, name):

@@ -1,4 +1,4 @@
-"""MySQL, through PyMySQL."""
+"""MySQL and MariaDB, through PyMySQL."""
 
 import re
 from collections.abc import Generator, Sequence
@@ -9,8 +9,16 @@ import pymysql  # type: ignore[import-untyped]
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, tables_of
-from nlsql.engines.connection import InterruptionError, QueryError, Row, require_one_query
+from nlsql.engines.connection import (
+    BusyError,
+    InterruptionError,
+    QueryError,
+    Row,
+    require_one_query,
+)
 from nlsql.engines.copy.targets import STANDARD_TYPES, SourceColumn, SourceTable, Target
+from nlsql.engines.drivers.mysql_errors import NO_DATABASE, fault_of, interruption, number_of
+from nlsql.engines.drivers.mysql_options import arguments_of
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
@@ -21,32 +29,12 @@ from nlsql.engines.server import (
     misspelt_url,
 )
 from nlsql.engines.url import ServerUrl
-from nlsql.errors import InputError, StrPath
-from nlsql.snapshot.model import ErrorKind
+from nlsql.errors import StrPath
 
 _COM_RESET_CONNECTION = 0x1F
-_TEXT_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset", "collation")
-_FLAG_OPTIONS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
-
-# By error number. A role with few rights gets 1044 for a database that does not exist.
-_NO_DATABASE = {1044, 1049}
-_KILLED = {1317, 1927}
-_SERVER_FAULTS = {
-    *range(1, 1000),  # The operating system's and a storage engine's own numbers.
-    *(1004, 1005, 1015, 1016, 1017, 1021, 1024, 1026, 1030),  # A file or a disk fails.
-    *(1033, 1034, 1035, 1194, 1195, 1712, 1812, 1814, 1877),  # A table is damaged or gone.
-    *(1053, 1135, 1205, 1213, 1226, 1412, 4031),  # A shutdown, a lock, a quota.
-    *range(1154, 1162),  # The network.
-}
-_CLIENT_FAULTS = range(2000, 3000)
-_NO_RIGHT = {1044, 1142, 1143, 1227, 1370}
-_KINDS: dict[int, ErrorKind] = {1792: "write", 3024: "timeout"}
-_KINDS |= dict.fromkeys([1037, 1038, 1041, 1114], "too_large")
-# Of syntax and names, so they arise before any row is read.
-_BEFORE_ROWS = {1052, 1054, 1055, 1056, 1060, 1064, 1066, 1111, 1140, 1146, 1235, 1248, 1305, 1582}
 
 _VOLATILE = """
-    now( curdate curtime sysdate utc_ unix_timestamp rand( random_bytes uuid( uuid_short
+    now( curdate curtime sysdate utc_ unix_timestamp rand( random_bytes uuid( uuid_short sys_guid
     sleep( benchmark( connection_id found_rows row_count last_insert_id load_file
     get_lock is_free_lock is_used_lock performance_schema sys mysql
 """
@@ -72,7 +60,12 @@ _TIMEZONE = "SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
 _SETTINGS = """
     SELECT @@hostname, @@datadir, CURRENT_USER(), @@sql_mode, @@time_zone, @@system_time_zone,
         @@collation_connection, @@div_precision_increment, @@group_concat_max_len,
-        @@lc_time_names, @@default_week_format, @@max_allowed_packet, @@optimizer_switch
+        @@lc_time_names, @@default_week_format, @@max_allowed_packet, @@optimizer_switch,
+        @@init_connect, @@max_sort_length
+"""
+_IS_WAITING = """
+    SELECT 1 FROM information_schema.processlist
+    WHERE id = {:d} AND state RLIKE '^(Waiting for .*(lock|flush)|User lock)$'
 """
 
 
@@ -86,34 +79,15 @@ def open_copy_target(db: str, db_id: str) -> Target:
 
 def _connect(url: ServerUrl) -> Any:
     """Raises `InterruptionError` if the server cannot be reached or refuses."""
-    known = (*_TEXT_OPTIONS, *_FLAG_OPTIONS)
-    if not url.database or not url.options.keys() <= set(known):
-        cause = f"a MySQL URL names a database, and its options are {', '.join(known)}"
-        raise InputError("invalid_url", cause, option="db")
-    options = {
-        name: value.lower() not in ("0", "false", "no") if name in _FLAG_OPTIONS else value
-        for name, value in url.options.items()
-    }
-    if url.host.startswith("/"):
-        options.setdefault("unix_socket", url.host)
-    if "unix_socket" in options:
-        # A socket needs no TLS, and setting that up takes longer than most queries.
-        options.setdefault("ssl_disabled", not any(name.startswith("ssl_") for name in options))
     try:
         return pymysql.connect(
-            host=url.host,
-            port=url.port,
-            user=url.user,
-            password=url.password.encode(),
-            database=url.database,
+            **arguments_of(url),
             connect_timeout=CONNECT_SECONDS,
             program_name="nlsql",
             autocommit=True,
-            # The SQL is sent as UTF-8, whatever the URL asks for.
-            **{**options, "charset": "utf8mb4"},
         )
     except (pymysql.Error, OSError) as error:
-        if error.args[0] in _NO_DATABASE:
+        if number_of(error) in NO_DATABASE:
             raise NoSuchDatabaseError("the server has no such database for this role") from None
         raise InterruptionError(str(error.args[-1])) from None
     except UnicodeError:
@@ -125,17 +99,32 @@ class MysqlConnection:
         self.columns: list[str] = []
         self._url = url
         self._connection = _connect(url)
-        # MariaDB skips the versioned comment, and lacks the setting in it. A server's own cap on
-        # rows would cut results short without a word.
-        self._settings = (
-            "SET SESSION sql_select_limit = 18446744073709551615"
-            f" /*!50708 , max_execution_time = {backstop_milliseconds(limits)} */"
-        )
+        self._is_mariadb = "MariaDB" in self._connection.get_server_info()
+        self._is_streaming = self._is_spent = False
+        self._has_init_connect: bool | None = None
+        backstop = backstop_milliseconds(limits)
+        settings = [
+            f"max_statement_time = {backstop / 1000}"
+            if self._is_mariadb
+            else f"max_execution_time = {backstop}",
+            # A server's own cap on rows would cut results short without a word.
+            "sql_select_limit = 18446744073709551615",
+            # A longer wait would use up the query's time. It starts afresh instead.
+            "lock_wait_timeout = 1, innodb_lock_wait_timeout = 1",
+        ]
+        self._begin = [
+            f"SET SESSION {', '.join(settings)}",
+            # Other levels read what is not committed, or wait for it.
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+            "START TRANSACTION READ ONLY",
+        ]
 
     def facts(self) -> Facts:
+        self._ask(f"SET SESSION lock_wait_timeout = {CONNECT_SECONDS}")
         grants = (re.match(r"GRANT (.*?) ON ", grant) for (grant,) in self._ask("SHOW GRANTS"))
         listed = (re.sub(r" \(.*?\)", "", grant[1]) for grant in grants if grant)
         return Facts(
+            url=self._url,
             name=self._url.database,
             version=self._connection.get_server_info(),
             timezone=self._ask(_TIMEZONE)[0][0],
@@ -145,10 +134,16 @@ class MysqlConnection:
             can_write=any(set(rights.split(", ")) - _READING_RIGHTS for rights in listed),
         )
 
+    def begin(self) -> None:
+        if self._is_spent:
+            self.close()
+            self._connection, self._is_spent = _connect(self._url), False
+        for statement in self._begin:
+            self._ask(statement)
+
     def rows(self, sql: str) -> Generator[Row]:
         require_one_query(sql, "mysql")
-        self._ask(self._settings)
-        self._ask("START TRANSACTION READ ONLY")
+        self._is_streaming = True
         cursor = self._connection.cursor(pymysql.cursors.SSCursor)
         try:
             # The connection did not ask for several statements, so the server takes one.
@@ -158,21 +153,33 @@ class MysqlConnection:
             self.columns = [column[0] for column in cursor.description]
             yield from cursor.fetchall_unbuffered()
         except pymysql.Error as error:
-            fault = _fault(error)
-            if isinstance(fault, QueryError):
-                self._reset()
-            raise fault from None
+            self._is_streaming = False
+            raise fault_of(error, is_mariadb=self._is_mariadb) from None
         finally:
             # PyMySQL has no public way to drop a result: it would read every row that is left.
             cursor.connection = None
             if self._connection._result:
                 self._connection._result.unbuffered_active = False
+        self._is_streaming = False
+
+    def finish(self) -> None:
+        if self._is_streaming:
+            return  # The pool drops a connection whose result was not read to its end.
         # `SLEEP` returns a row when a shutdown ends it, so the rows count only if this succeeds.
         self._reset()
+        # A reset also drops what `init_connect` set, and only a new connection runs that again.
+        if self._has_init_connect is None:
+            self._has_init_connect = bool(self._ask("SELECT @@init_connect")[0][0])
+        self._is_spent = self._has_init_connect
 
     def cancel(self) -> None:
+        thread = self._connection.thread_id()
         with closing(_connect(self._url)) as other:
-            other.query(f"KILL {self._connection.thread_id():d}")
+            # The server waits a second for a lock, which may be longer than the time limit.
+            was_waiting = other.query(_IS_WAITING.format(thread))
+            other.query(f"KILL {thread:d}")
+        if was_waiting:
+            raise BusyError("another session holds a lock")
 
     def close(self) -> None:
         with suppress(pymysql.Error):
@@ -184,7 +191,7 @@ class MysqlConnection:
             self._connection._execute_command(_COM_RESET_CONNECTION, b"")
             self._connection._read_ok_packet()
         except pymysql.Error as error:
-            raise _interruption(error) from None
+            raise interruption(error) from None
         collation = self._connection.collation
         self._ask("SET NAMES utf8mb4" + (f" COLLATE {collation}" if collation else ""))
 
@@ -195,31 +202,7 @@ class MysqlConnection:
                 cursor.execute(sql)
                 return list(cursor.fetchall())
         except pymysql.Error as error:
-            raise _interruption(error) from None
-
-
-def _number(error: Exception) -> int:
-    return error.args[0] if error.args and isinstance(error.args[0], int) else 0
-
-
-def _fault(error: Exception) -> QueryError | InterruptionError:
-    number = _number(error)
-    if not number or number in _KILLED | _SERVER_FAULTS or number in _CLIENT_FAULTS:
-        return _interruption(error)
-    return QueryError(
-        _KINDS.get(number, "sql"),
-        str(error.args[-1]),
-        may_quote_data=number not in _BEFORE_ROWS | _NO_RIGHT,
-        # A right can be granted with no change to the data.
-        repeatable=number not in _NO_RIGHT,
-    )
-
-
-def _interruption(error: Exception) -> InterruptionError:
-    number = _number(error)
-    is_lost = not number or number in _CLIENT_FAULTS
-    message = "connection lost" if is_lost else f"MySQL error {number}"
-    return InterruptionError(message, was_killed=number in _KILLED)
+            raise interruption(error) from None
 
 
 class _CopyTarget(Target):

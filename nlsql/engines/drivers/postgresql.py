@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import psycopg
 from psycopg.abc import AdaptContext, Buffer
 from psycopg.adapt import Loader
-from psycopg.pq import Conninfo, Format
+from psycopg.pq import Conninfo, ExecStatus, Format, TransactionStatus
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.cells import opaque
 from nlsql.engines.connection import (
-    ONE_STATEMENT,
     InterruptionError,
-    QueryError,
     Row,
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.drivers.postgresql_errors import fault_of, interruption
+from nlsql.engines.drivers.postgresql_row_security import RowSecurity
 from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
@@ -30,14 +31,17 @@ from nlsql.engines.server import (
     misspelt_url,
 )
 from nlsql.engines.url import ServerUrl
-from nlsql.errors import InputError, StrPath
-from nlsql.snapshot.model import ErrorKind
+from nlsql.errors import StrPath
 
-# By SQLSTATE, or its class.
-_KILLED = ("57014", "57P01")
-_SERVER_FAULTS = ("08000", "08003", "08006", "40", "53", "55P03", "57", "58030", "XX001", "XX002")
-_KINDS: dict[str, ErrorKind] = {"25006": "write"}
-_KINDS |= dict.fromkeys(["53200", "53400", "54000"], "too_large")
+# What would let the same query on the same data differ from itself: workers that add up floats in
+# any order, a scan that joins another midway, and an index that returns a random part of its rows.
+_STEADY = {
+    "max_parallel_workers_per_gather": "0",
+    "synchronize_seqscans": "off",
+    "gin_fuzzy_search_limit": "0",
+}
+# Foreign partitions that answer in any order.
+_STEADY_SINCE_14 = {"enable_async_append": "off"}
 
 # The catalog lists the volatile functions. These are "stable": fixed only within one query.
 _VOLATILE = """
@@ -89,6 +93,17 @@ _SETTINGS = """
         OR name IN ('TimeZone', 'DateStyle', 'search_path')
     UNION ALL SELECT 'role', current_user ORDER BY 1
 """
+# All that decides which rows a role sees. `pg_settings` omits a team's own, such as a tenant.
+_VISIBILITY = """
+    SELECT setconfig::text FROM pg_db_role_setting
+    WHERE setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+        AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+    UNION ALL SELECT (rolname, rolsuper, rolbypassrls)::text FROM pg_roles
+    WHERE pg_has_role(oid, 'USAGE')
+    UNION ALL SELECT (oid, relowner, relforcerowsecurity)::text FROM pg_class WHERE relrowsecurity
+    UNION ALL SELECT (polrelid, polpermissive, polroles, md5(polqual::text))::text FROM pg_policy
+    ORDER BY 1
+"""
 
 
 def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> ServerEngine:
@@ -101,8 +116,8 @@ def open_copy_target(db: str, db_id: str) -> Target:
 
 def _connect(url: ServerUrl) -> psycopg.Connection[Any]:
     """Raises `InterruptionError` if the server cannot be reached or refuses."""
-    if not url.options.keys() <= {option.keyword.decode() for option in Conninfo.get_defaults()}:
-        raise InputError("invalid_url", "the URL has an option that libpq lacks", option="db")
+    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    url.require_known_options(known, "PostgreSQL takes libpq's options")
     parts = {"host": url.host, "port": url.port, "user": url.user, "password": url.password}
     parameters: dict[str, Any] = {
         "application_name": "nlsql",
@@ -126,31 +141,51 @@ class PostgresqlConnection:
     def __init__(self, url: ServerUrl, limits: Limits) -> None:
         self.columns: list[str] = []
         self._url = url
-        self._begin = (
-            f"BEGIN READ ONLY; SET LOCAL statement_timeout = {backstop_milliseconds(limits)}"
-        )
         self._connection = _connect(url)
+        self._row_security = RowSecurity(self._connection)
+        self._sent: str | None = None
+        self._is_streaming = False
         for name in (*_WIDER_THAN_PYTHON, "json", "jsonb"):
             self._connection.adapters.register_loader(name, _TolerantLoader)
+        settings = {
+            "statement_timeout": backstop_milliseconds(limits),
+            # A longer wait would use up the query's time. It starts afresh instead.
+            "lock_timeout": max(1, round(min(limits.timeout / 20, 1) * 1000)),
+            **_STEADY,
+            **(_STEADY_SINCE_14 if self._connection.info.server_version >= 140000 else {}),
+        }
+        # The settings are local, so that none reaches another client of a pooler.
+        self._begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY" + "".join(
+            f"; SET LOCAL {name} = {value}" for name, value in settings.items()
+        )
 
     def facts(self) -> Facts:
         info = self._connection.info
-        [(schema,)] = self._ask("SELECT current_schema()")
+        # Reading a view's definition waits for a lock on its tables.
+        self._ask(f"BEGIN READ ONLY; SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")
+        [(schema, timezone)] = self._ask("SELECT current_schema(), current_setting('TimeZone')")
         if schema is None and "search_path" in self._url.options.get("options", ""):
             raise NoSuchDatabaseError("the database has no such schema")
-        return Facts(
+        facts = Facts(
+            url=self._url_of_host(),
             name=info.dbname,
             version=(info.parameter_status("server_version") or "").partition(" ")[0],
-            timezone=self._ask("SHOW TimeZone")[0][0],
-            origin=[info.host, info.port, self._ask(_SETTINGS)],
+            timezone=timezone,
+            origin=[info.host, info.port, info.options, *map(self._ask, (_SETTINGS, _VISIBILITY))],
             tables=tables_of(self._ask(_COLUMNS), self._ask(_KEYS)),
             volatility=Volatility(_VOLATILE.split(), self._ask(_DEFINITIONS)),
             can_write=self._ask(_CAN_WRITE)[0][0],
         )
+        self._ask("ROLLBACK")
+        return facts
+
+    def begin(self) -> None:
+        self._sent = None
+        self._ask(self._begin)
 
     def rows(self, sql: str) -> Generator[Row]:
         require_one_query(sql, "postgresql")
-        self._ask(self._begin)
+        self._sent, self._is_streaming = sql, True
         try:
             with self._connection.cursor() as cursor:
                 # `stream` uses the extended protocol, in which the server takes one statement.
@@ -160,11 +195,20 @@ class PostgresqlConnection:
             names = (result.fname(column) or b"" for column in range(result.nfields))
             self.columns = [name.decode(errors="replace") for name in names]
         except psycopg.Error as error:
-            fault = self._fault(error)
-            if isinstance(fault, QueryError):
-                self._reset()
-            raise fault from None
-        self._reset()
+            self._is_streaming = False
+            raise (interruption if self._connection.closed else fault_of)(error) from None
+        self._is_streaming = False
+
+    def finish(self) -> None:
+        if self._is_streaming:
+            return  # The pool drops a connection whose result was not read to its end.
+        try:
+            if self._sent is not None and self._holds_locks_to_check(self._sent):
+                self._row_security.check(self._sent)
+        except psycopg.Error as error:
+            raise interruption(error) from None
+        self._ask("ROLLBACK")
+        self._ask("DISCARD ALL")
 
     def cancel(self) -> None:
         self._connection.cancel_safe(timeout=CONNECT_SECONDS)
@@ -172,9 +216,23 @@ class PostgresqlConnection:
     def close(self) -> None:
         self._connection.close()
 
-    def _reset(self) -> None:
-        self._ask("ROLLBACK")
-        self._ask("DISCARD ALL")
+    def _holds_locks_to_check(self, sql: str) -> bool:
+        """Hidden rows can also cause an error, such as a division by zero."""
+        if self._connection.info.transaction_status != TransactionStatus.INERROR:
+            return self._row_security.is_in_use
+        # The error released the query's locks. Parsing takes them again, and runs nothing.
+        self._ask(f"ROLLBACK; {self._begin}")
+        return (
+            self._row_security.is_in_use
+            and self._connection.pgconn.prepare(b"", sql.encode()).status == ExecStatus.COMMAND_OK
+        )
+
+    def _url_of_host(self) -> ServerUrl:
+        info, url = self._connection.info, self._url
+        if "," not in url.host + url.options.get("hostaddr", ""):
+            return url
+        options = {**url.options, "hostaddr": info.hostaddr}
+        return replace(url, host=info.host, port=str(info.port), options=options)
 
     def _ask(self, sql: str) -> list[Any]:
         """Runs SQL of our own, for whose failure no query is to blame."""
@@ -182,27 +240,7 @@ class PostgresqlConnection:
             cursor = self._connection.execute(sql.encode())
             return cursor.fetchall() if cursor.description else []
         except psycopg.Error as error:
-            raise _interruption(error) from None
-
-    def _fault(self, error: psycopg.Error) -> QueryError | InterruptionError:
-        state, diagnosis = error.sqlstate or "", error.diag
-        if self._connection.closed or (state.startswith(_SERVER_FAULTS) and state not in _KINDS):
-            return _interruption(error)
-        if state == "42601" and diagnosis.source_function == "exec_parse_message":
-            return QueryError("sql", ONE_STATEMENT)
-        return QueryError(
-            _KINDS.get(state, "sql"),
-            diagnosis.message_primary or str(error),
-            # An error with a place in the text arose before any row was read.
-            may_quote_data=diagnosis.statement_position is None,
-            # A right can be granted with no change to the data.
-            repeatable=state not in ("", "42501"),
-        )
-
-
-def _interruption(error: psycopg.Error) -> InterruptionError:
-    message = f"{type(error).__name__}, SQLSTATE {error.sqlstate}" if error.sqlstate else None
-    return InterruptionError(message or "connection lost", was_killed=error.sqlstate in _KILLED)
+            raise interruption(error) from None
 
 
 class _TolerantLoader(Loader):
