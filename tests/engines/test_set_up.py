@@ -135,6 +135,7 @@ def test_postgresqls_own_faults_are_not_scored(failing, execute, source):
 
 def test_a_querys_fault_is_scored_though_it_shares_its_code_with_the_servers(failing, execute):
     queries = ["SELECT $1::int", "SELECT lastval()", "SELECT set_config('port', '1', true)"]
+    queries += ["SELECT pg_database_size('absent')"]
     assert {candidate["error_kind"] for candidate in execute(*queries, db=failing)} == {"sql"}
 
 

@@ -10,7 +10,7 @@ from nlsql.snapshot.model import ErrorKind
 
 # Each is a SQLSTATE, or a whole class.
 _SET_UP = (
-    *("08", "28", "3D", "HV"),  # A connection or a login, also that of a foreign table.
+    *("08", "28", "HV"),  # A connection or a login, also that of a foreign table.
     *("25P02", "25P03", "25P04", "26"),  # The transaction or the statement was lost.
     *("40", "72"),  # A conflict with another session, or with a replica's recovery.
     *("53", "55", "57"),  # Resources, an object that is not ready, an operator.
