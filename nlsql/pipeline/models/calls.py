@@ -34,6 +34,8 @@ class Reply:
     error: str | None = None
     """Why `text` is no whole answer: it is empty, refused or cut off, or the prompt did not fit.
     That is a failure on one question, and the run goes on."""
+    ending: str | None = None
+    """The provider's reason for ending it. Earlier releases did not cache that."""
 
 
 class Usage(NamedTuple):

@@ -27,6 +27,7 @@ from nlsql.pipeline.models.calls import (
     Usage,
     key_of,
 )
+from nlsql.pipeline.models.endings import may_be_broken_off
 from nlsql.pipeline.models.faults import (
     OutageError,
     PromptError,
@@ -102,7 +103,7 @@ class Client:
         distinct: dict[str, Planned] = {}
         for call in sorted(planned, key=lambda call: not call.certain):
             distinct.setdefault(call.key, call)
-        uncached = [call for key, call in distinct.items() if self._cache.get(key) is None]
+        uncached = [call for key, call in distinct.items() if self._stored(call, key) is None]
         cached = sum(c.certain for c in distinct.values()) - sum(c.certain for c in uncached)
         calls: list[Request] = [*embeddings, *uncached]
         # With every certain call cached, those that follow from them are likely to be so too.
@@ -162,22 +163,25 @@ class Client:
         if first is not mine:
             return replace(self._halt.result(first), cached=True)
         try:
-            mine.set_result(self._stored(call.model, key) or self._asked(call, key))
+            mine.set_result(self._stored(call, key) or self._asked(call, key))
         except BaseException as error:
             mine.set_exception(error)
         return mine.result()
 
-    def _stored(self, model: Model, key: str) -> Reply | None:
+    def _stored(self, call: Planned, key: str) -> Reply | None:
         if (value := self._cache.get(key)) is None:
             return None
-        reply = replace(Reply(**json.loads(value)), cached=True)
+        model, reply = call.model, replace(Reply(**json.loads(value)), cached=True)
+        if may_be_broken_off(reply, call):
+            return None
         if reply.cost is None and model.prices:
             return replace(reply, cost=model.prices.cost(reply.input_tokens, reply.output_tokens))
         return reply
 
     def _asked(self, call: Planned, key: str) -> Reply:
         def save(reply: Reply) -> None:
-            self._cache.put(key, json.dumps(asdict(reply)).encode())
+            if provider.would_repeat(reply):
+                self._cache.put(key, json.dumps(asdict(reply)).encode())
 
         provider = self._provider(call.model)
         try:

@@ -15,6 +15,12 @@ from nlsql.pipeline.models.model import Model
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size)|prompt is too long|too large for model", re.IGNORECASE
 )
+_RATE_LIMIT = re.compile(r"rate_limit_exceeded|tokens per (min|hour|day)", re.IGNORECASE)
+_REPLY_LIMIT = re.compile(
+    r"max_(completion_|output_|new_)?tokens|[1-9]\d* (output tokens|in the (completion|output))"
+)
+_WINDOW_TOKENS = re.compile(r"context length (?:is|of) (\d+)")
+_PROMPT_TOKENS = re.compile(r"(\d+) (?:input tokens|in the messages|in your prompt|of text input)")
 _NO_CREDIT = re.compile("insufficient_quota|credit balance is too low")
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(not.valid|invalid)", re.IGNORECASE)
 _QUOTED_CHARACTERS = 300
@@ -68,7 +74,13 @@ def fault_of(error: Exception, model: Model) -> Exception:
             advice = f"check {variable}"
         http = f" (HTTP {status})" if status else ""
         return stop("bad_key", f"{place(model)} refused the key{http}; {advice}")
+    if status and _RATE_LIMIT.search(words):
+        cause = f"a request is over the rate limit of {place(model)}: {said}"
+        return stop("request_refused", f"{cause}; lower --max-tokens, or have the limit raised")
     if "ContextWindowExceededError" in kinds or (status and _TOO_LONG.search(words)):
+        if _blames_reply_limit(words):
+            cause = f"{place(model)} has no room for so long a reply: {said}; lower --max-tokens"
+            return stop("request_refused", cause)
         return PromptError("the prompt does not fit the model's context window")
     if "ContentPolicyViolationError" in kinds:
         return PromptError("the provider's content filter refused the prompt")
@@ -80,6 +92,13 @@ def fault_of(error: Exception, model: Model) -> Exception:
     if "TransportError" in kinds:
         return OutageError("the connection was lost")
     return not_a_reply()
+
+
+def _blames_reply_limit(words: str) -> bool:
+    """Servers add `max_tokens` to the prompt, and refuse the sum as if the prompt were too long."""
+    window, prompt = _WINDOW_TOKENS.search(words), _PROMPT_TOKENS.search(words)
+    is_too_long_alone = window and prompt and int(prompt[1]) >= int(window[1])
+    return bool(_REPLY_LIMIT.search(words)) and not is_too_long_alone
 
 
 def timed_out(model: Model) -> OutageError:

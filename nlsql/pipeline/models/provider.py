@@ -14,7 +14,8 @@ from typing import Any, Self
 from nlsql.errors import InputError, needing_extra
 from nlsql.pipeline.models.calls import Planned, Reply, Usage, tokens_in
 from nlsql.pipeline.models.credentials import redact
-from nlsql.pipeline.models.faults import OutageError, fault_of, not_a_reply
+from nlsql.pipeline.models.endings import CUT_OFF, EMPTY, error_of
+from nlsql.pipeline.models.faults import fault_of, not_a_reply
 from nlsql.pipeline.models.model import Model, Prices
 from nlsql.wording import as_unicode
 
@@ -26,11 +27,8 @@ _ENVIRONMENT = {
 }
 # OpenAI's client insists on a key, even for a server that has none.
 _NO_KEY = "none"
-_ENDINGS = {
-    "length": "the reply was cut off at the token limit",
-    "model_length": "the reply was cut off at the end of the context window",
-    "content_filter": "the provider's content filter stopped the reply",
-}
+# These of LiteLLM's readers drop the provider's reason for ending a reply, or call it "stop".
+_HIDING_READERS = ("OllamaConfig", "OllamaChatConfig", "CohereChatConfig", "CohereV2ChatConfig")
 _importing = threading.Lock()
 
 
@@ -51,7 +49,24 @@ def _litellm() -> Any:
     warnings.filterwarnings("ignore", "Pydantic serializer warnings")
     # About its own types, on the first request to some providers.
     warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier")
+    for name in _HIDING_READERS:
+        reader = getattr(litellm, name)
+        reader.transform_response = _keeping_ending(reader.transform_response)
     return litellm
+
+
+def _keeping_ending(read: Callable[..., Any]) -> Callable[..., Any]:
+    """Puts the ending where LiteLLM has it for other providers. It has no hook that shows it."""
+
+    @functools.wraps(read)
+    def wrapped(reader: object, model: str, raw_response: Any, *rest: Any, **named: Any) -> Any:
+        response, body = read(reader, model, raw_response, *rest, **named), raw_response.json()
+        ending = body.get("done_reason") or body.get("finish_reason")
+        if ending := "not done" if body.get("done") is False else ending:
+            response.choices[0].provider_specific_fields = {"native_finish_reason": ending}
+        return response
+
+    return wrapped
 
 
 @dataclass(frozen=True)
@@ -102,14 +117,21 @@ class Provider:
         started = time.perf_counter()
         response = self._send(_litellm().completion, messages=messages, **call.parameters)
         seconds = time.perf_counter() - started
-        text, error = self._said(response)
+        if not getattr(response, "choices", None):
+            raise not_a_reply()
+        ending = redact(_native_ending(response.choices[0]), self.model.secrets)
+        text, error = self._said(response, ending)
         guessed = Usage(call.expected.input_tokens, tokens_in([text]) if text else 0)
         used = _usage(response) or guessed
         # A stand-in key may be an ordinary word. If the prompt has it, the SQL may need it.
         prompt = "\n".join(content for _, content in call.messages)
         text = redact(as_unicode(text), (s for s in self.model.secrets if s not in prompt))
         cost = self.prices.cost(*used) if self.prices else None
-        return Reply(text, *used, cost, seconds, error=error), used
+        return Reply(text, *used, cost, seconds, error=error, ending=ending), used
+
+    def would_repeat(self, reply: Reply) -> bool:
+        """Ollama also says "length" at the end of its window, which a restart can enlarge."""
+        return not (self.route["model"].startswith("ollama") and reply.error == CUT_OFF)
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         response = self._send(_litellm().embedding, input=list(map(as_unicode, texts)))
@@ -122,25 +144,19 @@ class Provider:
             raise not_a_reply()
         return vectors, _usage(response) or Usage(tokens_in(texts), 0)
 
-    def _said(self, response: Any) -> tuple[str, str | None]:
+    def _said(self, response: Any, ending: str) -> tuple[str, str | None]:
         """The text, and why it is no whole answer."""
-        if not getattr(response, "choices", None):
-            raise not_a_reply()
         choice = response.choices[0]
-        extras = getattr(choice, "provider_specific_fields", None) or {}
-        ending = extras.get("native_finish_reason")
-        if ending == "error":
-            raise OutageError("the provider failed in the middle of a reply")
         refusal = getattr(choice.message, "refusal", None)
         text = choice.message.content or refusal or ""
-        error = _ENDINGS.get(choice.finish_reason) or _ENDINGS.get(ending or "")
+        error = error_of(choice.finish_reason, ending)
         # For some providers, LiteLLM makes a blank reply out of any JSON at all.
         is_made_up = not (text or error or _usage(response) or self.is_openai)
         if is_made_up or not isinstance(text, str):
             raise not_a_reply()
         if refusal:
             return text, "the model refused"
-        return text, error or (None if text.strip() else "the reply is empty")
+        return text, error or (None if text.strip() else EMPTY)
 
     def _send(self, request: Callable[..., Any], **arguments: Any) -> Any:
         try:
@@ -149,6 +165,11 @@ class Provider:
             fault = fault_of(error, self.model)
         # Raised out here, so that it does not drag along an error that may hold the key.
         raise fault
+
+
+def _native_ending(choice: Any) -> str:
+    extras = getattr(choice, "provider_specific_fields", None) or {}
+    return str(extras.get("native_finish_reason", choice.finish_reason) or "")
 
 
 def _split(litellm: Any, model: Model) -> tuple[str, str, bool]:

@@ -14,6 +14,7 @@ from nlsql.pipeline.configuration import Configuration, configuration_of
 from nlsql.pipeline.models.model import Model, resolve
 from nlsql.pipeline.runs.job import Job, Plan
 from nlsql.pipeline.runs.questions import answered, task_of, unanswered
+from nlsql.pipeline.steps.task import Solution
 from nlsql.snapshot.header import Sample
 
 
@@ -88,9 +89,25 @@ def generate_all(
         solved = job.run(plans, tasks, session, is_evaluation=True)
     if job.estimate_only:
         return []
+    for plan, (_, solutions) in zip(plans, solved, strict=True):
+        _check_replies(plan, solutions)
     runs = [answered(run, plan.name, *own) for plan, own in zip(plans, solved, strict=True)]
     freeze_runs(runs, targets, options)
     return targets
+
+
+def _check_replies(plan: Plan, solutions: Sequence[Solution]) -> None:
+    """A fault of one question is scored. One that hits all of a model's calls is the set-up's."""
+    calls = [(at, own) for at, solution in enumerate(solutions) for own in solution.expenses]
+    for model in dict.fromkeys(own.model for _, own in calls if own.model):
+        errors = [own.error for _, own in calls if own.model == model]
+        questions = len({at for at, own in calls if own.model == model})
+        if questions > 1 and all(errors):
+            cause = (
+                f"{plan.name}: {model} answered none of its {questions:,} questions: {errors[0]}; "
+                "check its context window and --max-tokens, or ask again with --no-cache"
+            )
+            raise InputError("no_replies", cause, model=model)
 
 
 def _targets(plans: Sequence[Plan], out: Path, inputs: Sequence[Path]) -> list[Path]:

@@ -114,6 +114,7 @@ class _Solving:
         sql = found.sql.strip()
         # A query that was cut off may well run, and mean something else.
         if not found.blocks or (reply.error and text.rstrip().endswith(sql) and sql[-1] != ";"):
+            self.expenses[-1] = self.expenses[-1]._replace(error=reply.error)
             return Attempt(name, text, None, Failure("not_sql", reply.error or prompts.NO_SQL))
         # The guard cannot parse all that an engine runs, so it leaves that to the engine.
         if (broken := self._violation(sql)) and broken is not Violation.UNPARSED:

@@ -43,6 +43,8 @@ class Expense(NamedTuple):
     output_tokens: int = 0
     cost: float | None = 0.0
     """`None` if the price is unknown."""
+    error: str | None = None
+    """Why the call gave nothing to judge."""
 
 
 class Solution(NamedTuple):
