@@ -40,6 +40,8 @@ class Download:
     credit: str
     downloaded: bool
     """False if it was already there, and intact."""
+    revision: str | None = None
+    """Which one it is, in words, if the owner has published several."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"folder": str(self.folder)}
@@ -49,6 +51,8 @@ class Download:
         yield Heading(f"{self.name} {state} {self.folder}")
         facts = {"From": self.url, "SHA-256": self.sha256}
         yield Table(["", ""], [*facts.items(), ("Licence", self.licence), ("Credit", self.credit)])
+        if self.revision:
+            yield Lines([f"Revision: {self.revision}"])
 
 
 @dataclass(frozen=True)
@@ -205,6 +209,8 @@ def _check_database(path: Path, origin: str) -> None:
 def _recorded(folder: Path, is_new: bool) -> Download:
     try:
         source = json.loads((folder / _SOURCE).read_bytes())
-        return Download(folder.name, folder, downloaded=is_new, **source)
+        revision = DATASETS[folder.name].revision
+        said = revision.of(folder) if revision else None
+        return Download(folder.name, folder, downloaded=is_new, revision=said, **source)
     except (OSError, ValueError, TypeError) as error:
         raise already_exists(folder) from error

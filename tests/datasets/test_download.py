@@ -258,3 +258,18 @@ def test_a_wrong_call_makes_no_request(mirror, tmp_path):
         with pytest.raises(nlsql.InputError, match="--url must be"):
             nlsql.download_data("chinook", out="data", url=url)
     assert mirror.requests == []
+
+
+def test_mini_dev_says_that_its_revision_is_superseded(mirror, data):
+    gold = (data / "bird/mini_dev/mini_dev_sqlite.json").read_bytes()
+    mirror.body = zipped({"minidev/MINIDEV/mini_dev_sqlite.json": gold})
+    assert "2024, whose gold BIRD has superseded" in mirror.download("bird-mini-dev").revision
+    again = nlsql_cli("data", "download", "bird-mini-dev", "--out", "data", "--url", mirror.url)
+    assert "superseded" in again.out
+    assert "https://huggingface.co/datasets/birdsql/bird_mini_dev" in again.out
+
+
+def test_a_revision_is_not_claimed_for_other_files(mirror):
+    mirror.body = zipped({"minidev/MINIDEV/mini_dev_sqlite.json": "[]"})
+    assert mirror.download("bird-mini-dev").revision.startswith("Unknown")
+    assert mirror.download("bird-train").revision is None
