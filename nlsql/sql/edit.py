@@ -76,7 +76,9 @@ class Statement:
         after = min((at for at in self._all_placed if at > high), default=len(self.tokens))
         parsed = 0
         for first, last in product(range(low, before, -1), range(high, after)):
-            if self._depths[first] == self._depths[last + 1]:
+            # sqlglot reads `f() OVER` as it does `f() OVER ()`.
+            is_cut = self.tokens[last].token_type is TokenType.OVER
+            if self._depths[first] == self._depths[last + 1] and not is_cut:
                 if (parsed := parsed + last - first + 1) > _MAX_TOKENS_PARSED:
                     break
                 text = self._between(self.tokens[first], self.tokens[last])

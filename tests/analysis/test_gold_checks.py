@@ -28,6 +28,9 @@ CREATE VIEW recent AS SELECT * FROM load WHERE day < date('now');
 """
 TIE, NULL, TEXT = "tie_at_limit", "null_sort_key", "numbers_as_text"
 DIVISION, LITERAL, CLOCK = "integer_division", "absent_literal", "clock_or_random"
+WINDOW, BARE, LIST = "tie_in_window", "bare_column", "unordered_aggregate"
+RANKED = "(SELECT *, row_number() OVER (ORDER BY firings DESC) AS n FROM kiln WHERE id < 4) AS k"
+NORTH = "FROM kiln WHERE id < 3"
 BEST = "SELECT name FROM kiln WHERE firings > 0 ORDER BY firings DESC"
 
 # The SQL, and for each kind that it has, the likelihood and the rows of each exhibit.
@@ -58,6 +61,15 @@ PORTABLE = {
     "SELECT id FROM kiln WHERE firings IN (2, 5)": {LITERAL: ["low", [[4], [2], [9]]]},
     "SELECT id FROM kiln WHERE site = 'North' AND name <> 'oak' AND firings NOT IN (1)": {},
     "SELECT sum(id) * 1.0 / 2, sum(id) / 5 FROM kiln": {},
+    f"SELECT name FROM {RANKED} WHERE n = 1": {WINDOW: ["medium", [["ash"]], [["birch"]]]},
+    f"SELECT site FROM {RANKED} WHERE n = 1": {},
+    f"SELECT name FROM {RANKED} WHERE n <= 2": {},
+    f"SELECT id, rank() OVER (ORDER BY site), sum(id) OVER (ORDER BY site) {NORTH}": {},
+    f"SELECT id, lag(name) OVER (ORDER BY site, id) {NORTH}": {},
+    f"SELECT last_value(name) OVER (ORDER BY site) {NORTH}": {
+        WINDOW: ["medium", [["ash"], ["ash"]], [["birch"], ["birch"]]]
+    },
+    "SELECT site, count(*) FROM kiln GROUP BY site": {},
 }
 CASES = PORTABLE | {
     # Ties.
@@ -84,6 +96,53 @@ CASES = PORTABLE | {
     "SELECT sum(share) FROM (SELECT share FROM load ORDER BY pots LIMIT 3)": {},
     "SELECT id FROM (SELECT id FROM kiln ORDER BY id DESC) LIMIT 1": {},
     "SELECT 1 WHERE EXISTS (SELECT id FROM kiln LIMIT 1)": {},
+    # Ties in a window.
+    f"SELECT id, lead(id) OVER w, rank() OVER w {NORTH} WINDOW w AS (ORDER BY site)": {
+        WINDOW: ["medium", [[1, 2, 1], [2, None, 1]], [[2, 1, 1], [1, None, 1]]]
+    },
+    f"SELECT sum(id) OVER (ORDER BY site ROWS 1 PRECEDING) {NORTH}": {
+        WINDOW: ["medium", [[1], [3]], [[2], [3]]]
+    },
+    "WITH s AS (SELECT site, ntile(3) OVER (ORDER BY count(*) DESC) n FROM kiln GROUP BY 1) "
+    "SELECT site FROM s WHERE n = 1": {WINDOW: ["medium", [["North"]], [["south "]]]},
+    f"SELECT group_concat(id) OVER () {NORTH}": {
+        WINDOW: ["medium", [["1,2"], ["1,2"]], [["2,1"], ["2,1"]]]
+    },
+    f"SELECT row_number() OVER () {NORTH}": {},
+    f"SELECT id, first_value(firings) OVER (PARTITION BY site ORDER BY firings) {NORTH}": {},
+    "SELECT id, row_number() OVER () FROM (SELECT id FROM kiln ORDER BY name)": {},
+    # Bare columns.
+    f"SELECT name, count(*) {NORTH} GROUP BY site": {BARE: ["high", [["ash", 2]], [["birch", 2]]]},
+    f"SELECT name, count(*) {NORTH}": {BARE: ["high", [["ash", 2]], [["birch", 2]]]},
+    f"SELECT name, max(firings) {NORTH}": {BARE: ["medium", [["ash", 9]], [["birch", 9]]]},
+    f"SELECT name, min(id), max(id) {NORTH}": {BARE: ["high", [["ash", 1, 2]], [["birch", 1, 2]]]},
+    "SELECT firings, count(*) FROM kiln WHERE id > 3": {BARE: ["high", [[None, 2]], [[2, 2]]]},
+    "SELECT count(*) FROM (SELECT kiln FROM load GROUP BY kiln HAVING share > 0.15)": {
+        BARE: ["high", [[2]], [[3]]]
+    },
+    "SELECT day FROM (SELECT * FROM load WHERE kiln = 1 GROUP BY kiln)": {
+        BARE: ["high", [["2019-05-02"]], [["2019-05-03"]]]
+    },
+    "SELECT name, min(firings) FROM kiln": {},
+    "SELECT site, name FROM kiln GROUP BY site HAVING max(id)": {},
+    "SELECT k.name, count(*) AS n FROM kiln k JOIN load ON kiln = id GROUP BY id ORDER BY n": {},
+    "SELECT pots, substr(day, 1, 4), total(share) FROM load GROUP BY kiln": {},
+    "SELECT lower(site) AS s, count(*) FILTER (WHERE id > 1) FROM kiln GROUP BY s": {},
+    "SELECT name, max(id, 2), sum(id) OVER () FROM kiln": {},
+    "SELECT (SELECT name || count(*) FROM load WHERE kiln = id) FROM kiln": {},
+    "SELECT a + b FROM (SELECT id a, 9 - id b, count(*) FROM kiln)": {},
+    # Lists.
+    f"SELECT group_concat(name, '; ') {NORTH}": {
+        LIST: ["medium", [["ash; birch"]], [["birch; ash"]]]
+    },
+    f"SELECT json_group_array(id ORDER BY site) {NORTH}": {
+        LIST: ["medium", [["[1,2]"]], [["[2,1]"]]]
+    },
+    "SELECT group_concat(DISTINCT pots) FROM load": {LIST: ["medium", [["7,8"]], [["8,7"]]]},
+    "SELECT group_concat(name ORDER BY id) FROM kiln": {},
+    "SELECT group_concat(pots) FROM load GROUP BY kiln": {},
+    "SELECT length(group_concat(name)) FROM kiln": {},
+    "SELECT group_concat(name) FROM (SELECT name FROM kiln ORDER BY id)": {},
     # NULL sort keys.
     "SELECT name FROM kiln ORDER BY firings LIMIT 1": {NULL: ["high", [["elm", None]], [["fir"]]]},
     "SELECT site FROM kiln GROUP BY site ORDER BY sum(firings) LIMIT 1": {
@@ -182,6 +241,12 @@ def test_the_checks_work_on_the_other_engines(engine, tmp_path):
         "SELECT count(*) FROM kiln WHERE now() > '2020-01-01'": {CLOCK},
         "SELECT count(*) FROM kiln WHERE name <> 'today'": set(),
     }
+    if engine.name == "mysql":
+        lists = ["group_concat(name{} SEPARATOR '-')"]
+    else:
+        lists = ["string_agg(name, '-'{})", "array_agg(name{})"]
+    for order, kinds in {"": {LIST}, " ORDER BY site": {LIST}, " ORDER BY id": set()}.items():
+        own |= {f"SELECT {call.format(order)} FROM kiln": kinds for call in lists}
     if engine.name == "postgresql":
         own["SELECT s / p FROM (SELECT share::real s, pots::real p FROM load) AS l"] = set()
         own["SELECT id FROM kiln ORDER BY site FETCH FIRST 1 ROW WITH TIES"] = set()

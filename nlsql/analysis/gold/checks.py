@@ -7,6 +7,7 @@ from nlsql.analysis.gold.findings import Likelihood, exhibit
 from nlsql.analysis.gold.inquiry import Doubt, GoldQuery, Inquiry
 from nlsql.analysis.gold.literals import absent_literal
 from nlsql.analysis.gold.numbers import integer_division, numbers_as_text
+from nlsql.analysis.gold.row_order import bare_column, tie_in_window, unordered_aggregate
 from nlsql.analysis.gold.sorting import null_sort_key, tie_at_limit
 from nlsql.analysis.gold.systems import repeated_question, systems_agree
 from nlsql.analysis.gold.volatility import clock_or_random
@@ -53,9 +54,12 @@ _TABLE = (
     Check(null_sort_key, "high", "picks a row by a NULL sort key", compares_edits=True),
     Check(numbers_as_text, "high", "orders digits as text", compares_edits=True),
     Check(integer_division, "high", "drops a fraction", compares_edits=True),
+    Check(bare_column, "high", "takes a column from any row of a group", compares_edits=True),
     Check(absent_literal, "low", "names a value that is not stored"),
     Check(clock_or_random, "medium", "reads the clock, or is random"),
     Check(tie_at_limit, "medium", "cuts through a tie", compares_edits=True),
+    Check(tie_in_window, "medium", "has a tie in a window", compares_edits=True),
+    Check(unordered_aggregate, "medium", "lists values in no set order", compares_edits=True),
     Check(systems_agree, "medium", "is outvoted", shows_other_sql=True),
     Check(only_null, "medium", "returns only NULL"),
     Check(empty, "medium", "returns no rows"),

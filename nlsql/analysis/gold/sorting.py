@@ -60,9 +60,13 @@ def _cut_queries(statement: Statement) -> list[exp.Query]:
 
 
 def _inherits_order(query: exp.Query) -> bool:
+    return not (_sort_keys(query) or query.args.get("group")) and reads_sorted_rows(query)
+
+
+def reads_sorted_rows(query: exp.Query) -> bool:
     """Engines keep the order of a lone subquery's rows, though they do not promise to."""
     source = query.args.get("from_")
-    if _sort_keys(query) or not source or query.args.get("joins") or query.args.get("group"):
+    if not source or query.args.get("joins"):
         return False
     ctes = {cte.alias.casefold(): cte.this for cte in query.root().find_all(exp.CTE)}
     return bool(_sort_keys(ctes.get(source.this.name.casefold(), source.this).unnest()))
@@ -149,6 +153,12 @@ def _queries_in(statement: Statement) -> list[exp.Query]:
     return list(statement.tree.find_all(exp.Query, bfs=False))
 
 
+def directions(dialect: str) -> tuple[str, str]:
+    """What follows a sort key, for one order and for its exact reverse."""
+    # Unlike the others, DuckDB puts NULL last both ways.
+    return "", " DESC NULLS FIRST" if dialect == "duckdb" else " DESC"
+
+
 def with_ties_broken(
     gold: GoldQuery, query: exp.Query, statement: Statement, *, descending: bool = False
 ) -> Asking[str]:
@@ -159,9 +169,7 @@ def with_ties_broken(
     width = yield from _width(gold, query)
     position = next(at for at, other in enumerate(_queries_in(gold.statement)) if other is query)
     query = _queries_in(statement)[position]
-    direction = " DESC" if descending else ""
-    if descending and statement.dialect == "duckdb":
-        direction += " NULLS FIRST"  # Unlike the others, it puts them last both ways.
+    direction = directions(statement.dialect)[descending]
     keys = ", ".join(f"{number}{direction}" for number in range(1, width + 1))
     order = parse(f"SELECT 1 ORDER BY {keys}", statement.dialect).tree.args["order"].copy()
     if old := query.args.get("order"):
