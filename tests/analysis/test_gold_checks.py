@@ -111,7 +111,12 @@ CASES = PORTABLE | {
     f"SELECT row_number() OVER () {NORTH}": {},
     f"SELECT id, first_value(firings) OVER (PARTITION BY site ORDER BY firings) {NORTH}": {},
     "SELECT id, row_number() OVER () FROM (SELECT id FROM kiln ORDER BY name)": {},
+    f"SELECT id, nth_value(firings, 2) OVER (ORDER BY site) {NORTH}": {},
+    f"SELECT nth_value(name, 2) OVER (ORDER BY site) {NORTH}": {
+        WINDOW: ["medium", [["birch"], ["birch"]], [["ash"], ["ash"]]]
+    },
     # Bare columns.
+    "SELECT rowid, count(*) FROM load WHERE kiln = 1": {BARE: ["high", [[1, 2]], [[2, 2]]]},
     f"SELECT name, count(*) {NORTH} GROUP BY site": {BARE: ["high", [["ash", 2]], [["birch", 2]]]},
     f"SELECT name, count(*) {NORTH}": {BARE: ["high", [["ash", 2]], [["birch", 2]]]},
     f"SELECT name, max(firings) {NORTH}": {BARE: ["medium", [["ash", 9]], [["birch", 9]]]},

@@ -102,6 +102,11 @@ def _untied(statement: Statement, window: exp.Window, tiebreak: Sequence[str]) -
     sorting = order.expressions if order else []
     keys = [_sort_key(statement, ordered) for ordered in sorting]
     framing = frame.sql(statement.dialect) if frame else ""
+
+    def over(keys: Sequence[str], framing: str = "") -> str:
+        parts = f"PARTITION BY {', '.join(partition)} " if partition else ""
+        return f"OVER ({parts}ORDER BY {', '.join(keys)} {framing})"
+
     # Any other frame takes in the rows that tie with the current one, and now none will.
     if not (isinstance(function, _BY_POSITION) or _counts_rows(frame) or _is_unbounded(frame)):
         if not frame and not order:
@@ -109,10 +114,13 @@ def _untied(statement: Statement, window: exp.Window, tiebreak: Sequence[str]) -
         elif not frame and isinstance(window.this, exp.LastValue):
             call, keys = f"FIRST_VALUE({statement.text(function.this)})", []
             partition += [statement.text(ordered.this) for ordered in sorting]
+        elif not frame and isinstance(window.this, exp.NthValue):
+            is_reached = f"COUNT(*) {over(keys)} >= {statement.operand(function.args['offset'])}"
+            value = f"{call} {over([*keys, *tiebreak], _WHOLE_PARTITION)}"
+            return f"CASE WHEN {is_reached} THEN {value} END"
         elif frame or not isinstance(window.this, exp.FirstValue):
             raise UnfitError
-    parts = f"PARTITION BY {', '.join(partition)} " if partition else ""
-    return f"{call} OVER ({parts}ORDER BY {', '.join([*keys, *tiebreak])} {framing})"
+    return f"{call} {over([*keys, *tiebreak], framing)}"
 
 
 def _sort_key(statement: Statement, ordered: exp.Expr) -> str:

@@ -25,6 +25,8 @@ class Scope(NamedTuple):
         """Each use of a source's column by the output, outside aggregates and group keys."""
         keys = self.group_keys()
         aliases = [node for node, _ in references(self.select, self.schema)]
+        row_ids = [exp.column("rowid", table) for table in {own.table for own in self.sources}]
+        sources = [*self.sources, *row_ids]
 
         def is_settled(node: exp.Expr) -> bool:
             return is_group_call(node) or any(_is_same(node, key) for key in keys)
@@ -36,7 +38,7 @@ class Scope(NamedTuple):
             if isinstance(node, exp.Column)
             and not is_settled(node)
             and not any(node is alias for alias in aliases)
-            and any(_is_same(node, source) for source in self.sources)
+            and any(_is_same(node, source) for source in sources)
         ]
 
     def group_keys(self) -> list[exp.Expr]:
