@@ -141,8 +141,9 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
     asked = list(requirements(evidence))
     if asked and verdicts.gold_informed:
         cause = (
-            "is gold-informed: the gold chose its answers, which no released system can do, so no "
-            "requirement can be checked on it; gate the runs that it was merged from"
+            "is gold-informed: its answers were chosen with the gold or copied from it, so no "
+            "requirement can be checked on it; gate the runs that it was merged from, or freeze "
+            "the system's own answers from a field named predicted_sql"
         )
         raise InputError("gold_informed", cause, file=release.responses)
     left_out = header.missing if header else ()

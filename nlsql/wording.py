@@ -39,7 +39,8 @@ def p_value(p: float) -> str:
 def upper_bounds(runs: Iterable[str]) -> list[str]:
     """What every report says of each gold-informed run."""
     return [
-        f"{run} is gold-informed: the gold chose its answers, so its score is only an upper bound."
+        f"{run} is gold-informed: the gold chose or gave its answers, so its score is only an "
+        "upper bound."
         for run in runs
     ]
 

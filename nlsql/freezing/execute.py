@@ -14,6 +14,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable
+from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
 from nlsql.freezing.run import Run
 from nlsql.freezing.shards import keep_own_questions
@@ -72,6 +73,8 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
 
     with options.open_session() as session:
         executed = execute_runs(runs, session, options, before_running=check_folders)
+        for run in runs:
+            try_golds(run, session)
         for (header, questions), target in zip(executed, targets, strict=True):
             write_snapshot(target, header, questions)
 

@@ -1,5 +1,6 @@
 """A run that is to be executed: the gold's questions, each with its candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from msgspec.structs import replace
 
 from nlsql.errors import InputError
 from nlsql.files.disk import stem
+from nlsql.importers.alternatives import with_each_gold
+from nlsql.importers.copied import check_for_copies
 from nlsql.importers.fields import is_archived
 from nlsql.importers.gold import Gold, gold_in, lacks_table
 from nlsql.importers.join import Skipped, join
@@ -66,9 +69,10 @@ def run_of(
     """As `read_run`, for predictions that are already read."""
     source = predictions.source
     run = Run(stem(source.path), source.path, [], [source.describe("predictions")])
-    joined: list[Question | None] = list(predictions.entries)
+    joined: Sequence[Question | None]
     if gold is None:
         gold = _own_gold(predictions)
+        joined = check_for_copies(gold, predictions, range(len(gold.questions)))
     else:
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
@@ -84,14 +88,22 @@ def run_of(
             cause = f"has no gold table for question {question.id}, which {run.name} answers"
             raise InputError("missing_gold", cause, file=gold.source.path, question_id=question.id)
         elif source.shape is Shape.RECORDS:
-            run.records[question.id] = entry
+            run.records[question.id] = with_each_gold(entry, source.path)
             run.questions.append(_with_record(question, entry))
         else:
-            db_id = question.db_id or entry.db_id
-            run.questions.append(replace(question, db_id=db_id, candidates=entry.candidates))
+            run.questions.append(_with_answer(question, entry))
     if gold.source.header:
         run.missing.extend(earlier.values())
     return run
+
+
+def _with_answer(question: Question, entry: Question) -> Question:
+    return replace(
+        question,
+        db_id=question.db_id or entry.db_id,
+        candidates=entry.candidates,
+        gold_informed=entry.gold_informed or question.gold_informed,
+    )
 
 
 def _with_record(question: Question, entry: Question) -> Question:
@@ -99,11 +111,8 @@ def _with_record(question: Question, entry: Question) -> Question:
     of_gold = {key for key, name in _DETAILS.items() if getattr(question, name)} | {*question.notes}
     notes = {key: own for key, own in entry.notes.items() if key not in of_gold or is_archived(key)}
     return replace(
-        question,
-        db_id=question.db_id or entry.db_id,
-        candidates=entry.candidates,
+        _with_answer(question, entry),
         first_pass=entry.first_pass or question.first_pass,
-        gold_informed=entry.gold_informed or question.gold_informed,
         notes=question.notes | notes,
         **{name: getattr(entry, name) for key, name in _DETAILS.items() if key not in of_gold},
     )

@@ -9,6 +9,7 @@ from msgspec import structs
 from nlsql.engines.files import is_file_name
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
+from nlsql.freezing.failed_gold import refuse_failed_golds
 from nlsql.snapshot.file import read_snapshot, write_snapshot
 from nlsql.snapshot.header import Header, Missing, Shard
 from nlsql.wording import count, some
@@ -61,6 +62,8 @@ def merge_shards(shards: StrPath | Sequence[StrPath], *, out: StrPath) -> list[P
         _check_each_once(parts)
         _check_databases(parts)
         refuse_to_overwrite(target, paths)
+        questions = (q for part in parts for q in read_snapshot(part.path).questions)
+        refuse_failed_golds(parts[0].path, questions)
     for parts, target in zip(wholes, targets, strict=True):
         _write_whole(parts, target)
     return targets

@@ -1,7 +1,8 @@
 """The names under which benchmarks and harnesses keep a question's fields."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import TypeVar
 
 from nlsql import _core
 from nlsql.errors import InputError
+from nlsql.importers import livesqlbench
+from nlsql.importers.sniff import is_prose, is_sql
 from nlsql.importers.source import Layout, Record, Shape, Source, read_source
 from nlsql.names import Names, pairs
 from nlsql.wording import as_unicode, some
@@ -18,15 +21,31 @@ _Value = TypeVar("_Value")
 # Each table gives, for each of our fields, the column keys that mean it, the surest first.
 _QUESTION = {
     "question_id": ("questionid", "instanceid", "qid", "id"),
-    "db_id": ("dbid", "database", "db", "dbname"),
+    "db_id": ("dbid", "database", "db", "dbname", "selecteddatabase"),
     "question": ("question", "nlq"),
     "evidence": ("evidence",),
-    "difficulty": ("difficulty",),
+    "difficulty": ("difficulty", "difficultytier"),
     "gold_rows": ("goldrows",),
     "candidates": ("candidates",),
 }
-_GOLD_SQL = ("goldsql", "goldquery", "gold", "query", "sql")
-_PREDICTED_SQL = ("predictedsql", "predsql", "generatedsql", "prediction", "pred", "sql", "query")
+_PLAIN_GOLD = ("goldsql", "goldquery", "gold")
+_OTHER_GOLD = (
+    *("solsql", "expectedsql", "expectedquery", "referencesql", "referencequery", "goldensql"),
+    *("goldenquery", "groundtruthsql", "groundtruthquery", "gtsql", "truesql", "sqlgold"),
+)
+_PLAIN_PREDICTION = ("predictedsql", "predsql", "generatedsql", "prediction", "pred")
+_OTHER_PREDICTION = (
+    *("generatedquery", "predictedquery", "predquery", "predsqls", "predictsql", "gensql"),
+    *("sqlpred", "sqlgenerated", "generatedsqlquery", "predictedsqlquery"),
+)
+_EITHER = ("sql", "query")
+# Harnesses for any task use these names, so they may well hold something other than SQL.
+_VAGUE_GOLD = ("groundtruth", "reference", "expectedoutput")
+_VAGUE_PREDICTION = ("modelsql", "outputsql", "actualsql", "actualoutput", "response")
+_VAGUE = {*_VAGUE_GOLD, *_VAGUE_PREDICTION}
+
+_GOLD_SQL = (*_PLAIN_GOLD, *_OTHER_GOLD, *reversed(_EITHER), *_VAGUE_GOLD)
+_PREDICTED_SQL = (*_PLAIN_PREDICTION, *_OTHER_PREDICTION, *_EITHER, *_VAGUE_PREDICTION)
 
 GOLD: Names = {**_QUESTION, "gold_sql": _GOLD_SQL}
 PREDICTION: Names = {**_QUESTION, "prediction": _PREDICTED_SQL, "gold_sql": _GOLD_SQL}
@@ -56,7 +75,7 @@ ARCHIVED: Mapping[str, Sequence[str]] = {
 """Fields that describe one system's answer, and not the question. They keep their own names."""
 
 _ARCHIVED_KEYS = {key for keys in ARCHIVED.values() for key in keys}
-_ANSWER_KEYS = {"candidates", *_PREDICTED_SQL} - set(_GOLD_SQL)
+_ANSWER_KEYS = {"candidates", *_PLAIN_PREDICTION, *_OTHER_PREDICTION}
 _UNSPELLED = {"dialect": ("dialect",), "tags": ("tags",), "records": ("records",)}
 
 # The same few column names come with every record.
@@ -71,19 +90,31 @@ def read_fields(path: Path, known: Names, fields: Names | None) -> tuple[Source,
     paths = _paths(fields or {}, known)
     records_at = paths.pop("records", [])
 
-    def keys(*ours: str) -> set[str]:
+    def keys(*ours: str, left_out: Set[str] = frozenset()) -> set[str]:
         mapped = (path for name in ours for path in paths.get(name, ()))
         starts = (start for path in mapped for start in (path, path.partition(".")[0]))
-        return {*map(_key, starts), *(key for name, key in pairs(known) if name in ours)}
+        own = {key for name, key in pairs(known) if name in ours}
+        return {*map(_key, starts), *(own - left_out)}
 
-    answers = keys("prediction", "candidates", "gold_sql", "gold_rows")
+    answers = keys("prediction", "candidates", "gold_sql", "gold_rows", left_out=_VAGUE)
     source = read_source(path, Layout(keys(*known, *paths), answers, records_at))
     if source.shape is Shape.RECORDS:
-        return source, _renamed(_mapped(source, paths), known, already_named=paths)
+        return _under_our_names(source, known, paths)
     if paths or records_at:
         cause = "has no records whose fields could be mapped; if they are nested, map records too"
         raise InputError("unknown_format", cause, file=path)
     return source, []
+
+
+def could_be_gold(column: str) -> bool:
+    """Whether some files keep their gold under this name."""
+    return _key(column) in _EITHER or names_only_gold(column)
+
+
+def names_only_gold(column: str) -> bool:
+    """Whether a field of this name holds a gold, and never an answer."""
+    key = _key(as_unicode(column))
+    return key.startswith("gold") or key in (*_OTHER_GOLD, *_VAGUE_GOLD)
 
 
 def values_of(record: Mapping[str, _Value], keys: Sequence[str]) -> dict[str, _Value]:
@@ -144,8 +175,26 @@ def _mapped(source: Source, paths: dict[str, list[str]]) -> list[Record]:
     return result
 
 
-def _renamed(records: list[Record], known: Names, already_named: Iterable[str]) -> list[Record]:
+def _under_our_names(
+    source: Source, known: Names, paths: dict[str, list[str]]
+) -> tuple[Source, list[Record]]:
     """The records with our names for the fields that we know, and the other fields as they are."""
+    records = _mapped(source, paths)
+    renames = _renames(records, known, already_named=paths)
+    records = [{renames.get(key, key): value for key, value in r.items()} for r in records]
+    columns = {ours: [theirs] for theirs, ours in renames.items()} | paths
+    source = replace(source, columns=columns, mapped=list(paths))
+    if source.keys:
+        for key, record in zip(source.keys, records, strict=True):
+            record.setdefault("question_id", key)
+        # A record's own id wins, and then its key says nothing.
+        source = replace(source, keys=()) if "question_id" in columns else source
+    livesqlbench.join_scripts(source, records)
+    return source, records
+
+
+def _renames(records: list[Record], known: Names, already_named: Iterable[str]) -> dict[str, str]:
+    """Our name for each column that we know."""
     columns = dict.fromkeys(chain.from_iterable(records))
     done = set(already_named)
     free = {_key(column): column for column in columns if column not in done}
@@ -153,13 +202,42 @@ def _renamed(records: list[Record], known: Names, already_named: Iterable[str]) 
         done.add("prediction")
     elif "prediction" in done:
         done.add("candidates")
+    for key in _misleading(records, free):
+        del free[key]
+    answer = "prediction" if "prediction" in known else "gold_sql"
+    has_other_sql = answer in done or any(key in free for key in known[answer] if key != "query")
+    meanings = pairs(known)
+    if "query" in free and _asks(records, free, has_other_sql=has_other_sql):
+        meanings = [*(pair for pair in meanings if pair[1] != "query"), ("question", "query")]
     renames = {}
-    for ours, key in pairs(known):
+    for ours, key in meanings:
         if ours not in done and key in free:
             theirs = free.pop(key)
             renames[ours if ours in columns else theirs] = ours
             done.add(ours)
-    return [{renames.get(key, key): value for key, value in r.items()} for r in records]
+    return renames
+
+
+def _misleading(records: Sequence[Record], columns: Mapping[str, str]) -> set[str]:
+    """The keys of the columns that do not hold what their names suggest."""
+
+    def holds_sql(key: str) -> bool:
+        return key in columns and any(is_sql(record.get(columns[key])) for record in records)
+
+    unsure = {*_OTHER_GOLD, *_VAGUE} - livesqlbench.MARKS
+    misleading = {key for key in unsure & columns.keys() if not holds_sql(key)}
+    # Beside `gold_sql`, `sql` is the answer, and a `generated_query` only a draft of it.
+    if not columns.keys().isdisjoint(_PLAIN_GOLD) and holds_sql("sql"):
+        misleading |= columns.keys() & _OTHER_PREDICTION
+    return misleading
+
+
+def _asks(records: Sequence[Record], columns: Mapping[str, str], *, has_other_sql: bool) -> bool:
+    """Whether `query` is the question, as it is for LiveSQLBench and Ragas."""
+    values = [value for record in records if (value := record.get(columns["query"]))]
+    if not livesqlbench.MARKS.isdisjoint(columns):
+        return "solsql" in columns or not all(map(is_sql, values))
+    return has_other_sql and 2 * sum(map(is_prose, values)) > len(values)
 
 
 def numbered(ids: Iterable[str]) -> list[str]:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from nlsql.errors import InputError
-from nlsql.importers import fields, spider2
+from nlsql.errors import InputError, warn
+from nlsql.importers import conversations, fields, livesqlbench, spider2
+from nlsql.importers.alternatives import split_queries, with_each_gold
 from nlsql.importers.predictions import split_bird_suffix
 from nlsql.importers.record import question_in
 from nlsql.importers.source import Record, Shape, Source
 from nlsql.names import Names
 from nlsql.snapshot.model import Question
+from nlsql.wording import count, some
 
 # Spider's own parses of each query: nine tenths of its file, and of no use to any rule.
 _SPIDER_PARSES = {"sql", "query_toks", "query_toks_no_value", "question_toks"}
@@ -24,6 +26,8 @@ _SPIDER_PARSES = {"sql", "query_toks", "query_toks_no_value", "question_toks"}
 class Gold:
     source: Source
     questions: Sequence[Question]
+    turns: Sequence[int] = ()
+    """In a file of lines, the position of each question's line among them all."""
 
     # A sweep joins many runs with one gold, so these are worked out once.
     @cached_property
@@ -40,14 +44,22 @@ def read_gold(path: Path, mapping: Names | None = None) -> Gold:
     """Reads records with a gold query each, or BIRD's and Spider's `SQL<tab>db_id` lines."""
     path = spider2.standards_in(path) if path.is_dir() else path
     source, records = fields.read_fields(path, fields.GOLD, mapping)
+    if records and (standards := spider2.standards_of(path, records)):
+        return read_gold(standards)
     if records and all(map(spider2.is_standard, records)):
         # Not every question's tables are published, so those are asked for only when needed.
         tables = spider2.add_gold_tables(path, records)
-        return _gold_of(replace(source, parts=[path, *tables]), records)
+        tasks = _add_tasks(path, records)
+        return _gold_of(replace(source, parts=[path, *tasks, *tables]), records)
+    turns = conversations.turn_lines(source) if source.is_lines else []
     if source.shape is Shape.RECORDS:
+        livesqlbench.warn_of_set_up(source, records)
         records = list(map(fields.without_answer, records))
     elif source.shape is Shape.VALUES:
+        source = source.only(turns) if turns else source
         records = _from_lines(source)
+        for position in conversations.follow_ups(turns):
+            records[position]["after"] = str(position - 1)
     else:
         cause = "maps keys to values, as a prediction file does; were --gold and --pred swapped?"
         raise InputError("unknown_format", cause, file=path)
@@ -56,12 +68,26 @@ def read_gold(path: Path, mapping: Names | None = None) -> Gold:
         if not question.has_gold:
             cause = "the question has no gold: expected a field such as gold_sql, SQL or query"
             raise source.error(position, "missing_field", cause, field="gold_sql")
-    return gold
+    return replace(gold, turns=turns)
 
 
 def lacks_table(question: Question) -> bool:
     """Whether it is a question of Spider 2.0 whose gold table is not published."""
     return question.condition_cols is not None and not question.has_gold
+
+
+def _add_tasks(standards: Path, records: Sequence[Record]) -> list[Path]:
+    """Spider 2.0 keeps each question's text and database in another file. Returns that, if any."""
+    if (path := spider2.tasks_of(standards)) is None:
+        return []
+    _, tasks = fields.read_fields(path, fields.GOLD, None)
+    by_id = {str(task.get("question_id")): task for task in tasks}
+    for record in records:
+        task = by_id.get(str(record.get("question_id")), {})
+        record |= {
+            key: task[key] for key in ("db_id", "question") if key in task and key not in record
+        }
+    return [path]
 
 
 def _gold_of(source: Source, records: Sequence[Record]) -> Gold:
@@ -87,7 +113,15 @@ def gold_in(source: Source, questions: Sequence[Question]) -> Gold:
         given = [name.removesuffix(".0") for name in given]
     ids = fields.numbered(name or str(position) for position, name in enumerate(given))
     named = zip(ids, questions, strict=True)
-    return Gold(source, [structs.replace(q, id=name, candidates=()) for name, q in named])
+    questions = [structs.replace(q, id=name, candidates=()) for name, q in named]
+    each = [with_each_gold(question, source.path) for question in questions]
+    changed = (old for old, new in zip(questions, each, strict=True) if new is not old)
+    if joined := [q.id for q in changed if len(split_queries(q.gold.sql or "", q.dialect)) > 1]:
+        warn(
+            f"{source.path}: the gold of {count(len(joined), 'question')} ({some(joined)}) is "
+            "several queries joined by ';', so a match with any one of them is a match"
+        )
+    return Gold(source, each)
 
 
 def _from_lines(source: Source) -> list[Record]:

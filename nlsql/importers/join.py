@@ -6,6 +6,9 @@ from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.errors import InputError, warn
+from nlsql.importers.alternatives import queries_in
+from nlsql.importers.conversations import answer_lines
+from nlsql.importers.copied import check_for_copies
 from nlsql.importers.fields import numbered
 from nlsql.importers.gold import Gold
 from nlsql.importers.predictions import Predictions
@@ -14,9 +17,10 @@ from nlsql.snapshot.model import Question
 from nlsql.wording import count, some
 
 _ALLOW = "pass --allow-missing to freeze the rest"
-
-# No system words this many queries exactly as the gold does.
-_TOO_MANY_TO_COINCIDE = 20
+_EITHER_KEY = (
+    "its keys could be positions or question ids, which name different questions; "
+    "write it as records with a question_id"
+)
 
 Skipped = Callable[[str], bool]
 """Whether a database is absent, and its questions are to be left out."""
@@ -35,12 +39,17 @@ def join(
         has_ids = has_records and bool(entries[0].id)
         return bool(has_ids and db_id and skipped and skipped(db_id))
 
-    source, entries = predictions.source, predictions.entries
+    if gold.turns and predictions.source.is_lines:
+        lines = answer_lines(gold.turns, predictions.source)
+        answers = [predictions.entries[at] for at in lines]
+        predictions = Predictions(predictions.source.only(lines), answers)
+    source, entries = predictions
     joined: list[Question | None] = [None] * len(gold.questions)
     has_records = source.shape is Shape.RECORDS
     positions = _positions(gold, predictions, is_skipped)
     if source.shape is Shape.VALUES:
         entries = [_without_db_suffix(entry, gold.db_ids) for entry in entries]
+    entries = check_for_copies(gold, Predictions(source, entries), positions)
     wordings = {_wording(q) for q in gold.questions} - {None} if has_records else set()
     for at, position in enumerate(positions):
         if position is None:
@@ -75,8 +84,6 @@ def join(
             )
     if has_records:
         _warn_of_other_gold(gold.questions, joined, predictions)
-    if has_records and predictions.is_one_column:
-        _warn_of_copied_gold(gold.questions, joined, predictions)
     return joined
 
 
@@ -113,6 +120,9 @@ def _positions(
     keys = [entry.id for entry in entries]
     if not any(keys):
         return _in_order(gold, predictions)
+    if source.keys and gold.source.keys and set(keys) <= set(gold.source.keys):
+        places = {key: position for position, key in enumerate(gold.source.keys)}
+        return [places[key] for key in keys]
     if source.shape is Shape.KEYED and keys == list(gold.positions):
         return range(len(keys))
     if "" in keys and source.shape is Shape.RECORDS:
@@ -124,6 +134,8 @@ def _positions(
     by_id = [ids.get(name, ids.get(name.removesuffix(".0"))) for name in names]
     if source.shape is Shape.KEYED:
         return _by_key(gold, predictions, by_id)
+    if source.keys and all(key in gold.positions for key in keys):
+        return _by_record_key(gold, predictions, by_id)
     unknown = [at for at, position in enumerate(by_id) if position is None]
     needed = [at for at in unknown if not is_skipped(entries[at].db_id)]
     if 0 < len(unknown) < len(names) and (source.header or not needed):
@@ -159,11 +171,7 @@ def _by_key(
     is_run = {entry.id for entry in predictions.entries} == set(map(str, range(found)))
     if None not in by_position:
         if None not in by_id and by_id != by_position and not is_run:
-            cause = (
-                "its keys could be positions or question ids, which name different questions; "
-                "write it as records with a question_id"
-            )
-            raise InputError("ambiguous_file", cause, file=source.path)
+            raise InputError("ambiguous_file", _EITHER_KEY, file=source.path)
         if is_run and by_id != by_position:
             _refuse_dropped_repeats(gold, predictions, found)
         return by_position
@@ -177,6 +185,16 @@ def _by_key(
         f"positions from 0 to {size - 1}, or all be question ids"
     )
     raise source.error(at, "unknown_question", cause)
+
+
+def _by_record_key(
+    gold: Gold, predictions: Predictions, by_id: Sequence[int | None]
+) -> Sequence[int | None]:
+    """Records are kept under ids as often as under positions, so neither is taken for granted."""
+    by_position = [gold.positions[entry.id] for entry in predictions.entries]
+    if None not in by_id and by_id != by_position:
+        raise InputError("ambiguous_file", _EITHER_KEY, file=predictions.source.path)
+    return _by_key(gold, predictions, by_id)
 
 
 def _count_error(gold: Gold, predictions: Predictions, found: int, hint: str = "") -> InputError:
@@ -213,22 +231,6 @@ def _without_db_suffix(entry: Question, db_ids: set[str | None]) -> Question:
     return entry
 
 
-def _warn_of_copied_gold(
-    questions: Sequence[Question], joined: Sequence[Question | None], predictions: Predictions
-) -> None:
-    """A record may hold the gold as `SQL`, and its answer under a name that we do not know."""
-    pairs = [
-        (q.gold, e.candidates[0])
-        for q, e in zip(questions, joined, strict=True)
-        if e and e.candidates
-    ]
-    if len(pairs) >= _TOO_MANY_TO_COINCIDE and all(gold.sql == own.sql for gold, own in pairs):
-        warn(
-            f"{predictions.source.path}: every prediction is the gold's own text; if the answers "
-            "are in another field, name it predicted_sql"
-        )
-
-
 def _warn_of_other_gold(
     questions: Sequence[Question], joined: Sequence[Question | None], predictions: Predictions
 ) -> None:
@@ -237,7 +239,7 @@ def _warn_of_other_gold(
         ours, theirs = question.gold.sql, entry and entry.gold.sql
         if not (ours and theirs and theirs.strip()) or ours == theirs:
             continue
-        if _core.fingerprint(ours) != _core.fingerprint(theirs):
+        if _core.fingerprint(ours) != _core.fingerprint(queries_in(theirs)[0]):
             differing.append(question.id)
     if differing:
         warn(

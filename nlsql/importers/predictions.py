@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from nlsql.errors import InputError
 from nlsql.importers import fields
 from nlsql.importers.record import answer_of, question_in
+from nlsql.importers.sniff import sql_fields
 from nlsql.importers.source import Record, Shape, Source
 from nlsql.importers.spider2 import read_submission
 from nlsql.names import Names
 from nlsql.snapshot.model import Question
 from nlsql.sql.extract import extract
-from nlsql.wording import as_unicode
+from nlsql.wording import as_unicode, some
 
 _BIRD_MARK = "----- bird -----"
 _GOLD_RESULTS = ("gold_rows", "gold_alternatives", "gold_error")
@@ -22,8 +23,6 @@ class Predictions(NamedTuple):
     source: Source
     entries: Sequence[Question]
     """Each `id` is what the file keeps it under: an id, perhaps a position, or nothing."""
-    is_one_column: bool = False
-    """The SQL came from one field of each record, and not from a list of candidates."""
 
 
 def read_predictions(
@@ -51,7 +50,7 @@ def read_predictions(
             "say where the SQL is with --field sql=PATH"
         )
         raise InputError("unknown_format", cause, file=path)
-    return Predictions(source, entries, all("prediction" in record for record in records))
+    return Predictions(source, entries)
 
 
 def split_bird_suffix(value: Any) -> tuple[Any, str | None]:
@@ -94,8 +93,9 @@ def _from_record(source: Source, position: int, record: Record) -> Question:
     except InputError as error:
         if error.reason != "missing_field" or "candidates" in line:
             raise
+    others = [path for path, _ in sql_fields(record) if not fields.names_only_gold(path)]
     cause = (
         "the record has no prediction: expected a field such as candidates or predicted_sql; "
         "name another with --field sql=PATH"
-    )
+    ) + (f" (there is SQL in {as_unicode(some(others))})" if others else "")
     raise source.error(position, "missing_field", cause, field="candidates")

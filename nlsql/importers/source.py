@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +53,13 @@ class Source:
     line_of: Callable[[int], int | None]
     """The line of the entry at a position. Only errors ask, so it may be slow."""
     keys: Sequence[str] = ()
+    """What each entry stands under, if they came from one JSON object."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Where its records keep each of our fields."""
+    mapped: Collection[str] = ()
+    """Those of our fields whose place the user has named."""
+    is_lines: bool = False
+    """It is plain text, and each line an entry."""
     header: Header | None = None
     """The header, if the file is a frozen snapshot."""
     is_table: bool = False
@@ -64,7 +71,8 @@ class Source:
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)
-        where = cause if line else f"entry {position}: {cause}"
+        name = json.dumps(self.keys[position]) if self.keys else position
+        where = cause if line else f"entry {name}: {cause}"
         return InputError(reason, where, file=self.path, line=line, position=position, **details)
 
     @cached_property
@@ -80,6 +88,11 @@ class Source:
     def missing(self) -> Sequence[Missing]:
         """The questions that it leaves out, if it is a frozen snapshot."""
         return self.header.missing if self.header else ()
+
+    def only(self, positions: Sequence[int]) -> "Source":
+        """The same file, as if it had no other entries."""
+        entries = [self.entries[at] for at in positions]
+        return replace(self, entries=entries, line_of=lambda at: self.line_of(positions[at]))
 
     def describe(self, role: str) -> File:
         return File(role=role, name=as_unicode(self.path.name), sha256=self.sha256)
@@ -99,7 +112,7 @@ def read_source(path: Path, layout: Layout) -> Source:
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
         source = _json(path, text, layout)
     else:
-        source = Source(path, Shape.VALUES, _lines(text), lambda position: position + 1)
+        source = Source(path, Shape.VALUES, _lines(text), lambda at: at + 1, is_lines=True)
     return replace(source, piped=text) if path.is_fifo() else source
 
 
@@ -161,7 +174,7 @@ def _json(path: Path, text: str, layout: Layout) -> Source:
             path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=header
         )
     elif is_lone_object and (nested := _nested(path, first, layout)) is not None:
-        source = Source(path, Shape.RECORDS, nested, lambda _: None)
+        source = nested
     elif is_lone_object and not _is_record(first, layout.field_keys):
         source = Source(
             path,
@@ -179,11 +192,15 @@ def _json(path: Path, text: str, layout: Layout) -> Source:
     return source
 
 
-def _nested(path: Path, report: Record, layout: Layout) -> list[Any] | None:
-    """The records inside a report, each with what the report says once for them all."""
-    records = find_records(path, report, layout.answer_keys, layout.records_at)
+def _nested(path: Path, report: Record, layout: Layout) -> Source | None:
+    """The records inside an object, each with what a report says once for them all."""
+    found = find_records(path, report, layout.answer_keys, layout.records_at)
+    if found is None:
+        return None
+    keys, entries = (list(found), found.values()) if isinstance(found, dict) else ([], found)
     shared = {key: report[key] for key in ("db_id", "dialect") if isinstance(report.get(key), str)}
-    return records and [shared | entry if isinstance(entry, dict) else entry for entry in records]
+    records = [shared | entry if isinstance(entry, dict) else entry for entry in entries]
+    return Source(path, Shape.RECORDS, records, lambda _: None, keys=keys)
 
 
 def _is_record(fields: Record, field_keys: Collection[str]) -> bool:

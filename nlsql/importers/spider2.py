@@ -11,15 +11,31 @@ from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.importers.source import Record, Shape, Source
 
 _TABLE_FOLDERS = ("exec_result", "gold/exec_result", "gold")
+_TASKS = "spider2-lite.jsonl"
+_STANDARDS = "evaluation_suite/gold/spider2lite_eval.jsonl"
 
 
 def standards_in(folder: Path) -> Path:
     """The file of evaluation standards that a gold folder holds, or stands beside."""
-    for place in (folder, folder / "gold", folder.parent):
+    for place in (folder, folder / "gold", (folder / _STANDARDS).parent, folder.parent):
         if len(found := sorted(place.glob("*_eval.jsonl"))) == 1:
             return found[0]
     cause = "is a folder, and has no spider2lite_eval.jsonl; name the gold file"
     raise InputError("unknown_format", cause, file=folder)
+
+
+def standards_of(tasks: Path, records: Sequence[Record]) -> Path | None:
+    """The standards that go with the benchmark's own file of questions, which has no gold."""
+    if tasks.name != _TASKS or any("gold_sql" in r or "condition_cols" in r for r in records):
+        return None
+    places = (tasks.parent / _STANDARDS, tasks.with_name(Path(_STANDARDS).name))
+    return next(filter(Path.is_file, places), None)
+
+
+def tasks_of(standards: Path) -> Path | None:
+    """The file of questions: beside the standards, or above them as in the benchmark's checkout."""
+    folders = standards.resolve().parents[: len(Path(_STANDARDS).parts)]
+    return next(filter(Path.is_file, (folder / _TASKS for folder in folders)), None)
 
 
 def is_standard(record: Record) -> bool:

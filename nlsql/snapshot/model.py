@@ -109,7 +109,7 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Spider 2.0's standard: the columns that count, for every gold or for each."""
     ignore_order: bool = False
     gold_informed: bool = False
-    """The gold had a part in choosing the run's answers."""
+    """The gold had a part in choosing the run's answers, or they are copies of it."""
     candidates: tuple[Answer, ...] = ()
     """Ranked, best first."""
     first_pass: Answer | None = None

@@ -48,8 +48,8 @@ def _inputs():
 def predict(path, answers):
     """`None` is a prediction that the file lacks."""
     Path(path).parent.mkdir(exist_ok=True)
-    records = [{"id": f"q{at}", "sql": sql, "other": COUNT} for at, sql in enumerate(answers)]
-    return write_jsonl(path, [record for record in records if record["sql"] is not None])
+    records = [{"id": f"q{at}", "pred": sql, "other": COUNT} for at, sql in enumerate(answers)]
+    return write_jsonl(path, [record for record in records if record["pred"] is not None])
 
 
 def freeze(shard=None, pred="run.jsonl", **options):

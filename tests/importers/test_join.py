@@ -40,6 +40,9 @@ def records(*pairs):
         pytest.param({"1": A, "2": B, "3": C}, {"ids": (1, 2, 3)}, id="ids from one"),
         pytest.param(records(("30", C), (10, A), (20.0, B)), {}, id="records out of order"),
         pytest.param(records((7, A), (8, B), (7, C)), {"ids": (7, 8, 7)}, id="a repeated id"),
+        pytest.param({30: {"pred": C}, 10: {"pred": A}, 20: B}, {}, id="records keyed by id"),
+        pytest.param({2: {"pred": C}, 0: {"pred": A}, 1: {"pred": B}}, {}, id="keyed by position"),
+        pytest.param(dict(enumerate(records((30, C), (10, A), (20, B)))), {}, id="own ids win"),
         pytest.param([{"pred": sql} for sql in (A, B, C)], {}, id="records with no id"),
         pytest.param(f"{A}\tshop\n{B}\n{C}\n\n\n", {"name": "run.txt"}, id="lines"),
         pytest.param(f"id,pred\n30.0,{C}\n10.0,{A}\n20.0,{B}", {"name": "run.csv"}, id="float ids"),
@@ -60,6 +63,8 @@ def test_predictions_find_their_questions(predictions, options):
         ([A, C, B], (7, 7, 8, 9), "count_mismatch", None),
         ({"0": A, "1": B, "30": C}, IDS, "unknown_question", 4),
         ({"1": A, "2": B}, (1, 2, 3), "ambiguous_file", None),
+        ({n: {"pred": A} for n in range(3)}, (2, 0, 1), "ambiguous_file", None),
+        ({"x": {"pred": A}}, IDS, "unknown_question", None),
         ([A, B + "\t----- bird -----\tzoo", C], IDS, "db_mismatch", 3),
         (records((10, A), (21, B)), IDS, "unknown_question", 6),
         (records((10, A), (10, B)), IDS, "duplicate_question", 6),
@@ -101,7 +106,10 @@ def test_the_gold_file_wins_over_the_gold_that_predictions_carry():
         assert nlsql.score(freeze(predictions)).matched == 3
 
 
-def test_a_perfect_score_from_the_gold_column_comes_with_a_warning():
-    predictions = [{"SQL": f"SELECT {n}", "model_reply": "no idea"} for n in range(20)]
-    with pytest.warns(nlsql.InputWarning, match="the gold's own text"):
-        freeze(predictions, range(20))
+def test_a_gold_keyed_by_id_joins_predictions_by_that_key_and_never_by_position():
+    make_database("shop.sqlite")
+    Path("gold.json").write_text(json.dumps({n: {"SQL": f"SELECT {n}"} for n in (2, 0, 1)}))
+    Path("bare.json").write_text(json.dumps({0: A, 1: B, 2: C}))
+    Path("records.json").write_text(json.dumps({n: {"pred": f"SELECT {n}"} for n in range(3)}))
+    runs = nlsql.freeze(["bare.json", "records.json"], gold="gold.json", db="shop.sqlite", out="o")
+    assert [nlsql.score(run).matched for run in runs] == [3, 3]

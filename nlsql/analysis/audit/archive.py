@@ -10,6 +10,7 @@ from nlsql.engines.execution import Limits
 from nlsql.engines.sweep import Progress
 from nlsql.errors import StrPath
 from nlsql.freezing.execute import FreezeOptions, freeze_in_memory
+from nlsql.freezing.failed_gold import refuse_failed_golds
 from nlsql.freezing.freeze import absent_from
 from nlsql.freezing.run import run_of
 from nlsql.importers.gold import read_gold
@@ -121,6 +122,7 @@ def audit(
     )
     with options.open_session() as session:
         snapshot = freeze_in_memory(run, session, options)
+    refuse_failed_golds(run.path, snapshot.questions)
     claimed = {q.id for q in snapshot.questions if _claim(run.records[q.id]) is Claim.MATCH}
     details = [
         _disagreement(run.records[question.id], question, judged)

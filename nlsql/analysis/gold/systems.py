@@ -25,7 +25,7 @@ def read_systems(paths: Sequence[Path]) -> list[Frozen]:
             cause = f"is the same snapshot as {first.path}, and would vote twice"
             raise InputError("duplicate_snapshot", cause, file=run.path)
         if run.score.gold_informed:
-            cause = "is gold-informed: the gold chose its answers, so they cannot judge it"
+            cause = "is gold-informed: the gold chose or gave its answers, so they cannot judge it"
             raise InputError("gold_informed", cause, file=run.path)
     return runs
 

@@ -158,6 +158,7 @@ impl<'h> Judge<'h> {
                 Comparison::Mismatch { score } => {
                     return Ok(Judgement { score, ..Outcome::Mismatch.into() });
                 }
+                Comparison::InvalidGold => return Ok(Outcome::GoldError.into()),
                 Comparison::Undecided => judgement.outcome = Outcome::Undecided,
                 Comparison::Match { same_duplicates, same_order, score } => {
                     same = (same.0 && same_duplicates, same.1 && same_order);

@@ -92,7 +92,7 @@ mod _compare {
     };
     #[pymodule_export]
     use super::sql::{
-        attempts_write, check_sql, extract_sql, fingerprint, is_blank, is_fenced, slowness,
+        attempts_write, check_sql, extract_sql, fingerprint, is_blank, is_fenced, slowness, tokens,
     };
 
     #[pymodule_export]

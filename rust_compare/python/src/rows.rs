@@ -40,7 +40,7 @@ pub fn compare_results(
         let (verdict, score) = match py.detach(|| rule.compare_rows(&gold, &pred, gold_sql))? {
             Comparison::Match { score, .. } => (Some(true), score),
             Comparison::Mismatch { score } => (Some(false), score),
-            Comparison::Undecided => (None, 0.0),
+            Comparison::Undecided | Comparison::InvalidGold => (None, 0.0),
         };
         return Ok((verdict, score, gold.len() as u64, pred.len() as u64));
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use nlsql_core::sql::guard::{self, Effect, Form};
-use nlsql_core::sql::tokens::Syntax;
+use nlsql_core::sql::tokens::{Syntax, tokens_in};
 use nlsql_core::sql::{self, Choice, Extracted};
 use pyo3::prelude::*;
 
@@ -20,6 +20,19 @@ pub fn slowness(text: &str) -> usize {
 #[pyfunction]
 pub fn fingerprint(text: &str) -> u128 {
     sql::fingerprint(text).0
+}
+
+/// Each token's text, after the number of characters that come before it.
+#[pyfunction]
+pub fn tokens<'a>(text: &'a str, dialect: &str) -> Vec<(usize, &'a str)> {
+    let (mut bytes, mut characters) = (0, 0);
+    let placed = tokens_in(text, Syntax::of(dialect)).map(|token| {
+        let start = token.text.as_ptr().addr() - text.as_ptr().addr();
+        characters += text[bytes..start].chars().count();
+        bytes = start;
+        (characters, token.text)
+    });
+    placed.collect()
 }
 
 #[pyfunction]

@@ -81,6 +81,13 @@ def test_the_replay_of_gpt_4_scores_83_and_a_second_run_makes_no_call(data):
     assert len(read_jsonl("out/A.jsonl")[0]["missing"]) == 360
 
 
+def test_no_model_is_called_if_every_gold_fails(server):
+    write_jsonl("gold.jsonl", [QUESTIONS[0] | {"gold_sql": "SELECT * FROM absent"}] * 10)
+    with pytest.raises(nlsql.InputError, match="no such table: absent"):
+        run(server)
+    assert not server.requests
+
+
 def test_no_published_reply_loses_its_sql(data):
     replies = [
         reply

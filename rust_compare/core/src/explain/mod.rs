@@ -131,7 +131,10 @@ fn explain_one(
         None => Default::default(),
     };
     let mut queries = question.golds().chain(candidate);
-    let error = queries.find_map(|query| query.failure()).map(|(_, message)| message);
+    let is_invalid = judgement.outcome == Outcome::GoldError
+        && question.golds().all(|gold| gold.failure().is_none());
+    let error = (is_invalid.then_some("condition_cols names a column that the gold does not have"))
+        .or_else(|| queries.find_map(|query| query.failure()).map(|(_, message)| message));
     let exhibit = (options.exhibits)
         .map(|extent| Exhibit::new(question, rank, candidate, judgement, catalog, extent.rows))
         .transpose()?;

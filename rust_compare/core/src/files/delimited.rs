@@ -94,9 +94,39 @@ fn quoted_cells(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, Optio
     })
 }
 
+/// The column of questions, and how many columns there are.
+#[derive(Clone, Copy)]
+pub struct Wording {
+    pub column: usize,
+    pub of: usize,
+}
+
+/// Where the cell that opens at `open` ends, if it is a question that has quotes of its own, not
+/// written twice. It must stand on one line, in a row that has exactly the header's cells.
+fn end_of_wording(
+    text: &str,
+    (open, close): (usize, usize),
+    delimiter: u8,
+    wording: Wording,
+) -> Option<usize> {
+    let start = text[..open].rfind(['\r', '\n']).map_or(0, |at| at + 1);
+    let end = close + text[close..].find([delimiter as char, '\r', '\n'])?;
+    let cells = |part| Records::new(part, delimiter).next().map(|(_, cells)| cells.len());
+    let is_sound = !text[open..close].contains(['\r', '\n'])
+        && cells(&text[start..=open]) == Some(wording.column + 1)
+        && cells(&text[start..]) == Some(wording.of);
+    is_sound.then_some(end)
+}
+
 /// Drops the spaces that people type before a quoted cell, and refuses a quote that is not
 /// closed: the `csv` reader would take the rows after it for one cell, and lose them in silence.
-pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<String> {
+/// Only a question's text may have stray quotes, as defog's files do: no verdict rests on it.
+pub fn mend_quotes(
+    text: String,
+    delimiter: u8,
+    header_line: u64,
+    wording: Option<Wording>,
+) -> Result<String> {
     let title_lines = header_line.saturating_sub(1) as usize;
     let header_start = line_ends(text.as_bytes()).take(title_lines).last().unwrap_or(0);
     let (mut mended, mut copied) = (String::new(), 0);
@@ -105,7 +135,15 @@ pub fn mend_quotes(text: String, delimiter: u8, header_line: u64) -> Result<Stri
         let after = close.map(|close| text[close + 1..].trim_start_matches(' ').as_bytes());
         if !after.is_some_and(|after| is_edge(after.first(), delimiter)) {
             let is_in_title = close.is_some_and(|close| close < header_start);
-            if !is_in_title {
+            let end = (close.zip(wording).filter(|_| !is_in_title)).and_then(|(close, wording)| {
+                end_of_wording(&text, (open, close), delimiter, wording)
+            });
+            if let Some(end) = end {
+                let inside = &text[open + 1..end];
+                let inside = inside.strip_suffix('"').unwrap_or(inside).replace("\"\"", "\"");
+                mended += &format!("{}\"{}\"", &before[copied..], inside.replace('"', "\"\""));
+                copied = end;
+            } else if !is_in_title {
                 let cause = "a quoted cell is not closed; inside one, a quote is written twice";
                 let line = line_ends(&text.as_bytes()[..open]).count() as u64 + 1;
                 return Err(InputError::new("unclosed_quote", cause).at_line(line));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 
-use super::delimited::{Records, mend_quotes, parts};
+use super::delimited::{Records, Wording, mend_quotes, parts};
 use super::workbook::{Sheet, is_workbook, sheets};
 use crate::error::{InputError, Result};
 
@@ -84,7 +84,10 @@ impl Table {
                     (best, delimiter) = (header, candidate);
                 }
             }
-            let text = mend_quotes(text, delimiter, best.line).map_err(|e| e.in_file(path))?;
+            let column = best.cells.iter().position(|cell| column_key(cell) == "question");
+            let wording = column.map(|column| Wording { column, of: best.cells.len() });
+            let text =
+                mend_quotes(text, delimiter, best.line, wording).map_err(|e| e.in_file(path))?;
             (Body::Delimited { text, delimiter }, decoded.guessed_encoding)
         };
         if best.cells.is_empty() {

@@ -130,6 +130,8 @@ pub enum Comparison {
     },
     /// The rule needs rows that were not kept, or cannot tell.
     Undecided,
+    /// The question's standard names a column that the gold does not have.
+    InvalidGold,
 }
 
 const MISMATCH: Comparison = Comparison::Mismatch { score: 0.0 };

@@ -2,7 +2,7 @@
 //! column's type is whatever its text looks like.
 
 use super::{Comparison, MISMATCH, Pair, matched, python_text, width};
-use crate::error::{InputError, Result};
+use crate::error::Result;
 use crate::value::{Row, Value};
 
 const ABSOLUTE_TOLERANCE: f64 = 0.01;
@@ -89,14 +89,15 @@ fn is_equal(gold: &Cell, pred: &Cell) -> bool {
 }
 
 pub fn compare(pair: &Pair<'_>) -> Result<Comparison> {
+    if let Some(&last) = pair.condition_cols.iter().max()
+        && pair.gold.whole()?.is_some_and(|gold| !gold.is_empty() && last >= width(&gold))
+    {
+        return Ok(Comparison::InvalidGold);
+    }
     if !pair.same_count() || pair.has_empty_side() {
         return Ok(pair.by_digests(pair.same_count()));
     }
     let Some((gold, pred)) = pair.rows()? else { return Ok(Comparison::Undecided) };
-    if pair.condition_cols.iter().any(|at| *at >= width(&gold)) {
-        let cause = "condition_cols names a column that the gold does not have";
-        return Err(InputError::new("invalid_gold", cause).with("field", "condition_cols"));
-    }
     let counts = |at: &usize| pair.condition_cols.is_empty() || pair.condition_cols.contains(at);
     let covers = |ignore_order| {
         let offered = table(&pred, 0..width(&pred), ignore_order);
