@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nlsql import _core
 from nlsql.errors import InputError, warn
 from nlsql.importers.alternatives import queries_in
-from nlsql.importers.fields import could_be_gold, names_only_gold
+from nlsql.importers.fields import PREDICTION, could_be_gold, is_archived, names_only_gold
 from nlsql.importers.gold import Gold
 from nlsql.importers.predictions import Predictions
 from nlsql.importers.sniff import sql_fields
@@ -67,7 +67,7 @@ def check_for_copies(
             _refuse_other_sql(source, copies, is_copy=is_copy)
         if is_copy or not is_paired:
             _refuse_errors(source, copies)
-    if is_paired or not is_copy:
+    if not is_copy or (is_paired and not _has_empty_field(copies[0].entry)):
         return entries
     warn(
         f"{source.path}: {copies[0].column} repeats the gold's own text, so the run is scored as "
@@ -131,6 +131,12 @@ def _is_paired_with_gold(source: Source) -> bool:
     )
 
 
+def _has_empty_field(entry: Question) -> bool:
+    """Whether a field that we do not know is empty, as an answer that never came would be."""
+    empty = (key for key, value in entry.notes.items() if value in (b'""', b"null"))
+    return any(not (is_archived(key) or key in PREDICTION) for key in empty)
+
+
 def _refuse_other_sql(source: Source, copies: Sequence[_Doubtful], *, is_copy: bool) -> None:
     wording = (*source.columns.get("question", ()), *source.columns.get("evidence", ()))
     others: dict[str, None] = {}
@@ -140,7 +146,7 @@ def _refuse_other_sql(source: Source, copies: Sequence[_Doubtful], *, is_copy: b
             if column in (copy.column, *wording) or names_only_gold(column):
                 continue
             if (is_copy and not could_be_gold(column)) or not copy.repeats_gold(as_unicode(sql)):
-                others[as_unicode(path)] = None
+                others[path] = None
     if others:
         column, names = copies[0].column, list(others)
         cause = (

@@ -113,7 +113,7 @@ def could_be_gold(column: str) -> bool:
 
 def names_only_gold(column: str) -> bool:
     """Whether a field of this name holds a gold, and never an answer."""
-    key = _key(as_unicode(column))
+    key = _key(column)
     return key.startswith("gold") or key in (*_OTHER_GOLD, *_VAGUE_GOLD)
 
 

@@ -97,5 +97,5 @@ def _from_record(source: Source, position: int, record: Record) -> Question:
     cause = (
         "the record has no prediction: expected a field such as candidates or predicted_sql; "
         "name another with --field sql=PATH"
-    ) + (f" (there is SQL in {as_unicode(some(others))})" if others else "")
+    ) + (f" (there is SQL in {some(others)})" if others else "")
     raise source.error(position, "missing_field", cause, field="candidates")

@@ -151,6 +151,8 @@ class _RepeatedKeyError(Exception):
 
 def _object(pairs: list[tuple[str, Any]]) -> Record:
     fields = dict(pairs)
+    if not all(map(str.isascii, fields)):  # The core takes no key with half of a surrogate pair.
+        fields = dict(pairs := [(as_unicode(key), value) for key, value in pairs])
     if len(fields) < len(pairs):
         raise _RepeatedKeyError(_repeated(key for key, _ in pairs))
     return fields

@@ -34,7 +34,7 @@ def kinds(report):
 
 def systems(gold, *answers, **options):
     """Freezes a run for each answer to the one question."""
-    files = [write_jsonl(f"s{at}.jsonl", [{"sql": sql}]) for at, sql in enumerate(answers)]
+    files = [write_jsonl(f"s{at}.jsonl", [{"pred": sql}]) for at, sql in enumerate(answers)]
     return nlsql.freeze(
         files, gold=gold_file(gold, name="old.jsonl"), db="db", out="runs", **options
     )

@@ -117,6 +117,7 @@ def test_records_that_carry_their_own_gold_are_checked_too():
     refusal(copies(1, SQL=gold_sql(0), mine=WRONG), gold=None)
     refusal(copies(1, "sql", gold_sql=gold_sql(0), mine=WRONG), gold=None)
     marked(copies(1, gold_sql=gold_sql(0)), gold=None)
+    marked(copies(1, "sql", gold_sql=gold_sql(0), generated_query=""), gold=None)
 
 
 def test_naming_the_field_does_not_release_a_copy():
@@ -140,7 +141,7 @@ def test_a_file_of_lines_against_itself_is_marked():
     [
         copies(2, "predicted_sql", error="slow"),
         copies(1, generated_query=gold_sql(0)),
-        copies(1, "sql", gold_sql=gold_sql(0)),
+        copies(1, "sql", gold_sql=gold_sql(0), evidence="", error=None),
         [*copies(2, "sql"), {"id": 2, "sql": "SELECT 6 FROM item LIMIT 1"}],
     ],
 )

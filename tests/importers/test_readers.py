@@ -113,6 +113,11 @@ def test_only_a_line_break_ends_a_prediction():
     assert [entry.candidates[0].sql for entry in entries] == [sql, "", A]
 
 
+def test_a_damaged_key_does_not_stop_the_reading():
+    [entry] = read_predictions(file("run.json", lines({"q": {"\ud800": "", "pred": A}}))).entries
+    assert (entry.id, entry.candidates) == ("q", (Answer(sql=A),))
+
+
 def test_a_lone_record_is_not_taken_for_a_keyed_file():
     [entry] = read_predictions(file("run.json", lines({"id": "q", "pred": A}))).entries
     assert (entry.id, entry.candidates) == ("q", (Answer(sql=A),))
