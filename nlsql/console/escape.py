@@ -22,6 +22,8 @@ def one_printable_line(text: str) -> str:
 
 def inert(text: str) -> str:
     """With a backslash in whatever a CI runner would take for a command in its log."""
+    if "::" not in text and "##" not in text:
+        return text
     return re.sub(
         r"(?m)^[^\S\n]*(?=::[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)", r"\g<0>\\", text
     )

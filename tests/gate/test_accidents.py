@@ -20,8 +20,9 @@ from commands import COMMANDS
 from support import make_database
 
 GOLD = "SELECT name FROM item WHERE id = 1"
+OTHER = "SELECT name FROM item WHERE id = 2"
 LUCKY = "SELECT name FROM item WHERE price = 4.5 AND kind <> 'Plzeň'"
-QUESTIONS = [["question_id", "question", "query"], ["3-1", "Which?", GOLD], ["b", "And?", GOLD]]
+QUESTIONS = [["question_id", "question", "query"], ["3-1", "Which?", GOLD], ["b", "And?", OTHER]]
 LABELS = [
     ["question_id", "sql", "verdict", "severity", "note"],
     ["b", "SELECT 1", "allowed", "", ""],
@@ -30,7 +31,7 @@ LABELS = [
 
 def predictions(sql, error=""):
     header = ["question_id", "query", "generated_sql", "error"]
-    return [header, ["b", GOLD, GOLD.lower(), ""], ["3-1", GOLD, sql, error]]
+    return [header, ["b", OTHER, OTHER + " AND 1", ""], ["3-1", GOLD, sql, error]]
 
 
 BLOCKED_BY = {

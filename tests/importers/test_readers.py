@@ -40,6 +40,11 @@ GOLD_FILES = {
     "bird.jsonl": lines(*GOLD),
     "no_suffix": json.dumps(GOLD),
     "spider.json": json.dumps([{"db_id": "shop", "query": q, "sql": {"from": []}} for q in (A, B)]),
+    "keyed.json": json.dumps({n: {"db": "shop", "query": q} for n, q in enumerate([A, B])}),
+    "report.json": json.dumps({"db_id": "shop", "cases": {0: {"SQL": A}, 1: {"SQL": B}}}),
+    "ragas.jsonl": lines(*({"db": "shop", "query": "Who?", "expected_sql": q} for q in (A, B))),
+    "worded.jsonl": lines(*({"db": "shop", "query": "Name them", "sql": q} for q in (A, B))),
+    "prose.jsonl": lines(*({**r, "reference": "Two", "expected_sql": None} for r in GOLD)),
     "gold.sql": f"{A}\tshop\n{B}\tshop\n\n",
     "dev.json.sql": f"{A}\tshop\r\n{B}\tshop",
     "gold.csv": GOLD_CSV,
@@ -82,6 +87,13 @@ PREDICTION_FILES = {
     "list.json": json.dumps([A, B + SUFFIX]),
     "records.json": json.dumps([{"SQL": "SELECT 0", "predicted_sql": sql} for sql in (A, B)]),
     "plain.jsonl": lines(*({"sql": "SELECT 0", "candidates": [{"sql": q}]} for q in (A, B))),
+    "defog.jsonl": lines(*({"query": "SELECT 0", "generated_query": q} for q in (A, B))),
+    "draft.jsonl": lines(*({"gold_sql": A, "sql": q, "generated_query": A} for q in (A, B))),
+    "deepeval.jsonl": lines(*({"expected_output": A, "actual_output": q} for q in (A, B))),
+    "response.jsonl": lines(*({"sql": q, "response": "SELECT 0"} for q in (A, B))),
+    "keyed.json": json.dumps(
+        {"a": {"candidates": [{"sql": A}]}, "b": {"candidates": [{"sql": B}]}}
+    ),
     "unix.txt": f"{A}\n{B}\n",
     "windows.txt": f"{A}\r\n{B}",
     "old_mac.txt": f"{A}\r{B}\r",
@@ -99,6 +111,11 @@ def test_only_a_line_break_ends_a_prediction():
     sql = "SELECT '\u2028\x0c\x85'"
     entries = read_predictions(file("run.txt", f"{sql}\n\n{A}\n")).entries
     assert [entry.candidates[0].sql for entry in entries] == [sql, "", A]
+
+
+def test_a_damaged_key_does_not_stop_the_reading():
+    [entry] = read_predictions(file("run.json", lines({"q": {"\ud800": "", "pred": A}}))).entries
+    assert (entry.id, entry.candidates) == ("q", (Answer(sql=A),))
 
 
 def test_a_lone_record_is_not_taken_for_a_keyed_file():
@@ -137,6 +154,8 @@ def assert_refused(read, name, content, reason, line):
         ("no_sql.json", f'[\n{OK},\n{{"note": "secret"}}]', "missing_field", 4),
         ("twice.csv", "SQL,SQL\na,b\n", "duplicate_column", None),
         ("ragged.csv", "id,SQL\n1,SELECT secret, b\n", "ragged_row", 2),
+        ("stray.csv", 'question,SQL\nq,"SELECT "secret" FROM t"\n', "unclosed_quote", 2),
+        ("lost.csv", 'question,SQL\n"secret,a\n"q" r,b\n', "unclosed_quote", 2),
         ("quote.csv", 'id,SQL\n1,a\n2,"secret\n3,b\n', "unclosed_quote", 3),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
@@ -150,7 +169,8 @@ def test_a_bad_file_is_refused_with_its_place(read, name, content, reason, line)
     [
         ("none.json", "[]", "no_questions", None),
         ("swapped.json", '{"0": "secret"}', "unknown_format", None),
-        ("gap.sql", f"{A}\tshop\n\n{A}\tshop\n", "missing_field", 2),
+        ("gap.sql", f"\n{A}\tshop\n", "missing_field", 1),
+        ("late_gap.sql", f"{A}\tshop\n\n{A}\tshop\n\t----- bird -----\tshop", "missing_field", 4),
         ("gap.csv", "id,SQL,gold_error\n1,a,\n2,,\n", "missing_field", 3),
         ("number.jsonl", OK + lines({"SQL": 5}), "wrong_type", 2),
         ("dialect.jsonl", OK + lines({"SQL": A, "dialect": ["secret"]}), "wrong_type", 2),

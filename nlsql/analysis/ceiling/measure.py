@@ -245,7 +245,7 @@ def _edited_run(parent: Frozen, rewrite: str, edits: _Edits, *, is_whole: bool) 
             return question
         before, after = edits[question.id]
         first, *others = question.candidates or [Answer()]
-        notes = first.without_result().notes | notes_of(
+        notes = first.without_suspicion().notes | notes_of(
             {"original_sql": before, "rewrite": rewrite}
         )
         # It gets no id: with the old one, the new SQL would inherit the old SQL's labels.

@@ -121,7 +121,7 @@ def _marked(question: Question, found: _Found) -> Question:
     """With each counterexample on its candidate, in the place of an earlier probe's."""
 
     def marked(rank: int, answer: Answer) -> Answer:
-        notes = {key: note for key, note in answer.notes.items() if key != "suspect"}
+        notes = answer.without_suspicion().notes
         if example := found.get((question.id, rank)):
             notes |= notes_of({"suspect": example})
         return structs.replace(answer, is_suspect=example is not None, notes=notes)

@@ -185,6 +185,7 @@ impl<'h> Judge<'h> {
                 Comparison::Mismatch { score } => {
                     return Ok(Judgement { score, ..Outcome::Mismatch.into() });
                 }
+                Comparison::InvalidGold => return Ok(Outcome::GoldError.into()),
                 Comparison::Undecided => judgement.outcome = Outcome::Undecided,
                 Comparison::Match { same_duplicates, same_order, score } => {
                     support.is_blank &= expected.summary.blank;

@@ -202,7 +202,9 @@ impl<'v> LabelTable<'v> {
         // Without its `seen`, a stale label would count again.
         let is_seen =
             |cell: &str| matches!(cell.len(), 27 | 41 | 55) && cell.parse::<Seen>().is_ok();
-        if label.seen.is_none() && cells.iter().any(is_seen) {
+        // Where a team's own word for another column is `seen`, ours is written as `gate seen`.
+        let is_moved = |(cell, column): (&str, &String)| is_seen(cell) && column != "gate seen";
+        if label.seen.is_none() && cells.iter().zip(&self.table.columns).any(is_moved) {
             let cause = "what the gate wrote under seen now stands in another column; move it back, \
                          or name that column seen";
             return Err(fault("shifted_row", "seen", cause));
