@@ -52,7 +52,8 @@ def test_every_budget_can_be_configured_and_a_flag_wins():
 def test_settings_apply_to_any_run_but_labels_only_to_the_configured_one():
     configure("min-allowed = 0.5\n")
     assert gate_cli().code == 0
-    other = gate_cli("--responses", "run.jsonl")
+    Path("other.jsonl").write_bytes(Path("run.jsonl").read_bytes())
+    other = gate_cli("--responses", "other.jsonl")
     assert other.code == 1
     assert "are not read" in other.err
 

@@ -61,7 +61,7 @@ def test_the_file_holds_exactly_the_open_pairs_with_all_that_a_reviewer_needs():
 @example("\x1c=", "\x1f@")
 def test_any_pair_survives_the_trip_and_no_cell_is_a_formula(lead, name):
     candidates = [{"sql": f"{lead}\nSELECT 1"}, {"id": f"{lead}x"}, {"rows": [[lead]]}]
-    write_run(question(f"{name}q", *candidates, question=lead))
+    write_run(question(f"{name}q", *candidates, question=f"{lead}?"))
     TODO.unlink(missing_ok=True)
     write_todo()
     cells = [cell for row in read_csv(TODO) for cell in row.values()]
