@@ -10,6 +10,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+from nlsql import _core
 from nlsql.engines.connection import Row
 
 _KNOWN = {type(None), bool, int, float, str, bytes, date, datetime, time, timedelta, UUID}
@@ -22,8 +23,10 @@ def opaque(type_name: str, value: object) -> dict[str, object]:
     return {f"<{type_name}>": value}
 
 
-def comparable(row: Row) -> Row:
-    return row if _KNOWN.issuperset(map(type, row)) else [_cell(cell, 0) for cell in row]
+def comparable(row: Row | _core.ArrowBatch) -> Row | _core.ArrowBatch:
+    if isinstance(row, _core.ArrowBatch) or _KNOWN.issuperset(map(type, row)):
+        return row
+    return [_cell(cell, 0) for cell in row]
 
 
 def _cell(cell: object, depth: int) -> object:

@@ -46,8 +46,8 @@ class Connection(Protocol):
     columns: list[str]
     """The names in the last result, once all its rows are read."""
 
-    def rows(self, sql: str) -> Generator[Row]:
-        """Streams the result of one query, sent byte for byte.
+    def rows(self, sql: str) -> Generator[Row | _core.ArrowBatch]:
+        """Streams the result of one query, sent byte for byte, as rows or from `ArrowBatches`.
 
         Raises `QueryError` or `InterruptionError`. Once the rows end, or an error that is
         repeatable is raised, nothing of the query is left in the connection.

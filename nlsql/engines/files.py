@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Batch, Engine, Limits, Query
@@ -18,7 +19,15 @@ from nlsql.files.disk import sha256
 _SETTLED_NANOSECONDS = 3 * 10**9
 _CHANGED = "the database changed while it was being read; freeze against a copy"
 
-_Stamp = list[tuple[str, int, int, int, int]]
+
+class _Stamp(NamedTuple):
+    """What changes whenever a file's content does. No program can set the time `changed`."""
+
+    file: str
+    inode: int
+    size: int
+    modified: int
+    changed: int
 
 
 def is_file_name(db_id: str) -> bool:
@@ -36,7 +45,9 @@ class FileEngine(Engine):
         self._location = location
         self._cache = cache
         self._paths: dict[str, Path] = {}
-        self._stamps: dict[Path, _Stamp] = {}
+        self._other_files: dict[Path, list[Path]] = {}
+        """What a database reads besides its own file. Each must have been given to `_digest`."""
+        self._stamps: dict[Path, list[_Stamp]] = {}
         self._digests: dict[Path, str] = {}
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
@@ -55,8 +66,9 @@ class FileEngine(Engine):
         with closing(self._execute(queries, limits, jobs)) as batches:
             for batch in batches:
                 for path in {self._paths[queries[position].db_id] for position, _ in batch}:
-                    if self._stamp(path) != self._stamps[path]:
-                        raise InputError("database_changed", _CHANGED, file=path)
+                    for file in (path, *self._other_files.get(path, ())):
+                        if _lasting(self._stamp(file)) != _lasting(self._stamps[file]):
+                            raise InputError("database_changed", _CHANGED, file=file)
                 yield batch
 
     @abstractmethod
@@ -83,22 +95,27 @@ class FileEngine(Engine):
     def _digest(self, path: Path) -> str:
         if path not in self._digests:
             stamp = self._stamps[path] = self._stamp(path)
-            compute = partial(sha256, *(Path(name) for name, *_ in stamp))
-            if all(time.time_ns() - max(file[-2:]) > _SETTLED_NANOSECONDS for file in stamp):
+            compute = partial(sha256, *(Path(own.file) for own in stamp))
+            newest = max(max(own.modified, own.changed) for own in stamp)
+            if time.time_ns() - newest > _SETTLED_NANOSECONDS:
                 self._digests[path] = self._cache.remember(["sha256", json.dumps(stamp)], compute)
             else:
                 self._digests[path] = compute()
         return self._digests[path]
 
-    def _stamp(self, path: Path) -> _Stamp:
-        """What changes whenever the database's content does."""
+    def _stamp(self, path: Path) -> list[_Stamp]:
+        """That of the file, and then that of its log."""
         try:
             main = path.resolve()
             stats = [(file, file.stat()) for file in (main, self._pending_log(path)) if file]
         except OSError as error:
             raise InputError.unreadable(path, error) from error
-        # As root, SQLite sets a log's owner whenever it opens one, which moves its change time.
         return [
-            (str(file), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns if file == main else 0)
+            _Stamp(str(file), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
             for file, s in stats
         ]
+
+
+def _lasting(stamps: list[_Stamp]) -> list[_Stamp]:
+    """As root, SQLite sets a log's owner whenever it opens one, which moves its change time."""
+    return [stamps[0], *(log._replace(changed=0) for log in stamps[1:])]

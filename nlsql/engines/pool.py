@@ -8,13 +8,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from nlsql import _core
 from nlsql.engines.cells import comparable
-from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError, Row
+from nlsql.engines.connection import WRITE_REFUSED, Connection, InterruptionError, QueryError
 from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.errors import InputError
 from nlsql.snapshot.model import ErrorKind, Failure, Rows
@@ -226,13 +225,13 @@ class _Worker:
         limits = self._pool.limits
         recorder = _core.RowRecorder(limits)
         with closing(connection.rows(sql)) as rows:
-            # A batch is an iterator, so only one row is held at a time, however wide.
-            cells: Iterator[Row] = map(comparable, rows)
+            # Only one row, or one Arrow batch, is held at a time.
+            cells = map(comparable, rows)
             count, asked = 0, 0
-            while count == asked and not self.is_stopped:
+            while count >= asked and not self.is_stopped:
                 asked = min(count + _BATCH_ROWS, limits.max_rows + 1)
                 try:
-                    count = recorder.add(islice(cells, asked - count))
+                    count = recorder.add(cells, asked)
                 except (ArithmeticError, RecursionError, ValueError, InputError) as error:
                     if isinstance(error, InputError) and error.reason != "unsupported_type":
                         raise

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nlsql import _core
 from nlsql.errors import InputError
@@ -32,9 +32,9 @@ def compare_results(
     """Whether two results are the same answer under `rule`.
 
     Each is an iterable of tuples or lists, or a frame with Arrow's stream interface (polars,
-    pyarrow), whose cells never become Python objects. Cells compare as in Python, except that NaN
-    equals NaN. Other threads run meanwhile. Some rules learn from `gold_sql` whether order counts;
-    without it, it does not.
+    pyarrow, pandas), whose cells never become Python objects. The named levels of a pandas index
+    are the first columns. Cells compare as in Python, except that NaN equals NaN. Other threads run
+    meanwhile. Some rules learn from `gold_sql` whether order counts; without it, it does not.
     """
     gold, pred = _readable(gold), _readable(pred)
     match, score, gold_rows, pred_rows = _core.compare_results(gold, pred, rule, gold_sql)
@@ -42,6 +42,23 @@ def compare_results(
 
 
 def _readable(result: object) -> object:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(result, pandas.DataFrame | pandas.Series):
+        return _with_index_as_columns(result.to_frame() if result.ndim == 1 else result)
+    return _as_standard_arrow(result)
+
+
+def _with_index_as_columns(frame: Any) -> object:
+    """pandas would export a named index last, or not at all if it counts in even steps."""
+    index = frame.index
+    named = [level for level, name in enumerate(index.names) if name is not None]
+    # No rule reads the names, and Arrow refuses columns that share one.
+    frame = frame.set_axis([f"column{at}" for at in range(frame.shape[1])], axis="columns")
+    frame.index = index.set_names([f"level{level}" for level in range(index.nlevels)])
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
+
+
+def _as_standard_arrow(result: object) -> object:
     """Mends a polars frame that would not export as standard Arrow."""
     if "polars" not in sys.modules:
         return result

@@ -196,8 +196,8 @@ def test_values_compare_as_the_drivers_own_do(engine):
 
 
 def test_a_value_that_duckdb_cannot_hand_over_is_no_match(duckdb):
-    huge = "SELECT INTERVAL 100000000 YEAR"
-    assert outcomes(duckdb.url("shop"), (huge, huge), (COUNT, COUNT)) == ["gold_error", "match"]
+    deep = f"SELECT {'[' * 70}1{']' * 70}"
+    assert outcomes(duckdb.url("shop"), (deep, deep), (COUNT, COUNT)) == ["gold_error", "match"]
 
 
 def test_the_schema_has_the_same_shape_as_sqlites(engine, execute):

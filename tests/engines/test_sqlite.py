@@ -1,6 +1,8 @@
 """What SQL may do on SQLite, and what stops it."""
 
+import os
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -115,6 +117,23 @@ def test_changes_still_in_the_log_are_seen_and_never_served_stale(execute, shop)
         for left in (3, 2):
             writer.execute("DELETE FROM item WHERE id > ?", [left])
             assert execute(COUNT)[0]["rows"] == [[left]]
+
+
+@pytest.mark.parametrize("suffix", ["", "-wal"])
+def test_a_file_of_the_same_size_and_time_is_never_served_stale(execute, monkeypatch, suffix):
+    monkeypatch.setattr("nlsql.engines.files._SETTLED_NANOSECONDS", -1)
+    target, empty = Path(f"live.sqlite{suffix}"), make_database("empty.sqlite", "CREATE TABLE t(a)")
+    for number in (2, 3):
+        source = shutil.copy(empty, f"{number}.sqlite")
+        with closing(sqlite3.connect(source, isolation_level=None)) as writer:
+            writer.execute(f"PRAGMA journal_mode = {'WAL' if suffix else 'DELETE'}")
+            writer.execute("INSERT INTO t VALUES (?)", [number])
+            if number == 2:
+                shutil.copy(source, "live.sqlite")
+            target.write_bytes(Path(f"{source}{suffix}").read_bytes())
+        os.utime(target, (0, 0))
+        Path("live.sqlite-shm").unlink(missing_ok=True)
+        assert execute("SELECT a FROM t", db="live.sqlite")[0]["rows"] == [[number]]
 
 
 def test_a_database_may_have_any_name(execute):

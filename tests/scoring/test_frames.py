@@ -4,6 +4,7 @@ import datetime as dt
 import uuid
 from decimal import Decimal
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -108,17 +109,43 @@ def test_empty_frames_match_whatever_their_widths():
 
 def test_the_unnamed_index_of_a_pandas_frame_is_no_column():
     assert compare_results(pa.table({"a": [5], "__index_level_0__": [17]}), [(5,)])
+    assert compare_results(pd.DataFrame({"a": [5, 6, 7, 8]}).iloc[[3, 0, 1]], [(5,), (6,), (8,)])
+
+
+@pytest.mark.parametrize("rule", ["ordered", "strict"])
+@pytest.mark.parametrize(
+    ("index", "keys"),
+    [
+        (pd.RangeIndex(1, 3, name="id"), [(1,), (2,)]),
+        (pd.Index(["x", "y"], name="n"), [("x",), ("y",)]),
+        (pd.Index(["x", "y"], name=0), [("x",), ("y",)]),
+        (pd.MultiIndex.from_tuples([(1, "x"), (2, "y")], names=["a", "a"]), [(1, "x"), (2, "y")]),
+        (pd.MultiIndex.from_tuples([(1, "x"), (2, "y")], names=[None, "b"]), [("x",), ("y",)]),
+        (pd.MultiIndex.from_tuples([(1, "x"), (2, "y")], names=[1, 0]), [(1, "x"), (2, "y")]),
+    ],
+)
+def test_a_named_index_is_the_first_columns(index, keys, rule):
+    series = pd.Series([5, 6], index, name="n")
+    for result in (series, series.to_frame()):
+        assert compare_results(result, [(*keys[0], 5), (*keys[1], 6)], rule)
+        assert not compare_results(result, [(5,), (6,)], rule)
+    assert series.index.names == index.names
+
+
+def test_a_map_is_a_dictionary():
+    maps = pa.array([[(1, "a"), (2, None)], [], None], pa.map_(pa.int8(), pa.string()))
+    assert_judged_as(pa.table({"x": maps}), [({2.0: None, 1: "a"},), ({},), (None,)])
 
 
 @pytest.mark.parametrize(
     "result",
     [
-        pa.table({"x": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8()))}),
+        pa.table({"x": pa.array([[1]], pa.list_view(pa.int8()))}),
         pa.table({"x": pa.array([2**62], pa.timestamp("s"))}),
         pl.LazyFrame({"x": [1]}),
         pl.Series([1]),
     ],
-    ids=["map", "beyond the calendar", "lazy", "series"],
+    ids=["list view", "beyond the calendar", "lazy", "series"],
 )
 def test_what_cannot_be_read_is_refused(result):
     with pytest.raises(InputError) as raised:

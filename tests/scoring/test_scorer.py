@@ -1,7 +1,10 @@
 """The batch scorer gives a frozen run's verdicts, sooner."""
 
 import multiprocessing
+import os
 import pickle
+import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -121,6 +124,69 @@ def test_nothing_is_remembered_of_chance_or_of_older_data(shop):
     more = "INSERT INTO item(id) " + COUNTING.format("i + 1") + " WHERE i > 4 LIMIT 4996"
     make_database(shop, more)
     assert outcomes(scorer, COUNT, "SELECT 4", "SELECT 5000") == ["mismatch", "match"]
+
+
+def holding(path, number):
+    return make_database(path, f"CREATE TABLE t(a); INSERT INTO t VALUES ({number})")
+
+
+@pytest.mark.parametrize("replace", [shutil.copyfile, os.replace])
+def test_a_file_of_the_same_size_and_time_is_another_database(replace):
+    old, new = holding("old.sqlite", 2), holding("new.sqlite", 3)
+    scorer, before = nlsql.Scorer(old), Path(old).stat()
+    assert outcomes(scorer, "SELECT a FROM t", "SELECT 2", "SELECT 3") == ["match", "mismatch"]
+    replace(new, old)
+    os.utime(old, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert outcomes(scorer, "SELECT a FROM t", "SELECT 2", "SELECT 3") == ["mismatch", "match"]
+
+
+@pytest.fixture
+def during_calls():
+    """Runs a function every few milliseconds, whenever a call looks for Ctrl-C."""
+    handler = signal.getsignal(signal.SIGVTALRM)
+
+    def start(action, interval=0.0):
+        signal.signal(signal.SIGVTALRM, lambda *_: action())
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, interval)
+
+    yield start
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, handler)
+
+
+def test_a_database_that_is_replaced_during_a_call_is_read_again(during_calls):
+    old, new = holding("old.sqlite", 2), holding("new.sqlite", 3)
+    scorer = nlsql.Scorer(old, limits=nlsql.Limits(timeout=0.7))
+    during_calls(lambda: Path(new).replace(old))
+    found = outcomes(scorer, "SELECT a FROM t", ENDLESS, "SELECT 2", "SELECT 3")
+    assert found == ["pred_timeout", "mismatch", "match"]
+    assert outcomes(scorer, "SELECT 3", "SELECT a FROM t") == ["match"]
+
+
+def test_a_database_that_keeps_changing_is_never_a_reward(shop, during_calls):
+    during_calls(Path(shop).touch, 0.005)
+    with pytest.raises(nlsql.InputError, match="keeps changing"):
+        outcomes(nlsql.Scorer(shop, limits=SHORT), COUNT, ENDLESS)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_queries_that_cannot_be_stopped_do_not_pile_up(shop):
+    one_long_step = "SELECT instr(hex(zeroblob(4000000)), hex(zeroblob(2000000)) || '{}')"
+
+    def child():
+        scorer = nlsql.Scorer(shop, limits=SHORT, jobs=2)
+        stuck = [one_long_step.format(letter) for letter in "uvwxyz"]
+        assert outcomes(scorer, COUNT, *stuck[:2], "SELECT 4") == [*["pred_timeout"] * 2, "match"]
+        for candidates in (stuck[2:], ["SELECT 2 + 2"]):
+            with pytest.raises(nlsql.InputError, match="cannot be stopped"):
+                outcomes(scorer, COUNT, *candidates)
+
+    # The queries end with the child.
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(60)
+    process.kill()
+    assert process.exitcode == 0
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
-"""DuckDB files."""
+"""DuckDB files, and the files that their views read."""
 
+import hashlib
 import json
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
 
+from nlsql import _core
 from nlsql.engines.cache import Cache
 from nlsql.engines.catalog import Volatility, quoted, tables_of
 from nlsql.engines.connection import (
@@ -21,17 +24,24 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
-from nlsql.engines.execution import Batch, Engine, Limits, Query
+from nlsql.engines.drivers.duckdb_files import View, ViewFiles, find_files, literal
+from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
 from nlsql.engines.files import FileEngine
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
+from nlsql.snapshot.model import Failure
 from nlsql.sql.schema import Table
 
-_FETCHED_ROWS = 256
+_BATCH_ROWS = 2048
+# A part of the cache's keys. It changes whenever the same query would be recorded differently.
+_READING = "arrow 1"
 
 _CONFIG: dict[str, Any] = {
+    # Otherwise a UUID is text, a time loses its offset and a UHUGEINT can be negative.
+    "arrow_lossless_conversion": True,
+    "arrow_large_buffer_size": True,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -49,10 +59,12 @@ _VOLATILE = """
     now today age( ago( get_current_time get_current_timestamp transaction_timestamp current_
     random setseed uuid( uuidv4 uuidv7 gen_random_uuid sample sleep_ms txid_current write_log pg_
 """
-# Any other table function may read or change the state of the instance.
+# Any other table function may read or change the state of the instance. The readers can reach
+# only files that are a part of the database's digest.
 _IMPURE_FUNCTIONS = """
     SELECT DISTINCT function_name || '(' FROM duckdb_functions() WHERE function_type = 'table'
         AND function_name NOT IN ('range', 'generate_series', 'unnest', 'json_each', 'json_tree')
+        AND NOT regexp_matches(function_name, '^(read_(parquet|csv|json|ndjson)|parquet_scan)')
 """
 _NAME = "if(schema_name = 'main', '', schema_name || '.') ||"
 _COLUMNS = f"""
@@ -69,6 +81,20 @@ _DEFINITIONS = """
     SELECT view_name, sql FROM duckdb_views() WHERE NOT internal
     UNION ALL SELECT function_name, macro_definition FROM duckdb_functions() WHERE NOT internal
 """
+_VIEWS = """
+    SELECT 'view', [database_name, schema_name, view_name], 0, sql
+    FROM duckdb_views() WHERE NOT internal
+    UNION ALL
+    SELECT function_type, [database_name, schema_name, function_name], len(parameters),
+        macro_definition
+    FROM duckdb_functions() WHERE NOT internal
+"""
+
+# DuckDB lets a WITH query be a COPY, which could overwrite any file that can be read.
+_COPY = re.compile(r"\b(as|materialized) \( copy\b")
+# These run SQL that no check has seen. `query(a, b)` is a list of columns.
+_HIDDEN_SQL = re.compile(r'\bjson_execute_serialized_sql"? \(|\bquery"? \( (?!\w+ [,)])')
+_TEXT_ERRORS = ("Parser Error", "Binder Error", "Catalog Error")
 
 
 def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> Engine:
@@ -91,33 +117,85 @@ def open_copy_target(db: str, db_id: str) -> Target:
 class DuckdbEngine(FileEngine):
     name = "duckdb"
     version = duckdb.__version__
+    timezone: str | None = "UTC"
 
     def __init__(self, location: Path, cache: Cache) -> None:
         super().__init__(location, cache)
         self._volatility: dict[str, Volatility] = {}
+        self._view_files: dict[str, ViewFiles] = {}
 
     def describe(self, db_id: str) -> Database:
         path = self._paths[db_id]
         digest = self._digest(path)
-        key = ["schema", self.name, self.version, digest]
-        tables, impure, definitions = json.loads(self._cache.remember(key, lambda: _inspect(path)))
+        key = ["schema", self.name, self.version, self.origin(db_id), digest]
+        facts = self._cache.remember(key, lambda: _inspect(path))
+        tables, impure, definitions, views = json.loads(facts)
+        found = find_files(path, [View(*view) for view in views], _open)
+        self._view_files[db_id] = found
+        if found.files:
+            self._other_files[path] = [file for _, file in found.files]
+            parts = [digest, sorted((name, self._digest(file)) for name, file in found.files)]
+            digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+            # This column of a reader tells where the files are, which their digest does not.
+            impure.append("filename")
         self._volatility[db_id] = Volatility([*_VOLATILE.split(), *impure], definitions)
         return Database(digest, msgspec.convert(tables, tuple[Table, ...]))
 
     def origin(self, db_id: str) -> str:
         # A query may name the catalog, which is named after the file.
-        return self._paths[db_id].name
+        return f"{_READING} {self._paths[db_id].name}"
 
     def _execute(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None
     ) -> Generator[Batch]:
-        pool = Pool(
+        """An error on a view over files is held back, until the view is known to be sound."""
+        held: Batch = []
+        suspects: set[tuple[str, View]] = set()
+        with closing(self._pool(queries, limits).run(jobs)) as batches:
+            for batch in batches:
+                clear: Batch = []
+                for position, execution in batch:
+                    views = self._suspects(queries[position], execution)
+                    suspects.update((queries[position].db_id, view) for view in views)
+                    (held if views else clear).append((position, execution))
+                yield clear
+        yield from self._scan(sorted(suspects), limits, jobs)
+        yield held
+
+    def _suspects(self, query: Query, execution: Execution) -> list[View]:
+        """The views whose files may be why a query failed. Raises if one is plainly broken."""
+        found, result = self._view_files[query.db_id], execution.result
+        if not (isinstance(result, Failure) and result.kind == "sql"):
+            return []
+        views = [view for view in found.views if view.is_named_in(query.sql)]
+        for view in views:
+            if view in found.errors:
+                raise found.fault(view)
+        return [] if result.message.startswith(_TEXT_ERRORS) else views
+
+    def _scan(
+        self, views: Sequence[tuple[str, View]], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
+        """Reads every cell of each view, and raises if that fails."""
+        scans = [
+            Query(db_id, f"SELECT max(hash(COLUMNS(*))) FROM {view.source}")
+            for db_id, view in views
+        ]
+        with closing(self._pool(scans, replace(limits, keep_rows=0)).run(jobs)) as batches:
+            for batch in batches:
+                for position, execution in batch:
+                    if isinstance(execution.result, Failure) and execution.result.kind == "sql":
+                        db_id, view = views[position]
+                        raise self._view_files[db_id].fault(view)
+                yield []
+
+    def _pool(self, queries: Sequence[Query], limits: Limits) -> Pool:
+        return Pool(
             queries,
             limits,
-            connect=lambda db_id: DuckdbConnection(self._paths[db_id], limits),
+            connect=lambda db_id: DuckdbConnection(self._view_files[db_id], limits),
             is_volatile=lambda query: self._volatility[query.db_id].affects(query.sql),
         )
-        return pool.run(jobs)
 
     def _pending_log(self, path: Path) -> Path | None:
         log = Path(f"{path.resolve()}.wal")
@@ -127,40 +205,25 @@ class DuckdbEngine(FileEngine):
 class DuckdbConnection:
     """An instance of its own, since the memory limit and the settings belong to an instance."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, files: ViewFiles, limits: Limits) -> None:
         self.columns: list[str] = []
-        self._path = path
+        self._path = files.database
         self._limits = limits
-        config = _CONFIG | {"memory_limit": f"{limits.max_memory}B"}
-        self._instance = self._cursor = duckdb.connect(":memory:", config=config)
-        try:
-            literal = quoted(str(path.absolute()), "'")
-            # A catalog is named after its file, and the instance's own is `memory`.
-            alias = " AS memory_db" if path.name.lower().partition(".")[0] == "memory" else ""
-            self._instance.execute(f"ATTACH {literal}{alias} (TYPE duckdb, READ_ONLY); {_LOCK}")
-            [(name,)] = self.ask("SELECT database_name FROM duckdb_databases() WHERE readonly")
-            self._use = f"USE {quoted(name)}"
-            self._instance.execute(self._use)
-        except duckdb.Error as error:
-            self._instance.close()
-            raise _broken(path, error) from None
+        self._instance = self._cursor = _open(files, limits)
+        [(catalog,)] = self._instance.execute("SELECT current_database()").fetchall()
+        self._use = f"USE {quoted(catalog)}"
 
-    def ask(self, sql: str) -> list[Any]:
-        return self._instance.execute(sql).fetchall()
-
-    def rows(self, sql: str) -> Generator[Row]:
+    def rows(self, sql: str) -> Generator[_core.ArrowBatch]:
         require_one_query(sql, "duckdb")
         # PIVOT names its columns after values.
         names_are_data = re.search(r"\bpivot", sql, re.IGNORECASE) is not None
         # A cursor is a connection of its own, whose temporary objects end with it.
         with closing(self._instance.cursor()) as self._cursor:
             try:
-                self._check(sql)
-                self._cursor.execute(self._use).execute(sql)
-                self.columns = [column[0] for column in self._cursor.description]
-                while rows := self._cursor.fetchmany(_FETCHED_ROWS):
-                    yield from rows
-            except duckdb.Error as error:
+                batches = _core.ArrowBatches(self._start(sql), "duckdb")
+                self.columns = batches.columns
+                yield from batches
+            except (duckdb.Error, OSError) as error:
                 raise self._fault(error, names_are_data) from None
         if names_are_data and self._limits.keep_rows == 0:
             self.columns = [f"column{position}" for position in range(len(self.columns))]
@@ -172,33 +235,46 @@ class DuckdbConnection:
     def close(self) -> None:
         self._instance.close()
 
-    def _check(self, sql: str) -> None:
+    def _start(self, sql: str) -> object:
+        """The query's Arrow stream."""
         # One PIVOT is several statements to some versions' parsers, so semicolons are counted.
-        text = sql.encode()
-        marks = b"".join(text[at : at + 1] for at, _ in duckdb.tokenize(sql))
+        words = _words(sql)
         statements = self._cursor.extract_statements(sql)
-        if len(statements) > 1 and b";" in marks.strip(b";"):
+        if len(statements) > 1 and ";" in words.strip("; "):
             raise QueryError("sql", ONE_STATEMENT)
         if not statements or statements[-1].type.name not in ("SELECT", "MULTI"):
             raise QueryError("sql", ONLY_QUERIES)
+        if _COPY.search(words):
+            raise QueryError("write", WRITE_REFUSED)
+        if _HIDDEN_SQL.search(words):
+            raise QueryError("sql", "SQL inside a string cannot be checked, so this was refused")
+        self._cursor.execute(self._use)
+        if statements[-1].type.name == "MULTI":
+            # The driver would hold the whole of a PIVOT's result, and outside the memory limit.
+            self._cursor.execute(f"CREATE TEMPORARY TABLE nlsql_result AS {sql}")
+            sql = "FROM temp.nlsql_result"
+        # The public way has batches of 131,072 rows or more, which wide rows make gigabytes.
+        if submit := getattr(self._cursor, "_submit", None):
+            return submit(sql, None, "stream", _BATCH_ROWS).arrow_capsule()
+        return self._cursor.sql(sql)
 
-    def _fault(self, error: duckdb.Error, names_are_data: bool) -> Exception:
+    def _fault(self, error: Exception, names_are_data: bool) -> Exception:
+        """An error in the middle of the stream has no class of its own, so the text decides."""
         message = _first_line(error)
-        if isinstance(error, duckdb.OutOfMemoryException) or "Out of Memory Error" in str(error):
+        if "Out of Memory Error" in str(error):
             megabytes = self._limits.max_memory >> 20
             return QueryError("too_large", f"the query is too large for {megabytes} MiB of memory")
-        if isinstance(error, duckdb.IOException) and re.search("Corrupt|not read", message):
+        if re.match("IO Error.*(Corrupt|not read)", message):
             return _broken(self._path, error)
         if "attached in read-only mode" in message:
             return QueryError("write", WRITE_REFUSED)
-        of_text = duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException
-        is_before_rows = isinstance(error, of_text) and "\nLINE " in str(error)
+        is_before_rows = message.startswith(_TEXT_ERRORS) and "\nLINE " in str(error)
         return QueryError(
             "sql",
             message,
             may_quote_data=names_are_data or not is_before_rows,
             # These leave the instance unusable.
-            repeatable=not isinstance(error, duckdb.InternalException | duckdb.FatalException),
+            repeatable=not message.startswith(("INTERNAL Error", "FATAL Error")),
         )
 
 
@@ -210,23 +286,59 @@ class _CopyTarget(Target):
         self._cursor.execute(f"INSERT INTO {quoted(table.name)} SELECT {lists}", columns)
 
 
+def _open(files: ViewFiles, limits: Limits | None = None) -> duckdb.DuckDBPyConnection:
+    """An instance that can reach the database and its views' files, and nothing else."""
+    path = files.database
+    config = _CONFIG | {"memory_limit": f"{(limits or Limits()).max_memory}B"}
+    instance = duckdb.connect(":memory:", config=config)
+    try:
+        # A catalog is named after its file, and the instance's own is `memory`.
+        alias = " AS memory_db" if path.name.lower().partition(".")[0] == "memory" else ""
+        attach = f"ATTACH {literal(path.absolute())}{alias} (TYPE duckdb, READ_ONLY)"
+        instance.execute(f"{files.settings()}; {attach}; {_LOCK}")
+        attached = "SELECT database_name FROM duckdb_databases() WHERE readonly"
+        [(name,)] = instance.execute(attached).fetchall()
+        instance.execute(f"USE {quoted(name)}")
+    except duckdb.Error as error:
+        instance.close()
+        raise _broken(path, error) from None
+    return instance
+
+
 def _inspect(path: Path) -> str:
-    with closing(DuckdbConnection(path, Limits())) as connection:
+    with closing(_open(ViewFiles(path, ()))) as instance:
         try:
-            tables = tables_of(connection.ask(_COLUMNS), connection.ask(_KEYS))
-            impure = [name for (name,) in connection.ask(_IMPURE_FUNCTIONS)]
-            definitions = connection.ask(_DEFINITIONS)
+            columns, keys, impure, definitions, views = (
+                instance.execute(sql).fetchall()
+                for sql in (_COLUMNS, _KEYS, _IMPURE_FUNCTIONS, _DEFINITIONS, _VIEWS)
+            )
         except duckdb.Error as error:
             raise _broken(path, error) from None
-    if not tables:
+        over_files = [view for row in views if (view := _view(*row)).reads_files(instance)]
+    if not (tables := tables_of(columns, keys)):
         raise InputError("missing_database", "the database has no table", file=path)
-    return json.dumps([msgspec.to_builtins(tables), impure, definitions])
+    names = [name for (name,) in impure]
+    return json.dumps([msgspec.to_builtins(tables), names, definitions, over_files])
 
 
-def _broken(path: Path, error: duckdb.Error) -> InputError:
+def _view(kind: str, names: list[str], parameters: int, definition: str | None) -> View:
+    source = ".".join(map(quoted, names))
+    call = f"{source}({', '.join(['NULL'] * parameters)})"
+    source = {"view": source, "table_macro": call}.get(kind, f"(SELECT {call})")
+    return View(names[-1], source, definition or "")
+
+
+def _words(sql: str) -> str:
+    """The start of each token but a comment, in lower case and with a space between."""
+    text, start = sql.encode(), re.compile(rb'"?\w+"?|.', re.DOTALL)
+    found = (start.match(text, at) for at, kind in duckdb.tokenize(sql) if kind.name != "comment")
+    return b" ".join(match[0] for match in found if match).decode("latin-1").lower()
+
+
+def _broken(path: Path, error: Exception) -> InputError:
     cause = f"cannot be read by DuckDB ({_first_line(error)})"
     return InputError("corrupt_database", cause, file=path)
 
 
-def _first_line(error: duckdb.Error) -> str:
+def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]

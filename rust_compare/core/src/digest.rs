@@ -122,7 +122,7 @@ impl Digester {
         self.hashes.push(xxh3_128(row));
     }
 
-    fn hash_batch(&mut self) {
+    pub(crate) fn hash_batch(&mut self) {
         let mut start = 0;
         let rows =
             self.ends.drain(..).map(|end| &self.encoded[std::mem::replace(&mut start, end)..end]);

@@ -125,6 +125,12 @@ impl Recorder {
         self.digester.last_row()
     }
 
+    /// Once no more rows are kept, the digester can take them directly.
+    pub(crate) fn only_digester(&mut self) -> Option<&mut Digester> {
+        self.digester.hash_batch();
+        self.overflowed.then_some(&mut self.digester)
+    }
+
     /// The summary, and every row as JSON if all were kept.
     pub fn into_parts(mut self) -> (Summary, Option<Vec<u8>>) {
         self.json.push(b']');

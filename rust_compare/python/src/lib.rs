@@ -1,5 +1,6 @@
 //! The `nlsql._compare` extension: conversions and the release of the GIL, and no logic.
 
+mod arrow;
 mod convert;
 mod judging;
 mod rows;
@@ -75,6 +76,8 @@ mod _compare {
     use pythonize::pythonize;
 
     use super::Result;
+    #[pymodule_export]
+    use super::arrow::{ArrowBatch, ArrowBatches};
     use super::convert::{Object, TABLE, Typed};
     #[pymodule_export]
     use super::judging::{

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow_array::RecordBatch;
-use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use nlsql_core::digest::Digester;
 use nlsql_core::error::InputError;
 use nlsql_core::frame;
@@ -12,8 +12,8 @@ use nlsql_core::value::temporal::Temporal;
 use nlsql_core::value::{MAX_NESTING, RowCollector, RowSink, Value, is_decimal};
 use pyo3::prelude::*;
 use pyo3::types::{
-    PyBool, PyByteArray, PyBytes, PyCapsule, PyDict, PyFloat, PyInt, PyList, PyMapping,
-    PyMemoryView, PySequence, PyString, PyTuple,
+    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMapping, PyMemoryView,
+    PySequence, PyString, PyTuple,
 };
 
 use crate::Result;
@@ -69,13 +69,9 @@ fn batches(result: &Bound<'_, PyAny>) -> Result<Option<Vec<RecordBatch>>> {
     if result.is_exact_instance_of::<PyList>() || !result.hasattr("__arrow_c_stream__")? {
         return Ok(None);
     }
-    let capsule = result.call_method0("__arrow_c_stream__")?;
-    let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
-    let stream =
-        capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<FFI_ArrowArrayStream>();
-    // SAFETY: a capsule of this name holds a stream, which its consumer may move out.
-    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) };
-    let batches = result.py().detach(|| reader.and_then(Iterator::collect));
+    let stream = crate::arrow::stream_of(result)?;
+    let batches =
+        result.py().detach(|| RecordBatchStreamReader::try_new(stream).and_then(Iterator::collect));
     batches.map(Some).map_err(|error| unsupported(format!("the frame cannot be read: {error}")))
 }
 
@@ -158,22 +154,15 @@ fn value(cell: &Bound<'_, PyAny>, depth: usize) -> Result<Value<'static>> {
     } else if let Ok(dict) = cell.cast::<PyDict>() {
         let items = dict.as_any().cast::<PyMapping>().map_err(PyErr::from)?.items()?;
         let field = |item: Bound<'_, PyAny>| {
-            Ok((key(&item.get_item(0)?, depth + 1)?, value(&item.get_item(1)?, depth + 1)?))
+            Ok((
+                value(&item.get_item(0)?, depth + 1)?.field_name(),
+                value(&item.get_item(1)?, depth + 1)?,
+            ))
         };
         Value::Object(items.iter().map(field).collect::<Result<_>>()?)
     } else {
         library_value(cell, depth)?
     })
-}
-
-/// A dictionary's key as a field's name. The key 1 equals 1.0, and differs from "1".
-fn key(key: &Bound<'_, PyAny>, depth: usize) -> Result<String> {
-    if let Ok(name) = key.extract::<String>() {
-        return Ok(name);
-    }
-    let mut canonical = Vec::new();
-    value(key, depth)?.encode(&mut canonical);
-    Ok(format!("\0{canonical:?}"))
 }
 
 /// A value of the standard library's or NumPy's types, which the stable ABI does not describe.

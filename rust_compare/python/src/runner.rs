@@ -5,12 +5,15 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use nlsql_core::execution::{Execution, Limits, Recorder};
+use nlsql_core::frame;
 use nlsql_core::snapshot::QueryResult;
 use nlsql_core::sqlite::{Pool, Query};
 use pyo3::prelude::*;
+use pyo3::types::PyIterator;
 use serde::Serialize;
 
 use crate::Result;
+use crate::arrow::ArrowBatch;
 use crate::convert::{EXECUTION, Object, ROWS, Typed};
 
 /// The fields of `nlsql.engines.execution.Execution`.
@@ -52,10 +55,19 @@ impl RowRecorder {
         Self(Some(Recorder::new(limits.0)))
     }
 
-    /// Returns the number of rows so far.
-    fn add(&mut self, rows: &Bound<'_, PyAny>) -> Result<u64> {
+    /// Takes rows, and batches of them, until there are `up_to` in all. Returns how many there are.
+    fn add(&mut self, mut rows: Bound<'_, PyIterator>, up_to: u64) -> Result<u64> {
         let recorder = self.0.as_mut().ok_or_else(finished)?;
-        rows.try_iter()?.try_for_each(|row| crate::rows::feed_row(&row?, recorder))?;
+        while recorder.row_count() < up_to
+            && let Some(item) = rows.next().transpose()?
+        {
+            match item.cast_exact::<ArrowBatch>().map(Bound::get) {
+                Ok(batch) => {
+                    item.py().detach(|| frame::record(&batch.rows, batch.producer, recorder))?
+                }
+                Err(_) => crate::rows::feed_row(&item, recorder)?,
+            }
+        }
         Ok(recorder.row_count())
     }
 

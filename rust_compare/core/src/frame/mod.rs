@@ -3,7 +3,9 @@
 //! A few rows are built side by side, a column at a time, so that a column's type and its NULLs
 //! are looked at once for them all.
 
+mod duckdb;
 mod types;
+mod variant;
 
 use std::hint::select_unpredictable;
 use std::mem::{ManuallyDrop, take};
@@ -13,10 +15,12 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringViewArray};
 use arrow_schema::{DataType, Field};
 
+pub use self::types::Producer;
 use self::types::{Reader, reader};
 use crate::digest::Digester;
 use crate::error::{InputError, Result};
-use crate::value::{Row, Value, encode_text_in};
+use crate::execution::Recorder;
+use crate::value::{Row, RowSink, Value, encode_text_in};
 
 /// pandas exports the unnamed index of a filtered or sorted frame as a column, but it is no data.
 const PANDAS_INDEX: &str = "__index_level_";
@@ -33,17 +37,47 @@ pub fn digest_both(gold: &[RecordBatch], pred: &[RecordBatch]) -> Result<(Digest
 
 pub fn digest(batches: &[RecordBatch]) -> Result<Digester> {
     let mut digester = Digester::with_capacity(row_count(batches));
-    build(batches, |encoded: &mut Vec<u8>| {
-        digester.add_encoded(encoded);
-        encoded.clear();
-    })?;
+    for batch in batches {
+        hash(&without_index(batch), Producer::Standard, &mut digester)?;
+    }
     Ok(digester)
 }
 
 pub fn rows(batches: &[RecordBatch]) -> Result<Vec<Row>> {
     let mut rows = Vec::with_capacity(row_count(batches));
-    build(batches, |row: &mut Row| rows.push(take(row)))?;
+    for batch in batches {
+        build(&without_index(batch), Producer::Standard, |row: &mut Row| rows.push(take(row)))?;
+    }
     Ok(rows)
+}
+
+/// Adds a batch of a query's result. Only rows that may be kept are built as values.
+pub fn record(batch: &RecordBatch, producer: Producer, recorder: &mut Recorder) -> Result<()> {
+    const ROWS_PER_SLICE: usize = 1024;
+    for first in (0..batch.num_rows()).step_by(ROWS_PER_SLICE) {
+        let left = batch.num_rows() - first;
+        if let Some(digester) = recorder.only_digester() {
+            return hash(&batch.slice(first, left), producer, digester);
+        }
+        build(&batch.slice(first, left.min(ROWS_PER_SLICE)), producer, |row: &mut Row| {
+            row.drain(..).for_each(|cell| recorder.cell(&cell));
+            recorder.end_row();
+        })?;
+    }
+    Ok(())
+}
+
+fn hash(batch: &RecordBatch, producer: Producer, digester: &mut Digester) -> Result<()> {
+    build(batch, producer, |encoded: &mut Vec<u8>| {
+        digester.add_encoded(encoded);
+        encoded.clear();
+    })
+}
+
+fn without_index(batch: &RecordBatch) -> RecordBatch {
+    let is_data = |at: &usize| !batch.schema_ref().field(*at).name().starts_with(PANDAS_INDEX);
+    let data: Vec<_> = (0..batch.num_columns()).filter(is_data).collect();
+    batch.project(&data).expect("the positions are the batch's own")
 }
 
 fn row_count(batches: &[RecordBatch]) -> usize {
@@ -80,18 +114,19 @@ impl Draft for Row {
 }
 
 /// Hands each row to `finish`, which must leave it empty.
-fn build<D: Draft>(batches: &[RecordBatch], mut finish: impl FnMut(&mut D)) -> Result<()> {
+fn build<D: Draft>(
+    batch: &RecordBatch,
+    producer: Producer,
+    mut finish: impl FnMut(&mut D),
+) -> Result<()> {
     let mut drafts: [D; ROWS_AT_ONCE] = std::array::from_fn(|_| D::default());
-    for batch in batches {
-        let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
-            .filter(|(field, _)| !field.name().starts_with(PANDAS_INDEX))
-            .map(|(field, array)| Column::new(field, array))
-            .collect::<Result<Vec<_>>>()?;
-        for first in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {
-            let drafts = &mut drafts[..ROWS_AT_ONCE.min(batch.num_rows() - first)];
-            columns.iter().try_for_each(|column| column.add_to(drafts, first))?;
-            drafts.iter_mut().for_each(&mut finish);
-        }
+    let columns = (batch.schema_ref().fields().iter().zip(batch.columns()))
+        .map(|(field, array)| Column::new(field, array, producer))
+        .collect::<Result<Vec<_>>>()?;
+    for first in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {
+        let drafts = &mut drafts[..ROWS_AT_ONCE.min(batch.num_rows() - first)];
+        columns.iter().try_for_each(|column| column.add_to(drafts, first))?;
+        drafts.iter_mut().for_each(&mut finish);
     }
     Ok(())
 }
@@ -111,12 +146,12 @@ enum Cells<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
+    fn new(field: &Field, array: &'a ArrayRef, producer: Producer) -> Result<Self> {
         let cells = match array.data_type() {
             DataType::Int64 => Cells::Int(array.as_primitive::<Int64Type>().values()),
             DataType::Float64 => Cells::Float(array.as_primitive::<Float64Type>().values()),
             DataType::Utf8View => Cells::Text(Texts::new(array.as_string_view())),
-            _ => Cells::Other(reader(field, array)?),
+            _ => Cells::Other(reader(field, array, producer, 0)?),
         };
         let valid = array.nulls().map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
         Ok(Self { valid: valid.unwrap_or_default(), cells })
@@ -167,7 +202,7 @@ fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
 
 #[cold]
 fn out_of_range() -> InputError {
-    InputError::new("unsupported_type", "a frame holds a date or time that is out of range")
+    InputError::new("unsupported_type", "a frame holds a value that is out of range")
 }
 
 /// Arrow's string views. A short text is inside its view, and a long one in a buffer.

@@ -1,5 +1,5 @@
 //! Judges candidates as they come, for rewards: it keeps its connections, the golds' results and
-//! its verdicts. No thread outlives a call.
+//! its verdicts. No thread outlives a call, but for a few whose queries cannot be stopped.
 
 mod reading;
 
@@ -21,7 +21,7 @@ use crate::judge::{Judge, Judgement, Outcome};
 use crate::rule::Rule;
 use crate::snapshot::{Answer, QueryResult, Question};
 use crate::sql;
-use crate::sqlite::{Pool, Sessions, pending_log};
+use crate::sqlite::{Pool, Sessions, settle, stamp};
 
 const IDLE_SESSIONS: usize = 32;
 const GOLD_BYTES: u64 = 256 << 20;
@@ -29,6 +29,8 @@ const VERDICT_BYTES: u64 = 32 << 20;
 /// About how many entries fill each cache. It sizes their record of what was evicted.
 const CACHE_ENTRIES: usize = 100_000;
 const POLL: Duration = Duration::from_millis(20);
+/// How often a call starts, if a database changes under it each time.
+const ATTEMPTS: usize = 3;
 
 /// One question, and the answers to judge.
 pub struct Group {
@@ -44,6 +46,8 @@ pub type Verdict = (Judgement, Option<String>);
 
 type Read = Execution<Arc<RowsRead>>;
 type Reads = HashMap<Digest, Read>;
+/// Each database of a call, as it was when the call began.
+type Stamps<'g> = HashMap<&'g Path, Digest>;
 
 /// A group with the keys that its work is kept under. They change when a database does.
 struct KeyedGroup<'g> {
@@ -87,7 +91,6 @@ pub struct Scorer {
 }
 
 struct Caches {
-    stamps: HashMap<PathBuf, Digest>,
     golds: Cache<Digest, Read, Bytes>,
     verdicts: Cache<Digest, Verdict, Bytes>,
 }
@@ -116,7 +119,7 @@ impl Scorer {
         }
         let golds = Cache::with_weighter(CACHE_ENTRIES, GOLD_BYTES, Bytes);
         let verdicts = Cache::with_weighter(CACHE_ENTRIES, VERDICT_BYTES, Bytes);
-        let caches = Mutex::new(Caches { stamps: HashMap::new(), golds, verdicts });
+        let caches = Mutex::new(Caches { golds, verdicts });
         let sessions = Arc::new(Sessions::new(limits, IDLE_SESSIONS + threads));
         Ok(Self { rule, threads, sessions, caches })
     }
@@ -128,11 +131,26 @@ impl Scorer {
         groups: &[Group],
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Vec<Vec<Verdict>>>> {
-        let keyed = self.keyed(groups)?;
+        let mut retries = 1..ATTEMPTS;
+        loop {
+            match self.attempt(groups, go_on) {
+                Err(error) if error.reason() == "database_changed" && retries.next().is_some() => {}
+                ended => return ended,
+            }
+        }
+    }
+
+    fn attempt(
+        &self,
+        groups: &[Group],
+        go_on: &mut impl FnMut() -> bool,
+    ) -> Result<Option<Vec<Vec<Verdict>>>> {
+        let stamps = stamps(groups)?;
+        let keyed = self.keyed(groups, &stamps);
         let (mut verdicts, unjudged) = self.recall(&keyed);
-        let Some(mut reads) = self.read_golds(&unjudged, go_on)? else { return Ok(None) };
+        let Some(mut reads) = self.read_golds(&unjudged, &stamps, go_on)? else { return Ok(None) };
         let jobs = unjudged.iter().flat_map(|unjudged| self.jobs(unjudged, &reads)).collect();
-        let Some(candidates) = self.read(jobs, go_on)? else { return Ok(None) };
+        let Some(candidates) = self.read(jobs, &stamps, go_on)? else { return Ok(None) };
         reads.extend(candidates);
         for unjudged in &unjudged {
             verdicts.insert(unjudged.key, self.judge(unjudged, &reads)?);
@@ -146,24 +164,10 @@ impl Scorer {
         self.caches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn keyed<'g>(&self, groups: &'g [Group]) -> Result<Vec<KeyedGroup<'g>>> {
-        let mut stamps = HashMap::new();
-        for database in groups.iter().flat_map(|group| &group.databases) {
-            if !stamps.contains_key(database) {
-                let now = stamp(database)?;
-                if self
-                    .caches()
-                    .stamps
-                    .insert(database.clone(), now)
-                    .is_some_and(|then| then != now)
-                {
-                    self.sessions.close_all();
-                }
-                stamps.insert(database, now);
-            }
-        }
+    fn keyed<'g>(&self, groups: &'g [Group], stamps: &Stamps<'_>) -> Vec<KeyedGroup<'g>> {
         let keyed = groups.iter().map(|group| {
-            let stamps: Vec<_> = group.databases.iter().map(|database| stamps[database]).collect();
+            let stamps: Vec<_> =
+                group.databases.iter().map(|database| stamps[database.as_path()]).collect();
             let digest = |sql: &String| Digest::of(sql.as_bytes());
             let parts = stamps.iter().copied().chain(group.golds.iter().map(digest));
             let question = parts.fold(Digest::default(), Digest::then);
@@ -171,7 +175,7 @@ impl Scorer {
             let golds = group.golds.iter().map(|gold| self.rule.prepare(gold, true)).collect();
             KeyedGroup { group, stamps, golds, keys }
         });
-        Ok(keyed.collect())
+        keyed.collect()
     }
 
     /// The verdicts that are remembered, and each other candidate once.
@@ -201,6 +205,7 @@ impl Scorer {
     fn read_golds(
         &self,
         unjudged: &[Unjudged<'_>],
+        stamps: &Stamps<'_>,
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Reads>> {
         let (mut reads, mut jobs, mut met) = (Reads::new(), Vec::new(), HashSet::new());
@@ -215,7 +220,7 @@ impl Scorer {
                 }
             }
         }
-        let Some(new) = self.read(jobs, go_on)? else { return Ok(None) };
+        let Some(new) = self.read(jobs, stamps, go_on)? else { return Ok(None) };
         for (key, gold) in new.iter().filter(|(_, gold)| gold.repeatable) {
             self.caches().golds.insert(*key, gold.clone());
         }
@@ -242,7 +247,27 @@ impl Scorer {
         QueryJob { database: database.into(), sql: prepared.into(), rule: self.rule, golds }
     }
 
+    /// What is read while a database changes belongs to neither version, even if it is an error.
     fn read(
+        &self,
+        jobs: Vec<(Digest, QueryJob)>,
+        stamps: &Stamps<'_>,
+        go_on: &mut impl FnMut() -> bool,
+    ) -> Result<Option<Reads>> {
+        if jobs.is_empty() {
+            return Ok(Some(Reads::new()));
+        }
+        let Some(reads) = self.run(jobs, go_on).transpose() else { return Ok(None) };
+        match stamps.iter().find(|(database, then)| stamp(database).ok() != Some(**then)) {
+            Some((database, _)) => {
+                let cause = "the database keeps changing while it is read; score against a copy";
+                Err(InputError::new("database_changed", cause).in_file(database))
+            }
+            None => reads.map(Some),
+        }
+    }
+
+    fn run(
         &self,
         mut keyed: Vec<(Digest, QueryJob)>,
         go_on: &mut impl FnMut() -> bool,
@@ -251,15 +276,30 @@ impl Scorer {
             (Reverse(sql::slowness(&job.sql)), job.database.clone().into_os_string())
         });
         let (keys, jobs): (Vec<_>, Vec<_>) = keyed.into_iter().unzip();
+        self.require_few_left_running()?;
         let mut pool = Pool::with_sessions(jobs, Arc::clone(&self.sessions), self.threads);
         let mut read = HashMap::with_capacity(keys.len());
         while !pool.is_done() {
             read.extend(pool.poll(POLL)?.into_iter().map(|(at, ended)| (keys[at], ended)));
+            self.require_few_left_running()?;
             if !pool.is_done() && !go_on() {
                 return Ok(None);
             }
         }
         Ok(Some(read))
+    }
+
+    /// Each holds a thread and its memory, and enough of them would make right answers time out.
+    fn require_few_left_running(&self) -> Result<()> {
+        let count = self.sessions.left_running();
+        if count <= self.threads.max(2) {
+            return Ok(());
+        }
+        let cause = format!(
+            "{count} queries are past their time limit and cannot be stopped, so nothing was \
+             scored; wait for them to end, or score in a new process with a lower max_memory"
+        );
+        Err(InputError::new("unstoppable_queries", cause))
     }
 
     /// Judges the candidate as a snapshot's would be, and remembers the verdict if it may.
@@ -301,19 +341,13 @@ fn result(read: &Read) -> QueryResult<'_> {
     }
 }
 
-/// Changes when the database does, as far as its files' sizes and times can tell.
-fn stamp(database: &Path) -> Result<Digest> {
-    let files = [database.to_owned()].into_iter().chain(pending_log(database));
-    files.into_iter().try_fold(
-        Digest::of(database.as_os_str().as_encoded_bytes()),
-        |so_far, file| {
-            let facts = file.metadata().map_err(|error| InputError::unreadable(&file, &error))?;
-            if facts.len() == 0 {
-                return Err(crate::sqlite::broken(database, "the file is empty"));
-            }
-            let stamp =
-                format!("{} {:?} {:?}", facts.len(), facts.modified().ok(), facts.created().ok());
-            Ok(so_far.then(Digest::of(stamp.as_bytes())))
-        },
-    )
+fn stamps(groups: &[Group]) -> Result<Stamps<'_>> {
+    let mut stamps = Stamps::new();
+    for database in groups.iter().flat_map(|group| &group.databases) {
+        if !stamps.contains_key(database.as_path()) {
+            settle(database);
+            stamps.insert(database, stamp(database)?);
+        }
+    }
+    Ok(stamps)
 }

@@ -1,8 +1,10 @@
-//! Connections that no worker is using, kept for the next query on their database.
+//! Connections that no worker is using, kept for the next query on their database, and the
+//! workers that could not be stopped.
 
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 
 use super::session::Session;
 use crate::error::Result;
@@ -19,11 +21,16 @@ struct Idle {
     process: u32,
     /// The last used come first.
     sessions: VecDeque<Session>,
+    left_behind: Vec<JoinHandle<()>>,
 }
 
 impl Sessions {
     pub fn new(limits: Limits, capacity: usize) -> Self {
-        let idle = Idle { process: std::process::id(), sessions: VecDeque::new() };
+        let idle = Idle {
+            process: std::process::id(),
+            sessions: VecDeque::new(),
+            left_behind: Vec::new(),
+        };
         Self { limits, capacity, idle: Mutex::new(idle) }
     }
 
@@ -32,7 +39,7 @@ impl Sessions {
         let found = idle.sessions.iter().position(|session| session.path() == database);
         let session = found.and_then(|at| idle.sessions.remove(at));
         drop(idle);
-        session.map_or_else(|| Session::open(database, self.limits), Ok)
+        session.filter(Session::is_current).map_or_else(|| Session::open(database, self.limits), Ok)
     }
 
     pub fn give_back(&self, session: Session) {
@@ -41,8 +48,25 @@ impl Sessions {
         idle.sessions.truncate(self.capacity);
     }
 
-    pub fn close_all(&self) {
-        self.lock().sessions.clear();
+    /// Keeps count of a worker that cannot be stopped, and lets every other thread go before it.
+    pub fn leave_behind(&self, worker: JoinHandle<()>) {
+        #[cfg(target_os = "linux")]
+        {
+            use std::os::unix::thread::JoinHandleExt;
+            // SAFETY: the thread is neither joined nor detached, and all zeros is a valid parameter.
+            unsafe {
+                let thread = worker.as_pthread_t() as libc::pthread_t;
+                libc::pthread_setschedparam(thread, libc::SCHED_IDLE, &std::mem::zeroed());
+            }
+        }
+        self.lock().left_behind.push(worker);
+    }
+
+    /// How many of the workers that were left behind still run.
+    pub fn left_running(&self) -> usize {
+        let mut idle = self.lock();
+        idle.left_behind.retain(|worker| !worker.is_finished());
+        idle.left_behind.len()
     }
 
     fn lock(&self) -> MutexGuard<'_, Idle> {
@@ -50,6 +74,7 @@ impl Sessions {
         // After a fork, SQLite forbids any use of the parent's connections, even to close them.
         if std::mem::replace(&mut idle.process, std::process::id()) != idle.process {
             std::mem::forget(std::mem::take(&mut idle.sessions));
+            std::mem::forget(std::mem::take(&mut idle.left_behind));
         }
         idle
     }

@@ -7,6 +7,7 @@ mod memory;
 mod pool;
 mod schema;
 mod session;
+mod stamp;
 mod statement;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub use pool::{Job, Pool, Query};
 pub(crate) use schema::text;
 pub use schema::{Table, inspect};
 pub use session::{Reader, Session};
+pub(crate) use stamp::{settle, stamp};
 pub(crate) use statement::Statement;
 
 use crate::error::InputError;

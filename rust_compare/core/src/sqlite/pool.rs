@@ -122,7 +122,8 @@ impl<J: Job> Pool<J> {
                 abandoned.push((running.query, Execution::timed_out(limits, seconds)));
                 *guard = None;
                 drop(guard);
-                *worker = spawn(&self.work, &self.sender);
+                let (_, stuck) = std::mem::replace(worker, spawn(&self.work, &self.sender));
+                self.work.sessions.leave_behind(stuck);
             }
         }
         abandoned
@@ -143,8 +144,12 @@ impl<J: Job> Drop for Pool<J> {
             thread::sleep(Duration::from_micros(200));
         }
         // A thread that is still on its way out could hold a lock across a fork.
-        for (_, thread) in self.workers.drain(..).filter(|(_, thread)| is_idle(thread)) {
-            let _ = thread.join();
+        for (_, thread) in self.workers.drain(..) {
+            if is_idle(&thread) {
+                let _ = thread.join();
+            } else {
+                self.work.sessions.leave_behind(thread);
+            }
         }
     }
 }

@@ -7,7 +7,8 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, InterruptHandle, ffi};
 
 use super::statement::{SqliteError, Statement};
-use super::{authorizer, broken, clock, lossy, memory};
+use super::{authorizer, broken, clock, lossy, memory, stamp};
+use crate::digest::Digest;
 use crate::error::Result;
 use crate::execution::{ErrorKind, Execution, Limits, Recorder};
 use crate::snapshot::Rows;
@@ -44,6 +45,8 @@ impl Reader for Recorder {
 pub struct Session {
     connection: Connection,
     path: PathBuf,
+    /// The file that is open, unless it changed just then.
+    stamp: Option<Digest>,
     limits: Limits,
     /// A view depends on the machine's time zone.
     view_reads_zone: bool,
@@ -61,6 +64,7 @@ const WRITE_REFUSED: &str = "the SQL tries to write, and was refused";
 impl Session {
     pub fn open(path: &Path, limits: Limits) -> Result<Self> {
         let connect = || -> rusqlite::Result<Self> {
+            let before = stamp(path).ok();
             let connection = super::open(path)?;
             // Cached pages count against a query's memory, and a plain scan must not exhaust it.
             let cache_kib = PAGE_CACHE_BYTES.min(limits.max_memory / 4) >> 10;
@@ -74,13 +78,19 @@ impl Session {
             connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest_cell)?;
             authorizer::install(&connection);
             let view_reads_zone = views.is_some_and(|views| reads_zone(&views));
-            Ok(Self { connection, path: path.to_owned(), limits, view_reads_zone })
+            let stamp = before.filter(|_| stamp(path).ok() == before);
+            Ok(Self { connection, path: path.to_owned(), stamp, limits, view_reads_zone })
         };
         connect().map_err(|error| broken(path, error))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether it reads what is at its path now, and not a file that has changed or been replaced.
+    pub fn is_current(&self) -> bool {
+        self.stamp.is_some() && self.stamp == stamp(&self.path).ok()
     }
 
     /// Stops the running query from another thread, as a timeout.

@@ -39,6 +39,28 @@ impl<'a> Value<'a> {
         Self::Text(Cow::Borrowed(text.as_bytes()))
     }
 
+    /// A whole number of any size.
+    pub fn integer(number: impl TryInto<i64> + ToString + Copy) -> Self {
+        number.try_into().map_or_else(|_| Self::Decimal(number.to_string().into()), Self::Int)
+    }
+
+    /// A value that no type here can hold, in the form that `nlsql.engines.cells` gives one.
+    pub fn opaque(type_name: &str, text: &str) -> Self {
+        Self::Object(vec![(format!("<{type_name}>"), Value::text(text).into_owned())])
+    }
+
+    /// A map's key as a field's name. The key 1 equals 1.0, and differs from "1".
+    pub fn field_name(&self) -> String {
+        if let Self::Text(text) = self
+            && let Ok(name) = std::str::from_utf8(text)
+        {
+            return name.to_owned();
+        }
+        let mut canonical = Vec::new();
+        self.encode(&mut canonical);
+        format!("\0{canonical:?}")
+    }
+
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,
