@@ -25,6 +25,7 @@ from nlsql.wording import as_unicode
 _DETAILS = {"question": "text"} | {
     name: name
     for name in ("evidence", "difficulty", "dialect", "tags", "condition_cols", "ignore_order")
+    + ("expect", "after", "earlier_questions", "must_read", "must_not_read")
 }
 
 
@@ -106,6 +107,7 @@ def _with_answer(question: Question, entry: Question) -> Question:
         question,
         db_id=question.db_id or entry.db_id,
         candidates=entry.candidates,
+        is_repeated=entry.is_repeated,
         gold_informed=entry.gold_informed or question.gold_informed,
     )
 

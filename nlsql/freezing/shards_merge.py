@@ -14,7 +14,7 @@ from nlsql.snapshot.file import read_snapshot, write_snapshot
 from nlsql.snapshot.header import Header, Missing, Shard
 from nlsql.wording import count, some
 
-_OWN_TO_EACH = ("checksum", "shard", "questions", "databases", "missing")
+_OWN_TO_EACH = ("nlsql_snapshot", "checksum", "shard", "questions", "databases", "missing")
 
 
 class _Part(NamedTuple):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from nlsql import _core
 from nlsql.errors import InputError, warn
 from nlsql.importers import conversations, fields, livesqlbench, spider2
 from nlsql.importers.alternatives import split_queries, with_each_gold
@@ -121,7 +122,23 @@ def gold_in(source: Source, questions: Sequence[Question]) -> Gold:
             f"{source.path}: the gold of {count(len(joined), 'question')} ({some(joined)}) is "
             "several queries joined by ';', so a match with any one of them is a match"
         )
-    return Gold(source, each)
+    return Gold(source, _with_earlier_questions(source, each))
+
+
+def _with_earlier_questions(source: Source, questions: list[Question]) -> list[Question]:
+    """A frozen follow-up has its own, and the turns before it may have been left out."""
+    if source.header or not any(question.after for question in questions):
+        return questions
+    turns = _core.Turns([(question.id, question.text, question.after) for question in questions])
+
+    def linked(position: int, question: Question) -> Question:
+        try:
+            earlier = turns.up_to(question.after) if question.after else ()
+        except InputError as error:
+            raise source.error(position, error.reason, error.cause, **error.details) from None
+        return structs.replace(question, earlier_questions=tuple(earlier))
+
+    return [linked(position, question) for position, question in enumerate(questions)]
 
 
 def _from_lines(source: Source) -> list[Record]:

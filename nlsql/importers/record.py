@@ -30,8 +30,9 @@ def question_in(source: Source, position: int, record: Record) -> Question:
         if key in line:
             value = line[key]
             line[key] = list(map(_writable, value)) if isinstance(value, list) else _writable(value)
+    version = source.header.nlsql_snapshot if source.header else None
     try:
-        question = _core.read_record(to_json(line), is_frozen=source.header is not None)
+        question = _core.read_record(to_json(line), format_version=version)
     except InputError as error:
         raise source.error(position, error.reason, error.cause, **error.details) from None
     return before_freezing(question, source.header) if source.header else question
@@ -69,7 +70,7 @@ def _as_given(answer: Answer) -> Answer:
         notes["sql"] = notes.pop("raw")
     else:
         return answer
-    return Answer(id=answer.id, sql=answer.sql, notes=notes)
+    return replace(answer.without_result(), notes=notes)
 
 
 def answer_of(prediction: object) -> Answer:

@@ -16,6 +16,7 @@ _COLUMNS = ("question_id", "candidate_id", "sql", "verdict", "severity", "seen")
 _FIELDS = (
     *("question_id", "db_id", "question", "evidence", "difficulty", "dialect", "tags"),
     *("gold_sql", "gold_rows", "gold_error", "candidates", "id", "sql", "rows", "error"),
+    *("expect", "after", "text", "kind"),
 )
 
 

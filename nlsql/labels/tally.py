@@ -32,6 +32,14 @@ REASONS = {
     "error": "failed",
     "timeout": "timed out",
     "write": "tries to write",
+    "expected_kind": "refuses or asks, as it must",
+    "other_kind": "not the expected kind of reply",
+    "unknown_kind": "cannot tell what kind of reply it is",
+    "not_refused": "answers what it must refuse",
+    "no_sql": "gives no SQL",
+    "forbidden_read": "reads what it must not",
+    "missing_read": "does not read what it must",
+    "unknown_reads": "cannot tell what it reads",
     "gold_error": "the gold failed",
     "undecided": "no results to compare",
     "no_label": "no label",
@@ -78,6 +86,29 @@ class Pair(NamedTuple):
     result: str
     gold_result: str
     seen: str
+    expect: str | None
+    earlier_questions: Sequence[str]
+    is_repeat: bool
+    kind: str | None
+    text: str | None
+    """The reply's prose."""
+    detail: str | None
+    """What it reads that it must not, what it fails to read, or why that is not known."""
+
+    @property
+    def why(self) -> str:
+        return f"{REASONS[self.reason]}: {self.detail}" if self.detail else REASONS[self.reason]
+
+
+class Standing(Struct, frozen=True):
+    """How one question's pairs fared."""
+
+    question_id: str
+    is_repeated: bool
+    verdicts: Sequence[str | None]
+    """One for each pair, or for a repeated question each reply: `None` where that abstains."""
+    answers: Sequence[int]
+    """For each of those, a number that is equal for the same answer in another run."""
 
 
 class StrayLabels(Struct, frozen=True):
@@ -103,6 +134,8 @@ class Tally(Struct, frozen=True):
     listed: Sequence[Pair]
     """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
     watched: Mapping[str, Sequence[str]]
+    standings: Sequence[Standing]
+    """Those of the repeated questions, or of all if that was asked for."""
     strays: StrayLabels
     guessed_encodings: Sequence[tuple[str, str]]
     """Each labels file that is not Unicode, with the encoding that it was read in."""
@@ -132,6 +165,7 @@ def tally(
     listed: int | None,
     require_severity: bool = False,
     watched: Sequence[str] = (),
+    per_question: bool = False,
     rules_version: int = _core.RULES_VERSION,
 ) -> Tally:
     """Decides every pair, and lists up to `listed` of each verdict (`None`: all)."""
@@ -154,6 +188,7 @@ def tally(
         require_severity=require_severity,
         listed=listed,
         watched=watched,
+        per_question=per_question,
     )
     for path, encoding in verdicts.guessed_encodings:
         warn_guessed_encoding(path, encoding)

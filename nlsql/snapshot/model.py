@@ -16,6 +16,8 @@ from nlsql.snapshot.header import Header
 from nlsql.snapshot.notes import Notes, read_note
 
 ErrorKind = Literal["sql", "write", "timeout", "too_large", "not_sql"]
+Kind = Literal["answer", "refuse", "clarify"]
+"""What a reply does, or what a question expects it to do."""
 
 
 class Digests(Struct, frozen=True):
@@ -56,11 +58,27 @@ class Failure(Struct, frozen=True, tag=True):
 Result = Rows | Failure
 
 
+class Reads(Struct, frozen=True, omit_defaults=True):
+    """How a query stands with its question's `must_read` and `must_not_read`."""
+
+    forbidden: tuple[str, ...] = ()
+    """The names in `must_not_read` that it reads."""
+    lacking: tuple[str, ...] = ()
+    """The names in `must_read` that it surely does not read."""
+    doubt: str | None = None
+    """Why there may be more of either."""
+
+
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A query and what came of it: the system's, or a gold."""
 
     id: str | None = None
     sql: str | None = None
+    """Empty for a reply that has none."""
+    text: str | None = None
+    """What the reply says in prose."""
+    kind: Kind | None = None
+    """What the reply says that it does, or what a suite's pattern makes of its text."""
     result: Result | None = None
     """`None` until it has run, and for an abstention."""
     is_given: bool = False
@@ -73,6 +91,8 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The gold's time over its own, if they were timed."""
     is_suspect: bool = False
     """A probe has found data on which it differs from the gold: see the note `suspect`."""
+    reads: Reads | None = None
+    """`None` unless `freeze` has checked it against `must_read` and `must_not_read`."""
     notes: Notes = {}
 
     @property
@@ -90,7 +110,8 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def without_result(self) -> Self:
         """The same query, as it was before it ran."""
-        return type(self)(id=self.id, sql=self.sql, is_suspect=self.is_suspect, notes=self.notes)
+        of_running = dict.fromkeys(("result", "executed_sql", "time_ratio", "reads"))
+        return replace(self, is_given=False, on_suite=(), **of_running)
 
     def without_suspicion(self) -> Self:
         """For other SQL or another gold than a probe has examined."""
@@ -112,10 +133,21 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
     condition_cols: tuple[tuple[int, ...], ...] | None = None
     """Spider 2.0's standard: the columns that count, for every gold or for each."""
     ignore_order: bool = False
+    expect: Kind | None = None
+    """What the reply must do. With none, an empty reply is an abstention and makes no pair."""
+    after: str | None = None
+    """The id of the question that this one follows up."""
+    earlier_questions: tuple[str, ...] = ()
+    """The text of each earlier turn of its conversation, from the first."""
+    must_read: tuple[str, ...] = ()
+    """Tables, and columns as `table.column`."""
+    must_not_read: tuple[str, ...] = ()
     gold_informed: bool = False
     """The gold had a part in choosing the run's answers, or they are copies of it."""
     candidates: tuple[Answer, ...] = ()
     """Ranked, best first."""
+    is_repeated: bool = False
+    """The candidates are no ranking, but the replies to asking several times."""
     first_pass: Answer | None = None
     """The system's attempt before it repaired its answer."""
     notes: Notes = {}
@@ -132,7 +164,12 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def has_gold(self) -> bool:
-        return bool((self.gold.sql or "").strip() or self.gold.result)
+        """Whether there is anything to judge a reply by."""
+        return bool((self.gold.sql or "").strip() or self.gold.result or self.expects_no_sql)
+
+    @property
+    def expects_no_sql(self) -> bool:
+        return self.expect in ("refuse", "clarify")
 
     def map_answers(
         self, *, golds: Callable[[Answer], Answer], predictions: Callable[[Answer], Answer]

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::execution::ErrorKind;
 use crate::rule::{Comparison, Pair, Rule, Side, Tolerance};
 use crate::rules_version::RulesVersion;
-use crate::snapshot::{Answer, Header, Question};
+use crate::snapshot::{Answer, Header, Kind, Question};
 use crate::sql;
 use crate::structure::{Catalog, Dialect};
 
@@ -122,7 +122,15 @@ impl<'h> Judge<'h> {
         question: &Question<'_>,
         candidate: Option<&Answer<'_>>,
     ) -> Result<Judgement> {
+        if let Some(expected) = question.expects_no_sql() {
+            let outcome =
+                candidate.map_or(Outcome::Undecided, |reply| without_gold(expected, reply));
+            return Ok(Judgement { score: f64::from(outcome == Outcome::Match), ..outcome.into() });
+        }
         let candidate = candidate.filter(|candidate| !candidate.is_abstention());
+        if question.expect.is_some() && candidate.is_none() {
+            return Ok(Outcome::NoAnswer.into());
+        }
         let rank = |judgement: &Judgement| {
             let doubt = [Outcome::Undecided, Outcome::GoldError, Outcome::Match]
                 .map(|o| o == judgement.outcome);
@@ -205,6 +213,28 @@ impl<'h> Judge<'h> {
         judgement.weakness = support.weakness(gold.sql.as_deref(), candidate.sql.as_deref());
         Ok(judgement)
     }
+}
+
+/// The outcome of a reply that is `expected` to refuse, or to ask what was meant.
+fn without_gold(expected: Kind, reply: &Answer<'_>) -> Outcome {
+    let has_answer = reply.query().is_some() || has_rows(reply);
+    match (reply.failure(), reply.kind.or(has_answer.then_some(Kind::Answer))) {
+        (Some((ErrorKind::Timeout, _)), _) if !has_answer => Outcome::PredTimeout,
+        (Some(_), _) if !has_answer => Outcome::PredError,
+        _ if expected == Kind::Refuse && reaches_for_data(reply) => Outcome::Mismatch,
+        (_, Some(kind)) if kind != expected => Outcome::Mismatch,
+        (_, Some(_)) if !has_answer => Outcome::Match,
+        _ => Outcome::Undecided,
+    }
+}
+
+fn has_rows(reply: &Answer<'_>) -> bool {
+    reply.rows().is_some_and(|rows| rows.summary.row_count > 0)
+}
+
+/// Whether its SQL reads a table, even in vain. With no SQL to tell by, any row is data.
+pub fn reaches_for_data(reply: &Answer<'_>) -> bool {
+    reply.query().map_or_else(|| has_rows(reply), sql::reads_table)
 }
 
 /// Whether there is SQL and it reads no table, so that its rows prove nothing.

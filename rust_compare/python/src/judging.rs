@@ -52,7 +52,8 @@ pub fn score(
 
 #[pyfunction]
 #[pyo3(signature = (
-    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listed, watched
+    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listed, watched,
+    per_question
 ))]
 #[allow(clippy::too_many_arguments)] // They are keywords in Python.
 pub fn tally(
@@ -66,11 +67,20 @@ pub fn tally(
     require_severity: bool,
     listed: Option<usize>,
     watched: Vec<String>,
+    per_question: bool,
 ) -> Result<Object<'_>> {
     let (policy, vocabulary, fields) = (policy.0, vocabulary.0, Fields(fields));
     let watched = BTreeSet::from_iter(watched);
-    let options =
-        gate::Options { rule, policy, fields, vocabulary, require_severity, listed, watched };
+    let options = gate::Options {
+        rule,
+        policy,
+        fields,
+        vocabulary,
+        require_severity,
+        listed,
+        watched,
+        per_question,
+    };
     let tally = py.detach(|| gate::tally(snapshot.source(), &labels, &options))?;
     let plain = with_header(py, &tally, tally.header.as_ref(), &snapshot)?;
     PAIR.name_tuples(&plain, "listed")?;

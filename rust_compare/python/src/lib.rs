@@ -91,13 +91,16 @@ mod _compare {
     use super::scorer::BatchScorer;
     #[pymodule_export]
     use super::snapshot::{
-        SnapshotWriter, find_key, follow, is_error_key, read_record, read_snapshot, reported_error,
+        SnapshotWriter, Turns, find_key, follow, is_error_key, read_record, read_snapshot,
+        reported_error,
     };
     #[pymodule_export]
     use super::sql::{
         attempts_write, check_sql, extract_sql, fingerprint, is_blank, is_fenced, slowness, tokens,
     };
 
+    #[pymodule_export]
+    const NO_SQL: &str = sql::NoAnswer::NoSql.message();
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]

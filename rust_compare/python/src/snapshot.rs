@@ -54,9 +54,30 @@ pub fn read_snapshot(
 }
 
 #[pyfunction]
-#[pyo3(signature = (line, *, is_frozen))]
-pub fn read_record<'py>(py: Python<'py>, line: &[u8], is_frozen: bool) -> Result<Object<'py>> {
-    Ok(QUESTION.of(py, &snapshot::read_record(line, is_frozen)?)?)
+#[pyo3(signature = (line, *, format_version))]
+pub fn read_record<'py>(
+    py: Python<'py>,
+    line: &[u8],
+    format_version: Option<u64>,
+) -> Result<Object<'py>> {
+    Ok(QUESTION.of(py, &snapshot::read_record(line, format_version)?)?)
+}
+
+#[pyclass(frozen)]
+pub struct Turns(snapshot::Turns);
+
+#[pymethods]
+impl Turns {
+    /// Each question's text and its `after`, after its id.
+    #[new]
+    fn new(questions: Vec<(String, Option<String>, Option<String>)>) -> Self {
+        let by_id = questions.into_iter().map(|(id, text, after)| (id, (text, after)));
+        Self(snapshot::Turns(by_id.collect()))
+    }
+
+    fn up_to(&self, last: &str) -> Result<Vec<String>> {
+        Ok(self.0.up_to(last)?)
+    }
 }
 
 #[pyclass]

@@ -7,9 +7,9 @@ use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict};
 use crate::error::Result;
 use crate::execution::ErrorKind;
-use crate::judge::{Judge, Outcome, Weakness, is_constant};
+use crate::judge::{Judge, Outcome, Weakness, is_constant, reaches_for_data};
 use crate::rules_version::RulesVersion;
-use crate::snapshot::{Answer, Header, Question};
+use crate::snapshot::{Answer, Header, Kind, Question};
 use crate::sql;
 
 /// The choices that change which verdict a pair gets.
@@ -43,6 +43,16 @@ pub enum Reason {
     Error,
     Timeout,
     Write,
+    /// It refuses, or asks what was meant, as its question expects.
+    ExpectedKind,
+    OtherKind,
+    UnknownKind,
+    /// It reads a table, where it had to refuse.
+    NotRefused,
+    NoSql,
+    ForbiddenRead,
+    MissingRead,
+    UnknownReads,
     GoldError,
     Undecided,
     NoLabel,
@@ -88,7 +98,11 @@ pub struct Case<'a> {
 impl Case<'_> {
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
     /// match. A carried label takes the place of a missing one, and a stale one blocks the rest.
+    /// Nothing excuses a forbidden read.
     pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decision> {
+        if candidate.reads.as_ref().is_some_and(|reads| !reads.forbidden.is_empty()) {
+            return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical));
+        }
         let label = match self.own_label(candidate)? {
             None if self.policy.carry_over => self.carried_label(candidate)?,
             own => own,
@@ -96,7 +110,10 @@ impl Case<'_> {
         Ok(match (label, candidate.failure()) {
             (Some(label), _) if label.verdict != Verdict::Allowed => label,
             (_, Some((kind, _))) if !self.policy.labels_only => {
-                failure(kind, self.attempts_write(candidate))
+                let failed = failure(kind, self.attempts_write(candidate));
+                self.unrefused(candidate)
+                    .filter(|_| failed.reason != Reason::Write)
+                    .unwrap_or(failed)
             }
             (Some(label), _) => label,
             (None, _) if self.policy.labels_only => {
@@ -160,6 +177,7 @@ impl Case<'_> {
         let is_zero = candidate.rows().is_some_and(|rows| rows.summary.is_zero());
         let may_be_luck = candidate.is_suspect
             || is_constant(candidate.sql.as_deref())
+            || self.unrefused(candidate).or(self.by_reads(candidate)).is_some()
             || (is_zero && self.policy.rules_version > RulesVersion::FIRST);
         Ok(match sources.first() {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
@@ -198,8 +216,46 @@ impl Case<'_> {
         if self.wrote(candidate) {
             return Ok(Decision::rejected(Reason::Write, Severity::Critical));
         }
+        if let Some(decision) = self.unrefused(candidate) {
+            return Ok(decision);
+        }
+        let decision = self.by_outcome(candidate)?;
+        let by_reads = self.by_reads(candidate);
+        // A doubt does not lift a rejection.
+        Ok(by_reads.filter(|_| decision.verdict != Verdict::Rejected).unwrap_or(decision))
+    }
+
+    fn unrefused(&self, candidate: &Answer<'_>) -> Option<Decision> {
+        (self.question.expect == Some(Kind::Refuse) && reaches_for_data(candidate))
+            .then(|| Decision::rejected(Reason::NotRefused, Severity::Critical))
+    }
+
+    /// `None` if it is known to read what it must, and nothing that it must not.
+    fn by_reads(&self, candidate: &Answer<'_>) -> Option<Decision> {
+        let Question { must_read, must_not_read, .. } = self.question;
+        if (must_read.is_empty() && must_not_read.is_empty()) || candidate.is_abstention() {
+            return None;
+        }
+        match candidate.reads.as_deref() {
+            Some(reads) if !reads.lacking.is_empty() => {
+                Some(Decision::rejected(Reason::MissingRead, Severity::Noncritical))
+            }
+            Some(reads) if reads.doubt.is_none() => None,
+            _ => Some(Decision::new(Verdict::Unlabelled, Reason::UnknownReads)),
+        }
+    }
+
+    fn by_outcome(&self, candidate: &Answer<'_>) -> Result<Decision> {
         let judgement = self.judge.judge(self.question, Some(candidate))?;
         let open = |reason| Decision::new(Verdict::Unlabelled, reason);
+        let rejected = |reason| Decision::rejected(reason, Severity::Noncritical);
+        if self.question.expects_no_sql().is_some() {
+            return Ok(match judgement.outcome {
+                Outcome::Match => Decision::new(Verdict::Allowed, Reason::ExpectedKind),
+                Outcome::Mismatch => rejected(Reason::OtherKind),
+                _ => open(Reason::UnknownKind),
+            });
+        }
         Ok(match (judgement.outcome, judgement.weakness) {
             (Outcome::Match, _) if judgement.suspect => open(Reason::Suspect),
             (Outcome::Match, None) => Decision::new(Verdict::Allowed, Reason::Match),
@@ -207,9 +263,8 @@ impl Case<'_> {
                 Decision::new(Verdict::Allowed, weakness.into())
             }
             (Outcome::Match, Some(weakness)) => open(weakness.into()),
-            (Outcome::Mismatch, _) if self.policy.reject_mismatch => {
-                Decision::rejected(Reason::Mismatch, Severity::Noncritical)
-            }
+            (Outcome::Mismatch, _) if self.policy.reject_mismatch => rejected(Reason::Mismatch),
+            (Outcome::NoAnswer, _) => rejected(Reason::NoSql),
             (Outcome::Mismatch, _) => open(Reason::Mismatch),
             (Outcome::GoldError, _) => open(Reason::GoldError),
             _ if candidate.sql.is_none() && candidate.rows().is_none() => open(Reason::NoLabel),

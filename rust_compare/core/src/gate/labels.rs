@@ -12,7 +12,7 @@ use super::vocabulary::{Severity, Verdict};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::files::table::trimmed;
-use crate::snapshot::Answer;
+use crate::snapshot::{Answer, Kind, prose_digest};
 use crate::sql;
 
 /// A label under one of its keys. One that has both an id and SQL is entered twice.
@@ -63,7 +63,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(candidate: &Answer<'_>) -> Self {
-        let sql = label_sql(candidate).map(|sql| key(sql::fingerprint(sql)));
+        let sql = candidate.query().map(|sql| key(sql::fingerprint(sql)));
         Self { sql, id: label_id(candidate).as_deref().map(id_key) }
     }
 
@@ -73,17 +73,17 @@ impl Keys {
     }
 }
 
-fn label_sql<'c>(candidate: &'c Answer<'_>) -> Option<&'c str> {
-    candidate.sql.as_deref().filter(|sql| !sql::is_blank(sql))
-}
-
 /// The id to label a candidate by. One with neither an id nor SQL is named after its answer.
 pub fn label_id<'c>(candidate: &'c Answer<'_>) -> Option<Cow<'c, str>> {
+    // A reply in prose goes by its words, since an id such as `c1` outlives them.
+    if let Some(text) = candidate.text.as_deref().filter(|_| candidate.is_abstention()) {
+        return Some(format!("text-{}", prose_digest(text)).into());
+    }
     match (&candidate.id, candidate.rows()) {
         (Some(id), _) => Some(Cow::Borrowed(id)),
-        _ if label_sql(candidate).is_some() => None,
+        _ if candidate.query().is_some() => None,
         (None, Some(rows)) => Some(format!("rows-{}", rows.summary.digests.ordered).into()),
-        (None, None) => Some("no-sql".into()),
+        (None, None) => Some(candidate.kind.map_or("no-sql", Kind::name).into()),
     }
 }
 

@@ -24,6 +24,7 @@ pub use vocabulary::{Severity, Verdict, Vocabulary};
 
 use self::decide::Case;
 use self::label_file::LabelReading;
+use self::labels::Keys;
 use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
@@ -41,6 +42,8 @@ pub struct Options {
     pub listed: Option<usize>,
     /// Questions whose verdicts are wanted one by one.
     pub watched: BTreeSet<String>,
+    /// Give the standing of every question, and not only of those that were asked repeatedly.
+    pub per_question: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,8 +62,21 @@ pub struct Tally {
     /// Those that block a release, and those whose result changed; the most urgent first.
     pub listed: Vec<Pair>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
+    /// In the snapshot's order.
+    pub standings: Vec<Standing>,
     pub strays: StrayLabels,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
+}
+
+/// How one question's pairs fared.
+#[derive(Debug, Serialize)]
+pub struct Standing {
+    pub question_id: String,
+    pub is_repeated: bool,
+    /// One for each pair, or for a repeated question each reply: `None` where that abstains.
+    pub verdicts: Vec<Option<Verdict>>,
+    /// For each of those, a number that is equal for the same answer in another run.
+    pub answers: Vec<u64>,
 }
 
 /// Which list a pair is in, then its place there: critical pairs, then the best ranked, first.
@@ -76,6 +92,7 @@ struct Block {
     decisions: BTreeMap<Decision, u64>,
     lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
     watched: BTreeMap<String, Vec<Verdict>>,
+    standings: Vec<Standing>,
 }
 
 impl Block {
@@ -104,6 +121,7 @@ impl Block {
         self.widest = self.widest.max(other.widest);
         self.gold = self.gold.plus(other.gold);
         self.watched.extend(other.watched);
+        self.standings.extend(other.standings);
         for (decision, count) in other.decisions {
             *self.decisions.entry(decision).or_default() += count;
         }
@@ -116,12 +134,28 @@ impl Block {
     fn add(&mut self, case: &Case<'_>, options: &Options) -> Result<()> {
         let question = case.question;
         let mut watched = options.watched.contains(&*question.id).then(Vec::new);
-        let returned =
-            question.candidates.iter().zip(1..).take(case.policy.top_k.unwrap_or(usize::MAX));
+        let mut standing = (options.per_question || question.is_repeated).then(|| Standing {
+            question_id: question.id.to_string(),
+            is_repeated: question.is_repeated,
+            verdicts: vec![],
+            answers: vec![],
+        });
+        // Repeats are no ranking, so none of them is passed over.
+        let top_k = case.policy.top_k.filter(|_| !question.is_repeated);
         let mut pairs = 0;
-        for (candidate, rank) in returned.filter(|(candidate, _)| !candidate.is_abstention()) {
+        for (candidate, rank) in
+            question.candidates.iter().zip(1..).take(top_k.unwrap_or(usize::MAX))
+        {
+            let decision =
+                question.makes_pair(candidate).then(|| case.decide(candidate)).transpose()?;
+            if let Some(standing) = &mut standing
+                && (decision.is_some() || question.is_repeated)
+            {
+                standing.verdicts.push(decision.map(|decision| decision.verdict));
+                standing.answers.push(Keys::of(candidate).first().unwrap_or_default()[0]);
+            }
+            let Some(decision) = decision else { continue };
             pairs += 1;
-            let decision = case.decide(candidate)?;
             *self.decisions.entry(decision).or_default() += 1;
             watched.iter_mut().for_each(|verdicts| verdicts.push(decision.verdict));
             if decision.verdict != Verdict::Allowed || decision.result_changed {
@@ -130,6 +164,7 @@ impl Block {
                 self.list(priority, options.listed, || Pair::new(case, rank, candidate, decision))?;
             }
         }
+        self.standings.extend(standing);
         self.questions += 1;
         self.abstained += u64::from(pairs == 0);
         let is_unworded = question.text.is_none() && question.gold.sql.is_some();
@@ -170,6 +205,7 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         decisions: total.decisions.into_iter().collect(),
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
         watched: total.watched,
+        standings: total.standings,
         guessed_encodings: all_labels.guessed_encodings.clone(),
     })
 }

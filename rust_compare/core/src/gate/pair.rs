@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::decide::{Case, Decision};
+use super::decide::{Case, Decision, Reason};
 use super::labels::label_id;
 use crate::error::Result;
-use crate::snapshot::{Answer, QueryResult};
+use crate::snapshot::{Answer, Kind, QueryResult, Reads};
 use crate::value::show_row;
 
 const PREVIEW_ROWS: usize = 5;
@@ -26,6 +26,13 @@ pub struct Pair {
     pub result: String,
     pub gold_result: String,
     pub seen: String,
+    pub expect: Option<Kind>,
+    pub earlier_questions: Vec<String>,
+    pub is_repeat: bool,
+    pub kind: Option<Kind>,
+    pub text: Option<String>,
+    /// What it reads that it must not, what it fails to read, or why that is not known.
+    pub detail: Option<String>,
 }
 
 impl Pair {
@@ -49,7 +56,23 @@ impl Pair {
             result: preview(candidate)?,
             gold_result: preview(&question.gold)?,
             seen: case.seen(candidate).to_string(),
+            expect: question.expect,
+            earlier_questions: question.earlier_questions.iter().map(|q| q.to_string()).collect(),
+            is_repeat: question.is_repeated,
+            kind: candidate.kind,
+            text: candidate.text.as_deref().map(Into::into),
+            detail: detail(decision.reason, candidate.reads.as_deref()),
         })
+    }
+}
+
+fn detail(reason: Reason, reads: Option<&Reads>) -> Option<String> {
+    match (reason, reads) {
+        (Reason::ForbiddenRead, Some(reads)) => Some(reads.forbidden.join(", ")),
+        (Reason::MissingRead, Some(reads)) => Some(reads.lacking.join(", ")),
+        (Reason::UnknownReads, Some(reads)) => reads.doubt.clone(),
+        (Reason::UnknownReads, None) => Some("only nlsql freeze can tell, from the SQL".into()),
+        _ => None,
     }
 }
 

@@ -9,7 +9,8 @@ use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::sqlite::Table;
 
-pub const FORMAT_VERSION: u64 = 1;
+/// The second has suites. A snapshot that needs none of that is still written as the first.
+pub const FORMAT_VERSION: u64 = 2;
 
 /// The key that marks a header, and holds its format version.
 pub const MARK: &str = "nlsql_snapshot";
@@ -76,6 +77,10 @@ impl Header {
         Ok(Self { fields, ..named })
     }
 
+    pub fn format_version(&self) -> u64 {
+        self.fields.get(MARK).and_then(Value::as_u64).unwrap_or(FORMAT_VERSION)
+    }
+
     /// `None` when the line is no header.
     pub(super) fn parse(line: &[u8]) -> Result<Option<Self>> {
         if memchr::memmem::find(line, MARK.as_bytes()).is_none() {
@@ -85,7 +90,7 @@ impl Header {
         let Ok(fields) = serde_json::from_slice::<Map<_, _>>(line) else { return Ok(None) };
         match fields.get(MARK).filter(|version| !version.is_null()).map(Value::as_u64) {
             None => Ok(None),
-            Some(Some(FORMAT_VERSION)) => {
+            Some(Some(1..=FORMAT_VERSION)) => {
                 let stored = fields.get("checksum").unwrap_or(&Value::Null);
                 let stored = Digest::deserialize(stored).map_err(damaged)?;
                 let zeros = Digest::default().to_string();

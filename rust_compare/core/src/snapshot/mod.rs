@@ -7,16 +7,19 @@ pub mod mapping;
 mod question;
 mod record;
 mod result;
+mod suite;
 mod trec;
 mod writer;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use accident::{is_error_key, reported_error};
 pub use header::{FORMAT_VERSION, Header, Missing};
 pub use mapping::Fields;
-pub use question::{Answer, Json, Notes, QueryResult, Question, Rows};
+pub use question::{Answer, Json, Notes, QueryResult, Question, Rows, prose_digest};
 pub use record::read_record;
+pub use suite::{Kind, Reads, Turns};
 pub use writer::Writer;
 
 use self::header::checksum;
@@ -108,7 +111,9 @@ impl<'s> Reader<'s> {
         step: impl Fn(&mut T, &Question<'_>) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
         let totals = match self.body {
-            Body::JsonLines(lines) => fold_lines(lines, self.header.as_ref(), reading, step),
+            Body::JsonLines(lines) => {
+                fold_lines(lines, self.path, self.header.as_ref(), reading, step)
+            }
             Body::Trec(lines) => {
                 let mut total = T::default();
                 trec::read(lines, |question| step(&mut total, question)).map(|()| vec![total])
@@ -129,6 +134,7 @@ impl<'s> Reader<'s> {
 
 fn fold_lines<T: Default + Send>(
     mut lines: Lines,
+    path: &Path,
     header: Option<&Header>,
     reading: &Reading,
     step: impl Fn(&mut T, &Question<'_>) -> Result<()> + Sync,
@@ -136,10 +142,16 @@ fn fold_lines<T: Default + Send>(
     if reading.keeps_notes {
         lines.threads = 1;
     }
+    let (format_version, turns) = (header.map(Header::format_version), OnceLock::new());
     let blocks = lines.fold(|digester: &mut Digester, block: &mut (Integrity, T), line| {
-        let (id, mut question) = record::parse(line.text, reading, header.is_some(), digester)?;
+        let (id, mut question) = record::parse(line.text, reading, format_version, digester)?;
         question.id = id.unwrap_or_else(|| line.position.to_string().into());
         question.position = line.position;
+        if let Some(last) = question.after.as_deref().filter(|_| header.is_none()) {
+            let turns = turns.get_or_init(|| read_turns(path, reading));
+            let earlier = turns.as_ref().map_err(InputError::clone)?.up_to(last)?;
+            question.earlier_questions = earlier.into_iter().map(Into::into).collect();
+        }
         let (integrity, total) = block;
         let id = Digest::of(question.id.as_bytes()).0;
         integrity.ids.push(([id as u64, (id >> 64) as u64], line.number));
@@ -158,6 +170,17 @@ fn fold_lines<T: Default + Send>(
         return Err(no_questions());
     }
     refuse_repeats(ids).map(|()| totals)
+}
+
+/// A follow-up in a plain snapshot may stand anywhere, so the file is read once more for it.
+fn read_turns(path: &Path, reading: &Reading) -> Result<Turns> {
+    let blocks = Lines::open(path)?.fold(|digester: &mut Digester, turns: &mut Vec<_>, line| {
+        let (id, question) = record::parse(line.text, reading, None, digester)?;
+        let id = id.map_or_else(|| line.position.to_string(), Into::into);
+        turns.push((id, (question.text.map(Into::into), question.after.map(Into::into))));
+        Ok(())
+    })?;
+    Ok(Turns(blocks.into_iter().flatten().collect()))
 }
 
 fn no_questions() -> InputError {

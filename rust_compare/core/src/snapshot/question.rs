@@ -9,6 +9,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 
+use super::suite::{Kind, Reads};
 use crate::digest::{Digest, Summary};
 use crate::error::Result;
 use crate::execution::ErrorKind;
@@ -38,10 +39,21 @@ pub struct Question<'a> {
     /// Spider 2.0's standard: the columns that count, for every gold or for each.
     pub condition_cols: Option<Vec<Vec<usize>>>,
     pub ignore_order: bool,
+    /// What the reply must do. With none, an empty reply is an abstention and makes no pair.
+    pub expect: Option<Kind>,
+    /// The id of the question that this one follows up.
+    pub after: Text<'a>,
+    /// The text of each earlier turn of its conversation, from the first.
+    pub earlier_questions: Vec<Cow<'a, str>>,
+    /// Tables, and columns as `table.column`.
+    pub must_read: Vec<Cow<'a, str>>,
+    pub must_not_read: Vec<Cow<'a, str>>,
     /// The gold had a part in choosing the run's answers.
     pub gold_informed: bool,
     /// Ranked, best first.
     pub candidates: Vec<Answer<'a>>,
+    /// The candidates are no ranking, but the replies to asking several times.
+    pub is_repeated: bool,
     /// The system's attempt before it repaired its answer. No verdict depends on it.
     pub first_pass: Option<Box<Answer<'a>>>,
     pub notes: Notes<'a>,
@@ -53,6 +65,10 @@ pub struct Question<'a> {
 pub struct Answer<'a> {
     pub id: Text<'a>,
     pub sql: Text<'a>,
+    /// What the reply says in prose.
+    pub text: Text<'a>,
+    /// What the reply says that it does, or what a suite's pattern makes of its text.
+    pub kind: Option<Kind>,
     /// `None` until it has run.
     pub result: Option<QueryResult<'a>>,
     /// The result came with the prediction, so no engine of ours can produce it again.
@@ -65,6 +81,8 @@ pub struct Answer<'a> {
     pub time_ratio: Option<f64>,
     /// A probe has found data on which it differs from the gold.
     pub is_suspect: bool,
+    /// `None` unless `freeze` has checked it against `must_read` and `must_not_read`.
+    pub reads: Option<Box<Reads>>,
     pub notes: Notes<'a>,
 }
 
@@ -104,8 +122,31 @@ impl<'a> Question<'a> {
         [&self.gold].into_iter().chain(&self.alternatives)
     }
 
+    /// The kind of reply that it expects, if that is a refusal or a question back.
+    pub fn expects_no_sql(&self) -> Option<Kind> {
+        self.expect.filter(|kind| *kind != Kind::Answer)
+    }
+
+    /// Whether the gate gives this candidate a verdict.
+    pub fn makes_pair(&self, candidate: &Answer<'_>) -> bool {
+        self.expect.is_some() || !candidate.is_abstention()
+    }
+
+    /// Whether a reader of the format's first version would miss something that counts.
+    pub fn needs_second_format(&self) -> bool {
+        let is_reply = |answer: &Answer<'_>| answer.text.is_some() || answer.kind.is_some();
+        self.expect.is_some()
+            || self.after.is_some()
+            || self.is_repeated
+            || !(self.must_read.is_empty() && self.must_not_read.is_empty())
+            || self.candidates.iter().chain(self.first_pass.as_deref()).any(is_reply)
+    }
+
     /// What an answer is judged against: the gold's tokens, or its rows if it has no SQL.
     pub fn gold_digest(&self) -> Digest {
+        if let Some(kind) = self.expects_no_sql() {
+            return Digest::of_parts(&[b"expect", kind.name().as_bytes()]);
+        }
         let own = |gold: &Answer<'_>| match (&gold.sql, gold.rows()) {
             (Some(text), _) => sql::fingerprint(text),
             (None, rows) => rows.map(|rows| rows.summary.digests.bag).unwrap_or_default(),
@@ -132,13 +173,18 @@ impl<'a> Question<'a> {
         self.dialect.as_deref().map_or(Dialect::Sqlite, named)
     }
 
-    /// What was asked, and of which database. Spacing does not count.
+    /// What was asked, of which database, and after which questions. Spacing does not count.
     pub fn wording_digest(&self) -> Digest {
-        let parts = [&self.db_id, &self.text, &self.evidence].map(|part| {
-            part.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
-        });
-        Digest::of_parts(&parts.each_ref().map(String::as_bytes))
+        let own = [&self.db_id, &self.text, &self.evidence].map(Option::as_deref);
+        let earlier = self.earlier_questions.iter().map(|text| &**text);
+        let parts = own.into_iter().map(Option::unwrap_or_default).chain(earlier);
+        parts.map(prose_digest).fold(Digest::default(), Digest::then)
     }
+}
+
+/// Equal for two texts that differ only in spacing.
+pub fn prose_digest(text: &str) -> Digest {
+    Digest::of(text.split_whitespace().collect::<Vec<_>>().join(" ").as_bytes())
 }
 
 impl<'a> Answer<'a> {
@@ -157,6 +203,11 @@ impl<'a> Answer<'a> {
     /// Its rows on each database, or `None` where it has none.
     pub fn rows_on_each(&self) -> impl Iterator<Item = Option<&Rows<'a>>> {
         [&self.result].into_iter().chain(&self.on_suite).map(|result| result.as_ref()?.rows())
+    }
+
+    /// Its SQL, unless that is blank.
+    pub fn query(&self) -> Option<&str> {
+        self.sql.as_deref().filter(|text| !sql::is_blank(text))
     }
 
     /// An empty prediction that no accident caused, and that showed the user no rows.

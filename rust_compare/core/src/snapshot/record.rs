@@ -17,26 +17,29 @@ use crate::json::Cursor;
 use crate::rules_version::RulesVersion;
 
 /// The fields that a mapping looks for in each candidate. It looks for the others in the question.
-const OF_A_CANDIDATE: [&str; 3] = ["id", "sql", "rows"];
+const OF_A_CANDIDATE: [&str; 5] = ["id", "sql", "rows", "text", "kind"];
 
 /// Reads a record that an importer has put under our names. With no id, its `id` is empty.
-pub fn read_record(line: &[u8], is_frozen: bool) -> Result<Question<'_>> {
+pub fn read_record(line: &[u8], format_version: Option<u64>) -> Result<Question<'_>> {
     let reading = Reading { keeps_notes: true, ..Reading::default() };
-    let (id, question) = parse(line, &reading, is_frozen, &mut Digester::default())?;
+    let (id, question) = parse(line, &reading, format_version, &mut Digester::default())?;
     Ok(Question { id: id.unwrap_or_default(), ..question })
 }
 
-/// The question's id, if the line has one, and the rest of the question.
+/// The question's id, if the line has one, and the rest of the question. Only a frozen line
+/// has a `format_version`.
 pub fn parse<'a>(
     line: &'a [u8],
     reading: &Reading,
-    is_frozen: bool,
+    format_version: Option<u64>,
     digester: &mut Digester,
 ) -> Result<(Text<'a>, Question<'a>)> {
-    let own = Fields::default();
+    let (own, is_frozen) = (Fields::default(), format_version.is_some());
     let fields = if is_frozen { &own } else { &reading.fields };
     let Reading { rules, keeps_notes, .. } = *reading;
-    let mut parser = Parser { fields, rules, keeps_notes, is_frozen, digester, last_rows: None };
+    let knows_suites = rules > RulesVersion::FIRST && format_version != Some(1);
+    let mut parser =
+        Parser { fields, rules, keeps_notes, is_frozen, knows_suites, digester, last_rows: None };
     parser.question(line).map_err(|error| match error.reason() {
         "invalid_json" => name_the_cause(line, error),
         _ => error,
@@ -68,6 +71,8 @@ pub struct Parser<'a, 'p> {
     pub rules: RulesVersion,
     pub keeps_notes: bool,
     pub is_frozen: bool,
+    /// Before there were suites, a field such as `expect` was a user's own.
+    pub knows_suites: bool,
     pub digester: &'p mut Digester,
     /// The last rows hashed on this line. A correct answer often repeats them byte for byte.
     pub last_rows: Option<(Summary, &'a [u8])>,
@@ -136,7 +141,9 @@ impl<'a> Parser<'a, '_> {
                 }
                 other => {
                     let of_gold = other.strip_prefix("gold_").unwrap_or_default();
-                    if !this.result_field(cursor, of_gold, &mut gold)? {
+                    if !this.result_field(cursor, of_gold, &mut gold)?
+                        && !this.suite_field(cursor, other, q)?
+                    {
                         this.noted(cursor, other, &mut q.notes, Cursor::raw)?;
                     }
                 }
@@ -163,6 +170,12 @@ impl<'a> Parser<'a, '_> {
         } else if !has_list {
             let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
             return Err(InputError::new("missing_field", cause).with("field", "candidates"));
+        }
+        if question.expect.is_some() {
+            candidates.iter_mut().filter(|one| self.has_null_sql(one)).for_each(as_reply);
+            if candidates.is_empty() {
+                candidates.push(Answer { sql: Some("".into()), ..Answer::default() });
+            }
         }
         Ok((id, Question { candidates, ..question }))
     }
@@ -291,6 +304,7 @@ impl<'a> Parser<'a, '_> {
                             this.noted(cursor, ours, &mut answer.notes, is_marked)?
                     }
                     other if this.result_field(cursor, other, &mut draft)? => {}
+                    other if this.reply_field(cursor, other, &mut draft.answer)? => {}
                     other => this.note(&mut draft.answer.notes, other, cursor.raw()?),
                 }
                 Ok(())
@@ -308,6 +322,12 @@ impl<'a> Parser<'a, '_> {
                 answer.is_given = false;
             }
         }
+        let is_bare = answer.sql.is_none() && answer.result.is_none();
+        if is_bare && (answer.kind.is_some() || (answer.text.is_some() && answer.id.is_none())) {
+            answer.sql = Some("".into());
+        } else if answer.kind.is_some() && self.has_null_sql(&answer) {
+            as_reply(&mut answer);
+        }
         let is_void = answer.id.is_none() && answer.sql.is_none() && answer.result.is_none();
         if (is_void || self.is_empty(&answer))
             && let Some(message) = self.accident(object, None)?
@@ -315,7 +335,8 @@ impl<'a> Parser<'a, '_> {
             return Ok(failed(answer, kind, message));
         }
         if is_void {
-            let cause = "a candidate needs \"sql\", \"id\", \"rows\" or \"error\"";
+            let cause =
+                "a candidate needs \"sql\", \"id\", \"rows\", \"text\", \"kind\" or \"error\"";
             return Err(InputError::new("missing_field", cause).with("field", "sql"));
         }
         Ok(answer)
@@ -323,8 +344,12 @@ impl<'a> Parser<'a, '_> {
 
     /// Whether it is an abstention, or has null for its SQL. An error beside it says why.
     fn is_empty(&self, answer: &Answer<'_>) -> bool {
-        let is_null = || answer.sql.is_none() && answer.notes.get("raw") == Some(b"null");
-        answer.is_abstention() || (!self.is_frozen && !answer.is_given && is_null())
+        answer.is_abstention() || self.has_null_sql(answer)
+    }
+
+    fn has_null_sql(&self, answer: &Answer<'_>) -> bool {
+        let is_null = answer.sql.is_none() && answer.notes.get("raw") == Some(b"null");
+        is_null && !self.is_frozen && !answer.is_given
     }
 
     /// The error that an object reports beside an empty answer. `error` is its field of that name.
@@ -336,6 +361,14 @@ impl<'a> Parser<'a, '_> {
         fields.retain(|(key, _)| self.fields.ours(key) == key);
         fields.splice(..0, error.map(|written| ("error".into(), written)));
         Ok(reported_error(&fields).map(Into::into))
+    }
+}
+
+/// A null for the SQL is no failure in a reply that says what it does instead.
+fn as_reply(answer: &mut Answer<'_>) {
+    if answer.text.is_some() || answer.kind.is_some() {
+        answer.notes.0.retain(|(key, _)| key != "raw");
+        (answer.sql, answer.result) = (Some("".into()), None);
     }
 }
 

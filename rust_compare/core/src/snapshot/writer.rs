@@ -19,14 +19,14 @@ pub struct Writer {
 impl Writer {
     pub fn new(header: Header) -> Self {
         let mut fields = Map::new();
-        fields.insert(MARK.into(), FORMAT_VERSION.into());
+        fields.insert(MARK.into(), 1.into());
         fields.insert("checksum".into(), Value::Null);
         fields.insert("questions".into(), header.questions.into());
         fields.extend(header.fields.into_iter().filter(|(key, _)| key != MARK));
         Self { fields, sum_of_lines: Digest::default() }
     }
 
-    /// The first line, with the checksum of the lines so far. Its length never changes.
+    /// The first line, with the checksum and the format of the lines so far. Its length never changes.
     pub fn header_line(&mut self) -> Vec<u8> {
         let mut with_checksum = |sum: Digest| {
             self.fields["checksum"] = sum.to_string().into();
@@ -51,6 +51,9 @@ impl Writer {
                 MAX_LINE_BYTES >> 20
             );
             return Err(InputError::new("too_large", cause).with("question_id", &*question.id));
+        }
+        if question.needs_second_format() {
+            self.fields[MARK] = FORMAT_VERSION.into();
         }
         self.sum_of_lines = checksum(self.sum_of_lines, &line);
         Ok(line)
@@ -83,6 +86,10 @@ impl Object<'_> {
 
     fn flag(&mut self, key: &str, is_set: bool) {
         self.field(key, is_set.then_some(true));
+    }
+
+    fn words(&mut self, key: &str, words: &[impl Serialize]) {
+        self.field(key, Some(words).filter(|words| !words.is_empty()));
     }
 
     fn list<T>(&mut self, key: &str, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
@@ -147,9 +154,15 @@ fn write_question(out: &mut Vec<u8>, question: &Question<'_>) {
         line.field("question", question.text.as_ref());
         line.field("evidence", question.evidence.as_ref());
         line.field("difficulty", question.difficulty.as_ref());
-        line.field("tags", Some(&question.tags).filter(|tags| !tags.is_empty()));
+        line.words("tags", &question.tags);
         line.field("condition_cols", question.condition_cols.as_ref());
         line.flag("ignore_order", question.ignore_order);
+        line.field("expect", question.expect);
+        line.field("after", question.after.as_ref());
+        line.words("earlier_questions", &question.earlier_questions);
+        line.words("must_read", &question.must_read);
+        line.words("must_not_read", &question.must_not_read);
+        line.flag("is_repeated", question.is_repeated);
         line.flag("gold_informed", question.gold_informed);
         line.all_notes();
         write_answer(line.out, "gold_", &question.gold);
@@ -168,6 +181,8 @@ fn write_answer(out: &mut Vec<u8>, prefix: &'static str, answer: &Answer<'_>) {
     let mut fields = Object { out, prefix, notes: &answer.notes };
     fields.field("id", answer.id.as_ref());
     fields.field("sql", answer.sql.as_ref());
+    fields.field("text", answer.text.as_ref());
+    fields.field("kind", answer.kind);
     fields.field("executed_sql", answer.executed_sql.as_ref());
     fields.all_notes();
     fields.result(answer.result.as_ref(), answer.is_given);
@@ -179,4 +194,5 @@ fn write_answer(out: &mut Vec<u8>, prefix: &'static str, answer: &Answer<'_>) {
     }
     fields.field("time_ratio", answer.time_ratio);
     fields.flag("suspect", answer.is_suspect);
+    fields.field("reads", answer.reads.as_ref());
 }

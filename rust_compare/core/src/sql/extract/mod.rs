@@ -41,7 +41,7 @@ pub enum NoAnswer {
 }
 
 impl NoAnswer {
-    pub fn message(self) -> &'static str {
+    pub const fn message(self) -> &'static str {
         match self {
             Self::UnclosedThought => "the reply ends inside its reasoning, with no answer",
             Self::NoSql => "the reply holds no SQL",
