@@ -1,16 +1,35 @@
 """Intervals and tests for proportions."""
 
+from collections.abc import Sequence
 from math import sqrt
 
 _Z_95 = 1.959963984540054
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     """The 95% Wilson score interval, which stays sound near 0 and 1 and for few trials."""
     z2 = _Z_95**2
     centre = (successes + z2 / 2) / (trials + z2)
     half = _Z_95 * sqrt(successes * (trials - successes) / trials + z2 / 4) / (trials + z2)
     return (centre - half if successes else 0.0, centre + half if successes < trials else 1.0)
+
+
+def clustered_interval(passes_and_tries: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The 95% interval for the share of all tries that pass, where one question's are a cluster.
+
+    It is Wilson's, on the number of independent tries that they are worth: one for each question
+    if its tries always agree, and more the more they vary.
+    """
+    clusters = [(passes, tries) for passes, tries in passes_and_tries if tries]
+    passed, tried = sum(passes for passes, _ in clusters), sum(tries for _, tries in clusters)
+    within = sum(passes * (tries - passes) / tries for passes, tries in clusters)
+    # As in Wilson's centre, about two questions that always pass and two that never do are added.
+    # Without them, one stray failure would pass for proof that no question fails every time.
+    added = _Z_95**2 / 2 * tried / len(clusters)
+    total = (passed + added) * (tried - passed + added) / (tried + 2 * added)
+    questions = tried**2 / sum(tries**2 for _, tries in clusters)
+    worth = min(tried, questions / (1 - within / total))
+    return wilson_interval(worth if passed == tried else passed * worth / tried, worth)
 
 
 def mcnemar_p(fixed: int, broken: int) -> float:
