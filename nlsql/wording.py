@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+DOES = {"answer": "answers", "refuse": "refuses", "clarify": "asks what was meant"}
+"""What a reply of each kind does."""
+EXPECTED = {"answer": "an answer", "refuse": "a refusal", "clarify": "a clarifying question"}
+
 
 def count(number: int, noun: str) -> str:
     """`1 pair`, `1,500 pairs`."""
@@ -25,6 +29,11 @@ def some(names: Sequence[str], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def of_repeats(number: int, tries: int) -> str:
+    """`3 of 5 repeats`."""
+    return f"{number:,} of {count(tries, 'repeat')}"
 
 
 def points(delta: float) -> str:

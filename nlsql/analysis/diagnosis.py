@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths
 from nlsql.scoring.explain import Explained, Explanation, explain, glossary
-from nlsql.scoring.score import run_names
+from nlsql.scoring.score import is_flaky, run_names
 from nlsql.wording import as_unicode
 
 _EXAMPLES = 5
@@ -40,14 +41,14 @@ class Diagnosis:
     @property
     def causes(self) -> dict[str, int]:
         """How many losses have each main cause, over all the runs."""
-        return main_causes(question for run in self.runs for question in run.questions)
+        return main_causes(question for run in self.runs for question in _deciding(run))
 
     @property
     def failures(self) -> dict[str, dict[str, str]]:
         """For each question that any run lost, the cause in each run that lost it."""
         failures: dict[str, dict[str, str]] = {}
         for run in self.runs:
-            for question in run.questions:
+            for question in _deciding(run):
                 if question.cause:
                     failures.setdefault(question.question_id, {})[run.name] = question.cause
         return failures
@@ -84,9 +85,17 @@ def _explain_all(
     ]
 
 
+def _deciding(run: Explained) -> list[Explanation]:
+    """One explanation a question: of a repeated one, that of its worst repeat."""
+    return [next(own) for _, own in groupby(run.questions, lambda one: one.question_id)]
+
+
 def _totals(run: Explained) -> dict[str, object]:
-    causes = main_causes(run.questions)
-    counts = {"questions": len(run.questions), "losses": sum(causes.values())}
+    questions = _deciding(run)
+    causes = main_causes(questions)
+    counts: dict[str, object] = {"questions": len(questions), "losses": sum(causes.values())}
+    if any(question.repeats for question in questions):
+        counts["flaky"] = [q.question_id for q in questions if is_flaky(q.repeats)]
     return {"name": run.name, **counts, "causes": causes, "gold_informed": run.gold_informed}
 
 

@@ -102,6 +102,7 @@ def _lines(scores: Sequence[Score], *, with_rule: bool = False) -> Iterator[obje
         {"run": run.name, "question_id": question.question_id, "outcome": question.outcome}
         | ({"rule": run.rule} if with_rule else {})
         | ({} if run.score is None else {"score": question.score})
+        | ({"repeats": question.repeats} if question.repeats else {})
         for run in scores
         for question in run.per_question
     )

@@ -1,14 +1,15 @@
 """One run against another, question by question."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.names import Names
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
-from nlsql.scoring.statistics import mcnemar_p, paired_interval
+from nlsql.scoring.statistics import clustered_paired_interval, mcnemar_p, paired_interval, sign_flip_p
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, p_value, points, some
@@ -22,22 +23,44 @@ _Pairs = Sequence[tuple[QuestionOutcome, QuestionOutcome]]
 class Change:
     questions: int
     fixed: Sequence[str]
-    """Questions that match now, and did not."""
+    """Questions that match now, and did not. With repeats, to match is to match every time."""
     broken: Sequence[str]
+    shifts: Mapping[str, Fraction] | None = field(default=None, kw_only=True)
+    """With repeats: by how much each question's share of matches has moved, if it has."""
+
+    @property
+    def more_often(self) -> list[str]:
+        """Questions that match in more of their repeats than they did, but not in all."""
+        return self._partly(1, self.fixed)
+
+    @property
+    def less_often(self) -> list[str]:
+        """Questions that did not match every time, and now match less often still."""
+        return self._partly(-1, self.broken)
+
+    def _partly(self, sign: int, wholly: Sequence[str]) -> list[str]:
+        shifts, named = self.shifts or {}, set(wholly)
+        return [name for name, shift in shifts.items() if shift * sign > 0 and name not in named]
 
     @property
     def delta(self) -> float:
         """The new accuracy minus the old."""
+        if self.shifts is not None:
+            return float(sum(self.shifts.values()) / self.questions)
         return (len(self.fixed) - len(self.broken)) / self.questions
 
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% paired interval of `delta`."""
+        if self.shifts is not None:
+            return clustered_paired_interval(list(self.shifts.values()), self.questions)
         return paired_interval(len(self.fixed), len(self.broken), self.questions)
 
     @property
     def p_value(self) -> float:
-        """Of the exact two-sided McNemar test."""
+        """Of the exact two-sided McNemar test, or with repeats of the sign-flip test."""
+        if self.shifts is not None:
+            return sign_flip_p(list(self.shifts.values()))
         return mcnemar_p(len(self.fixed), len(self.broken))
 
     @property
@@ -48,16 +71,21 @@ class Change:
         low, high = map(points, self.interval)
         verdict = "within noise" if self.within_noise else "better" if self.delta > 0 else "worse"
         p = p_value(self.p_value)
+        moved = f"{len(self.fixed):,} fixed, {len(self.broken):,} broken"
+        if self.shifts is not None:
+            moved += f", {len(self.more_often):,} right more often, {len(self.less_often):,} less"
         return (
-            f"{len(self.fixed):,} fixed, {len(self.broken):,} broken: {points(self.delta)} points "
+            f"{moved}: {points(self.delta)} points "
             f"(95% interval {low} to {high}), p {'< 0.001' if '<' in p else f'= {p}'}, {verdict}."
         )
 
     def to_dict(self) -> dict[str, Any]:
+        partly = {"more_often": self.more_often, "less_often": self.less_often}
         return {
             "questions": self.questions,
             "fixed": list(self.fixed),
             "broken": list(self.broken),
+            **({} if self.shifts is None else partly),
             "delta": self.delta,
             "interval": list(self.interval),
             "p_value": self.p_value,
@@ -74,6 +102,13 @@ class Comparison(Change):
     """Questions that are undecided in either run, which counts as no match."""
     possibly_broken: Sequence[str]
     """`broken`, had each undecided question gone the worst way."""
+
+    @property
+    def possibly_lost(self) -> Fraction:
+        """The fall in matched questions, had each undecided reply gone the worst way. A repeat
+        counts as its share of a question."""
+        before = sum(question.share("match", "undecided") for question in self.old.per_question)
+        return Fraction(before - sum(question.share("match") for question in self.new.per_question))
 
     @property
     def surely_fixed(self) -> list[str]:
@@ -126,7 +161,7 @@ def compare(
             kind: {value: change_in(by_slice[kind, value]) for value in values}
             for kind, values in after.slices.items()
         },
-        undecided=[b.question_id for a, b in pairs if "undecided" in (a.outcome, b.outcome)],
+        undecided=[b.question_id for a, b in pairs if "undecided" in (a.outcome, b.outcome, *a.repeats, *b.repeats)],
         possibly_broken=[
             b.question_id
             for a, b in pairs
@@ -136,10 +171,13 @@ def compare(
 
 
 def change_in(pairs: _Pairs) -> Change:
+    has_repeats = any(a.repeats or b.repeats for a, b in pairs)
+    shifts = ((b.question_id, b.share("match") - a.share("match")) for a, b in pairs)
     return Change(
         len(pairs),
         fixed=[b.question_id for a, b in pairs if b.outcome == "match" != a.outcome],
         broken=[b.question_id for a, b in pairs if a.outcome == "match" != b.outcome],
+        shifts={name: shift for name, shift in shifts if shift} if has_repeats else None,
     )
 
 

@@ -10,7 +10,8 @@ from nlsql import _core
 from nlsql.errors import StrPath
 from nlsql.files.disk import stem
 from nlsql.names import Names, pairs
-from nlsql.snapshot.model import Snapshot, path_of
+from nlsql.snapshot.model import Kind, Reads, Snapshot, path_of
+from nlsql.wording import DOES
 
 
 class Tag(Struct, frozen=True):
@@ -74,23 +75,25 @@ class Exhibit(Struct, frozen=True):
 
     rank: int
     candidate_id: str | None
+    label_id: str | None
+    """The id that a label names it by."""
+    is_pair: bool
+    """Whether the gate gives it a verdict."""
     gold_number: int
     """Which of `golds` is shown."""
     golds: Sequence[str | None]
     gold: Shown
     pred: Shown
 
-    @property
-    def is_abstention(self) -> bool:
-        pred = self.pred
-        return self.candidate_id is None and not (pred.sql or pred.error or pred.result)
-
 
 class Explanation(Struct, frozen=True):
-    """Its SQL and example rows are there only if it was explained alone; its wording, then or
-    with an exhibit."""
+    """Its SQL and example rows are there only if it was explained alone; its wording and
+    prose, then or with an exhibit."""
 
     question_id: str
+    rank: int
+    repeats: Sequence[str]
+    """The outcome of each of its question's repeats, if it has any."""
     outcome: str
     weakness: str | None
     suspect: bool
@@ -110,23 +113,39 @@ class Explanation(Struct, frozen=True):
     error: str | None
     question: str | None
     evidence: str | None
+    earlier_questions: Sequence[str]
+    expect: Kind | None
+    kind: Kind | None
+    text: str | None
+    reads: Reads | None
     gold_lines: Sequence[Line]
     pred_lines: Sequence[Line]
     exhibit: Exhibit | None
 
     @property
     def tags(self) -> set[str]:
-        failure = [self.cause] if self.cause and self.outcome != "mismatch" else []
+        is_from_a_diff = self.outcome == "mismatch" and self.expect in (None, "answer")
+        failure = [self.cause] if self.cause and not is_from_a_diff else []
         return {*(f.tag for f in self.findings), *self.differences, *self.patterns, *failure}
 
     @property
     def summary(self) -> str:
         """One sentence on why it lost."""
         if self.cause is None:
-            return "It matches."
+            return f"It {DOES[self.expect]}, as it must." if self.expect in ("refuse", "clarify") else "It matches."
         named = dict.fromkeys([self.cause, *(finding.tag for finding in self.findings)])
         sentence = ", and ".join(glossary()[tag].meaning for tag in named)
         return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def read_faults(reads: Reads) -> list[str]:
+    """A sentence for each way in which a query breaks, or may break, its question's rules."""
+    faults = {
+        "It reads what it must not": ", ".join(reads.forbidden),
+        "It does not read what it must": ", ".join(reads.lacking),
+        "What it reads is in doubt": reads.doubt,
+    }
+    return [f"{fault}: {detail}." for fault, detail in faults.items() if detail]
 
 
 class Explained(NamedTuple):
@@ -141,7 +160,10 @@ class Explained(NamedTuple):
 def explain(
     snapshot: StrPath | Snapshot, *, rule: str | None = None, question: str | None = None
 ) -> Explained:
-    """Explains each question's first candidate; or only `question`, and then in full."""
+    """Explains each question's first candidate, or the worst of its repeats.
+
+    With `question` it explains only that one, in full, and its other repeats follow the worst.
+    """
     return Explained(stem(path_of(snapshot)), _core.explain(snapshot, rule=rule, question=question))
 
 
@@ -156,6 +178,7 @@ def exhibits(
     """Each question's first `candidates` (`None`: all), with up to `rows` rows of each result.
 
     A question's first entry is as `explain` gives it, and is there even if the system abstained.
+    All of a question's repeats are there.
     """
     found = _core.explain(
         snapshot, rule=rule, fields=pairs(fields), rows=rows, candidates=candidates

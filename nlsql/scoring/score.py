@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from nlsql import _core
 from nlsql.errors import StrPath, warn
 from nlsql.files.disk import stem
 from nlsql.names import Names, pairs
-from nlsql.scoring.statistics import wilson_interval
+from nlsql.scoring.statistics import clustered_interval, wilson_interval
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count
@@ -36,15 +37,31 @@ _DIFFICULTIES = ("simple", "easy", "moderate", "medium", "challenging", "hard", 
 class Accuracy:
     questions: int
     matched: int
+    """A repeated question counts only if it matches every time."""
+    repeats: Sequence[tuple[int, int]] = field(default=(), kw_only=True)
+    """The matches and the tries of each question that was repeated."""
 
     @property
     def accuracy(self) -> float:
+        """The mean over repeats, in which every question has the same weight."""
+        partly = sum(matches / tries for matches, tries in self.repeats if matches < tries)
+        return (self.matched + partly) / self.questions
+
+    @property
+    def every_time(self) -> float:
+        """The share of questions that match in every repeat."""
         return self.matched / self.questions
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% Wilson interval."""
-        return wilson_interval(self.matched, self.questions)
+        """The 95% Wilson interval, with a question's repeats as one cluster."""
+        if not self.repeats:
+            return wilson_interval(self.matched, self.questions)
+        right = self.matched - sum(matches == tries for matches, tries in self.repeats)
+        wrong = self.questions - len(self.repeats) - right
+        counts = [*self.repeats, *[(1, 1)] * right, *[(0, 1)] * wrong]
+        weight = min(tries for _, tries in counts)
+        return clustered_interval([(matches * weight / tries, weight) for matches, tries in counts])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -52,12 +69,14 @@ class Accuracy:
             "matched": self.matched,
             "accuracy": self.accuracy,
             "interval": list(self.interval),
+            **({"every_time": self.every_time} if self.repeats else {}),
         }
 
 
 class QuestionOutcome(NamedTuple):
     question_id: str
     outcome: str
+    """Of its first candidate, or of the worst of its repeats."""
     weakness: str | None
     """Why a match is weak, if it is."""
     suspect: bool
@@ -67,6 +86,19 @@ class QuestionOutcome(NamedTuple):
     gold_digest: str
     wording_digest: str
     gold_rows_digest: str | None
+    repeats: Sequence[str] = ()
+    """Each one's outcome, if it was repeated."""
+    suspect_repeats: int = 0
+
+    def share(self, *outcomes: str) -> Fraction:
+        """How much of the time it has one of these outcomes."""
+        tries = self.repeats or [self.outcome]
+        return Fraction(sum(outcome in outcomes for outcome in tries), len(tries))
+
+
+def is_flaky(repeats: Sequence[str]) -> bool:
+    """Whether some of these outcomes are matches, and some are not."""
+    return 0 < repeats.count("match") < len(repeats)
 
 
 class OutcomeCounts(msgspec.Struct, frozen=True):
@@ -81,9 +113,11 @@ class OutcomeCounts(msgspec.Struct, frozen=True):
     outcomes: dict[str, int]
     weak: dict[str, int]
     suspect: int
+    unknown_kind: int
     slices: dict[str, dict[str, tuple[int, int]]]
     """By kind of slice, then by value: the questions and the matches."""
     questions: list[QuestionOutcome]
+    """The repeated ones, or all if that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +140,13 @@ class Score(Accuracy):
     """How the run was frozen; `None` for a plain snapshot."""
     per_question: Sequence[QuestionOutcome]
     """Empty unless asked for."""
+    repeated: Sequence[QuestionOutcome] = ()
+    unknown_kind: int = 0
+    """The undecided questions that expect a refusal or a question back."""
+
+    @property
+    def flaky(self) -> list[QuestionOutcome]:
+        return [question for question in self.repeated if is_flaky(question.repeats)]
 
     @property
     def header(self) -> Mapping[str, Any] | None:
@@ -121,7 +162,8 @@ class Score(Accuracy):
     @property
     def without_suspects(self) -> Accuracy:
         """The accuracy if no suspect match is right."""
-        return Accuracy(self.questions, self.matched - self.suspect)
+        sure = [(q.repeats.count("match") - q.suspect_repeats, len(q.repeats)) for q in self.repeated]
+        return Accuracy(self.questions, self.matched - self.suspect, repeats=tuple(sure))
 
     def named(self, name: str) -> Self:
         return replace(self, name=name)
@@ -134,6 +176,7 @@ class Score(Accuracy):
             "gold_informed": self.gold_informed,
             **super().to_dict(),
             **({} if self.score is None else {"score": self.score}),
+            **({"flaky": [q.question_id for q in self.flaky]} if self.repeats else {}),
             "missing": self.missing,
             "outcomes": dict(self.outcomes),
             "weak": dict(self.weak),
@@ -153,7 +196,7 @@ def score(
     per_question: bool = False,
     fields: Names | None = None,
 ) -> Score:
-    """Judges each question's first candidate, with no database.
+    """Judges each question's first candidate, or all of its repeats, with no database.
 
     `rule` defaults to the one that the run was frozen with. `fields` maps our field names to those
     of a plain snapshot. The file is read as a stream: only `per_question` takes much memory.
@@ -163,9 +206,16 @@ def score(
     )
     outcomes = {outcome: counted.outcomes.get(outcome, 0) for outcome in OUTCOMES}
     questions = sum(outcomes.values())
+    repeated = [question for question in counted.questions if question.repeats]
+    repeats = [(question.repeats.count("match"), len(question.repeats)) for question in repeated]
+    by_slice: dict[tuple[str, str], list[tuple[int, int]]] = {}
+    for question, tries in zip(repeated, repeats, strict=True):
+        for kind, value in question.slices:
+            by_slice.setdefault((kind, value), []).append(tries)
     return Score(
         questions=questions,
         matched=outcomes["match"],
+        repeats=tuple(repeats),
         name=stem(path_of(snapshot)),
         rule=counted.rule,
         signature=counted.signature,
@@ -175,12 +225,14 @@ def score(
         weak={weakness: counted.weak.get(weakness, 0) for weakness in WEAKNESSES},
         suspect=counted.suspect,
         slices={
-            kind: {value: Accuracy(*parts[value]) for value in sorted(parts, key=slice_order)}
+            kind: {value: Accuracy(*parts[value], repeats=by_slice.get((kind, value), ())) for value in sorted(parts, key=slice_order)}
             for kind in SLICES
             for parts in [counted.slices.get(kind, {})]
         },
         frozen=counted.header,
-        per_question=counted.questions,
+        per_question=counted.questions if per_question else [],
+        repeated=tuple(repeated),
+        unknown_kind=counted.unknown_kind,
     )
 
 
@@ -196,7 +248,12 @@ def score_all(
                 f"{path}: the gold itself fails on {count(failed, 'question')}, which no answer "
                 "can match; check the gold's dialect, the databases and the time limit"
             )
-        if undecided := run.outcomes["undecided"]:
+        if unknown := run.unknown_kind:
+            warn(
+                f"{path}: nothing tells whether the reply to {count(unknown, 'question')} refuses "
+                "or asks; give each reply a kind, or the suite its patterns"
+            )
+        if undecided := run.outcomes["undecided"] - unknown:
             advice = (
                 "its rows were not all kept (see --keep-rows), or it cannot tell"
                 if run.frozen

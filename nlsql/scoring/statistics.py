@@ -1,9 +1,11 @@
 """Intervals and tests for proportions."""
 
 from collections.abc import Sequence
-from math import sqrt
+from fractions import Fraction
+from math import erfc, lcm, sqrt
 
 _Z_95 = 1.959963984540054
+_EXACT_STEPS = 2_000_000
 
 
 def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
@@ -42,7 +44,37 @@ def mcnemar_p(fixed: int, broken: int) -> float:
     return min(1.0, 2 * tail / (1 << changed))
 
 
-def paired_interval(fixed: int, broken: int, questions: int) -> tuple[float, float]:
+def sign_flip_p(shifts: Sequence[Fraction]) -> float:
+    """The two-sided p-value: how often these shifts would add up to as much, with random signs.
+
+    For whole shifts it is McNemar's. It is exact, until so many shifts make their sum normal.
+    """
+    unit = lcm(*(shift.denominator for shift in shifts))
+    steps = [int(shift * unit) for shift in shifts if shift]
+    reach, total = sum(map(abs, steps)), abs(sum(steps))
+    if reach * len(steps) > _EXACT_STEPS:
+        return erfc(total / sqrt(2 * sum(step * step for step in steps)))
+    # The chance of each sum of the steps that go down, up to the sum that was seen.
+    chances = [1.0] + [0.0] * ((reach - total) // 2)
+    for step in map(abs, steps):
+        moved = [0.0] * step + chances
+        chances = [(a + b) / 2 for a, b in zip(chances, moved, strict=False)]
+    return min(1.0, 2 * sum(chances))
+
+
+def clustered_paired_interval(shifts: Sequence[Fraction], questions: int) -> tuple[float, float]:
+    """The 95% interval for the change in the mean, from each question's shift between -1 and 1.
+
+    It is Tango's, counted in shifts of the typical size in place of whole questions.
+    """
+    up = float(sum(shift for shift in shifts if shift > 0))
+    down = float(sum(-shift for shift in shifts if shift < 0))
+    # A few whole shifts are added, since small ones do not prove that there are no others.
+    size = (float(sum(shift**2 for shift in shifts)) + _Z_95**2) / (up + down + _Z_95**2)
+    return paired_interval(up / size, down / size, questions / size)
+
+
+def paired_interval(fixed: float, broken: float, questions: float) -> tuple[float, float]:
     """Tango's 95% score interval for the change in accuracy on the same questions."""
 
     def is_plausible(delta: float) -> bool:

@@ -41,6 +41,12 @@ def question_rows(snapshot: Snapshot, run: Score, recall_at: int | None) -> pl.D
     for field, n in Counter(field for note in notes for field in note.unreadable).items():
         warn(f"{snapshot.path}: {field} cannot be read for {count(n, 'question')}, and is left out")
     explanations = explain(snapshot, rule=run.rule).questions
+    # A row tells of one reply, and of a repeated question the explained one is the worst.
+    narrowed = [
+        replace(question, candidates=question.candidates[judged.rank - 1 :])
+        for question, judged in zip(snapshot.questions, explanations, strict=True)
+    ]
+    snapshot = replace(snapshot, questions=narrowed)
     validities = _validities(snapshot)
     first_matches = _judge_first_passes(snapshot, run.rule)
     repairs = list(map(_was_repaired, snapshot.questions, notes))

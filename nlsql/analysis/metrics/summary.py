@@ -103,6 +103,8 @@ class RunMetrics:
 def footnotes(runs: Sequence[RunMetrics]) -> Iterator[str]:
     if any(size < run.score.questions for run in runs for size in run.measured_on.values()):
         yield "n is the number of questions that a metric rests on, where that is not all."
+    if any(run.score.repeats for run in runs):
+        yield "Final accuracy is the mean over repeats. Other figures on SQL are of the worst repeat."
     for run in runs:
         if run.rests_on_claims:
             yield (
@@ -162,5 +164,7 @@ def measure(
         pl.col("tables_retrieved").max(), (pl.col("first_pass_basis") == "stored").sum()
     ).row(0)
     figures = {key: METRICS[key].summary(values) for key, values in known.items()}
+    if run.repeats:
+        figures["final_accuracy"] = run.accuracy
     sizes = {key: len(values) for key, values in known.items()}
     return RunMetrics(run, figures, sizes, recall_at or most_tables, claims), rows

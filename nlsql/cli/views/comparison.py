@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nlsql.analysis.diagnosis import MovedBucket
+from nlsql.cli.views.score import flaky_lines
 from nlsql.console.document import Block, Cell, Heading, Lines, Table
 from nlsql.scoring.comparison import Change, Comparison
 from nlsql.scoring.explain import glossary
@@ -20,6 +21,8 @@ def comparison_blocks(comparison: Comparison, moved: Sequence[MovedBucket]) -> I
     )
     informed = (run.name for run in (old, new) if run.gold_informed)
     yield Lines([comparison.summary(), *upper_bounds(informed)])
+    if comparison.shifts is not None:
+        yield Lines(list(_on_repeats(comparison)))
     if undecided := len(comparison.undecided):
         yield Lines([f"Undecided, and so counted as no match: {count(undecided, 'question')}."])
     columns = ["questions", "fixed", "broken", "points", "95% interval", "p"]
@@ -31,6 +34,8 @@ def comparison_blocks(comparison: Comparison, moved: Sequence[MovedBucket]) -> I
     lists = {
         "Fixed": comparison.fixed,
         "Broken": comparison.broken,
+        "Right more often": comparison.more_often,
+        "Right less often": comparison.less_often,
         "Undecided": comparison.undecided,
     }
     notes = [f"{title}: {some(names, _SHOWN_IDS)}" for title, names in lists.items() if names]
@@ -39,6 +44,16 @@ def comparison_blocks(comparison: Comparison, moved: Sequence[MovedBucket]) -> I
     if missing := max(old.missing, new.missing):
         notes.append(f"Missing from the runs, and not compared: {count(missing, 'question')}.")
     yield Lines([*notes, f"Signature: {new.signature}"])
+
+
+def _on_repeats(comparison: Comparison) -> Iterator[str]:
+    old, new = comparison.old, comparison.new
+    yield (
+        "Accuracy is the mean over repeats. Questions that match every time: "
+        f"{percent(old.every_time)} to {percent(new.every_time)}."
+    )
+    for run in (old, new):
+        yield from flaky_lines(f" ({run.name})", {q.question_id: q.repeats for q in run.flaky})
 
 
 def _moved_buckets(moved: Sequence[MovedBucket]) -> Iterator[Table]:

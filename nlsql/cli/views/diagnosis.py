@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from msgspec import to_builtins
+from msgspec import json, structs, to_builtins
 
 from nlsql.analysis.diagnosis import Bucket, Diagnosis
+from nlsql.cli.views.score import flaky_lines
 from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
-from nlsql.scoring.explain import Explanation, Line, glossary
-from nlsql.wording import count, percent, some, upper_bounds
+from nlsql.scoring.explain import Explanation, Line, glossary, read_faults
+from nlsql.scoring.score import is_flaky
+from nlsql.wording import DOES, EXPECTED, count, of_repeats, percent, some, upper_bounds
 
 _SECTIONS = {
     "pattern": "Patterns in the SQL: a suspect one is in losses, but not in wins or the gold",
@@ -23,6 +25,7 @@ _ANSWER_KEYS = (
     *("run", "question_id", "question", "outcome", "cause", "error", "tags", "component_f1"),
     *("findings", "gold_lines", "pred_lines"),
 )
+_SUITE_KEYS = ("expect", "earlier_questions", "kind", "text", "reads")
 _CAUSES_BY_RUN = 4
 
 
@@ -31,7 +34,11 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     runs, causes = diagnosis.runs, diagnosis.causes
     answers, losses = sum(len(run.questions) for run in runs), sum(causes.values())
     subject = runs[0].name if len(runs) == 1 else count(len(runs), "run")
-    yield Heading(f"{subject}: {losses:,} lost of {count(answers, 'answer')}")
+    has_repeats = any(question.repeats for run in runs for question in run.questions)
+    noun = "question" if has_repeats else "answer"
+    yield Heading(f"{subject}: {losses:,} lost of {count(answers, noun)}")
+    if has_repeats:
+        yield Lines(list(_on_repeats(diagnosis)))
     yield Lines(upper_bounds(run.name for run in runs if run.gold_informed))
     if not losses:
         return
@@ -51,6 +58,13 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     if len(runs) > 1:
         yield from _by_run(diagnosis, top)
     yield Lines(_FOOTNOTES)
+
+
+def _on_repeats(diagnosis: Diagnosis) -> Iterator[str]:
+    yield "A question is lost if any repeat is, and its worst repeat gives the cause."
+    for run in diagnosis.runs:
+        flaky = {q.question_id: q.repeats for q in run.questions if is_flaky(q.repeats)}
+        yield from flaky_lines(f" ({run.name})" if len(diagnosis.runs) > 1 else "", flaky)
 
 
 def _ids(examples: Sequence[str]) -> str:
@@ -93,9 +107,16 @@ def question_blocks(diagnosis: Diagnosis) -> Iterator[Block]:
     first = diagnosis.runs[0].questions[0]
     yield Heading(f"Question {first.question_id}")
     evidence = first.evidence and f"Evidence: {first.evidence}"
-    yield Lines(list(filter(None, [first.question, evidence])))
+    earlier = [f"Earlier: {text}" for text in first.earlier_questions]
+    expected = first.expect and f"Expected: {EXPECTED[first.expect]}."
+    yield Lines(list(filter(None, [*earlier, first.question, evidence, expected])))
     for run in diagnosis.runs:
-        yield from _answer_blocks(run.name, run.questions[0])
+        alike: dict[bytes, list[Explanation]] = {}
+        for answer in run.questions:
+            alike.setdefault(json.encode(structs.replace(answer, rank=0)), []).append(answer)
+        for answer, *others in alike.values():
+            times = answer.repeats and of_repeats(1 + len(others), len(answer.repeats))
+            yield from _answer_blocks(f"{run.name}, {times}" if times else run.name, answer)
 
 
 def _answer_blocks(name: str, answer: Explanation) -> Iterator[Block]:
@@ -106,7 +127,13 @@ def _answer_blocks(name: str, answer: Explanation) -> Iterator[Block]:
     if answer.differences:
         f1 = "" if answer.component_f1 is None else f" Component F1: {answer.component_f1:.2f}."
         notes.append(f"Differences, marked >: {some(answer.differences, 20)}.{f1}")
+    if answer.reads:
+        notes += read_faults(answer.reads)
     yield Lines(list(filter(None, notes)))
+    if answer.text or answer.kind:
+        yield Heading(f"The reply {DOES[answer.kind] if answer.kind else 'says'}")
+    if answer.text:
+        yield Code(answer.text)
     sides = [
         ("Gold", answer.gold_lines, answer.gold_row_count),
         ("Prediction", answer.pred_lines, answer.pred_row_count),
@@ -129,7 +156,9 @@ def _marked(line: Line) -> str:
 def question_json(diagnosis: Diagnosis) -> dict[str, object]:
     def described(name: str, answer: Explanation) -> dict[str, object]:
         fields = to_builtins(answer) | {"run": name, "tags": sorted(answer.tags)}
-        return {key: fields[key] for key in _ANSWER_KEYS}
+        of_suite = {key: fields[key] for key in _SUITE_KEYS if fields[key]}
+        repeat = {"repeat": answer.rank} if answer.repeats else {}
+        return {key: fields[key] for key in _ANSWER_KEYS} | of_suite | repeat
 
-    answers = [described(run.name, run.questions[0]) for run in diagnosis.runs]
+    answers = [described(run.name, answer) for run in diagnosis.runs for answer in run.questions]
     return {**diagnosis.to_dict(), "answers": answers}

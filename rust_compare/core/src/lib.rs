@@ -14,6 +14,7 @@ pub mod gate;
 mod json;
 pub mod judge;
 pub mod probe;
+mod repeats;
 pub mod result_diff;
 pub mod rule;
 pub mod rules_version;

@@ -1,4 +1,4 @@
-//! Counts the outcomes of a snapshot's first candidates.
+//! Counts the outcomes of a snapshot's questions.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +8,14 @@ use serde::Serialize;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome, Weakness};
+use crate::repeats::Deciding;
 use crate::signature::{Gold, signature};
 use crate::snapshot::{Header, Question, Reader, Reading, Source};
 
 #[derive(Debug, Default)]
 pub struct Options {
     pub rule: Option<String>,
-    /// Also list every question, which takes memory in proportion.
+    /// List every question, and not only the repeated ones. That takes memory in proportion.
     pub per_question: bool,
     pub reading: Reading,
 }
@@ -31,6 +32,8 @@ pub struct Score {
     pub outcomes: BTreeMap<Outcome, u64>,
     pub weak: BTreeMap<Weakness, u64>,
     pub suspect: u64,
+    /// The undecided questions that expect a refusal or a question back.
+    pub unknown_kind: u64,
     /// By kind of slice, then by value: the questions and the matches.
     pub slices: BTreeMap<&'static str, BTreeMap<String, [u64; 2]>>,
     pub questions: Vec<Scored>,
@@ -45,6 +48,14 @@ pub struct Scored {
     pub gold_digest: Digest,
     pub wording_digest: Digest,
     pub gold_rows_digest: Option<Digest>,
+    #[serde(flatten)]
+    pub repeated: Option<Repeated>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Repeated {
+    pub repeats: Vec<Outcome>,
+    pub suspect_repeats: usize,
 }
 
 const SLICES: [&str; 4] = ["difficulty", "database", "dialect", "tag"];
@@ -61,6 +72,7 @@ struct Block {
     judgements: BTreeMap<(Outcome, Option<Weakness>), u64>,
     score: f64,
     suspect: u64,
+    unknown_kind: u64,
     slices: [HashMap<String, [u64; 2]>; SLICES.len()],
     gold: Gold,
     questions: Vec<Scored>,
@@ -71,9 +83,14 @@ pub fn score(source: Source<'_>, options: &Options) -> Result<Score> {
     let (rule, header) = (snapshot.rule(options.rule.as_deref())?, snapshot.header.clone());
     let judge = Judge::new(rule, header.as_ref());
     let blocks = snapshot.fold(&options.reading, |block: &mut Block, question| {
-        let judgement = judge.judge(question, question.candidates.first())?;
+        let deciding = Deciding::of(question, &judge)?;
+        let judgement = Judgement { score: deciding.score(), ..deciding.judgement };
+        let is_repeated = !deciding.repeats.is_empty();
         block.score += judgement.score;
         block.suspect += u64::from(judgement.suspect);
+        block.unknown_kind += u64::from(
+            judgement.outcome == Outcome::Undecided && question.expects_no_sql().is_some(),
+        );
         *block.judgements.entry((judgement.outcome, judgement.weakness)).or_default() += 1;
         block.gold = block.gold.plus(Gold::of(question));
         for (kind, value) in slices(question) {
@@ -81,13 +98,17 @@ pub fn score(source: Source<'_>, options: &Options) -> Result<Score> {
             counts[0] += 1;
             counts[1] += u64::from(judgement.outcome == Outcome::Match);
         }
-        block.questions.extend(options.per_question.then(|| Scored {
+        block.questions.extend((options.per_question || is_repeated).then(|| Scored {
             question_id: question.id.to_string(),
             judgement,
             slices: slices(question).map(|(kind, value)| (SLICES[kind], value.into())).collect(),
             gold_digest: question.gold_digest(),
             wording_digest: question.wording_digest(),
             gold_rows_digest: question.gold.rows().map(|rows| rows.summary.digests.bag),
+            repeated: is_repeated.then(|| Repeated {
+                repeats: deciding.outcomes(),
+                suspect_repeats: deciding.repeats.iter().filter(|repeat| repeat.suspect).count(),
+            }),
         }));
         Ok(())
     })?;
@@ -102,6 +123,7 @@ pub fn score(source: Source<'_>, options: &Options) -> Result<Score> {
         outcomes: BTreeMap::new(),
         weak: BTreeMap::new(),
         suspect: blocks.iter().map(|block| block.suspect).sum(),
+        unknown_kind: blocks.iter().map(|block| block.unknown_kind).sum(),
         slices: BTreeMap::new(),
         questions: Vec::new(),
     };

@@ -1,16 +1,20 @@
 //! The one main cause of each loss.
 
 use crate::execution::ErrorKind;
-use crate::judge::Outcome;
+use crate::judge::{Outcome, reaches_for_data};
 use crate::result_diff::{Finding, Tag};
-use crate::snapshot::Answer;
+use crate::snapshot::{Answer, Kind};
 use crate::sql;
 
 /// The causes that are no tag of a diff, with their meanings.
-pub const CAUSES: [(&str, &str); 17] = [
+pub const CAUSES: [(&str, &str); 21] = [
     ("gold_error", "the gold itself failed"),
     ("no_answer", "the system abstained"),
     ("undecided", "there are no results to compare"),
+    ("not_refused", "it answers what it must refuse"),
+    ("other_kind", "it is not the kind of reply that was expected"),
+    ("unknown_kind", "nothing tells what kind of reply it is"),
+    ("no_sql", "it gives no SQL, where an answer was expected"),
     ("timeout", "it ran out of time"),
     ("too_large", "its result or its memory is past the limit"),
     ("not_sql", "the prediction is not SQL text"),
@@ -96,12 +100,21 @@ fn suspects(symptom: Option<Tag>) -> &'static [&'static str] {
 /// `None` for a match. What the values prove comes before what the SQL suggests.
 pub fn cause(
     outcome: Outcome,
+    expect: Option<Kind>,
     candidate: Option<&Answer<'_>>,
     findings: &[Finding],
     differences: &[&'static str],
 ) -> Option<&'static str> {
+    let has_no_gold = matches!(expect, Some(Kind::Refuse | Kind::Clarify));
+    let must_refuse = expect == Some(Kind::Refuse);
     Some(match outcome {
         Outcome::Match => return None,
+        Outcome::Mismatch if must_refuse && candidate.is_some_and(reaches_for_data) => {
+            "not_refused"
+        }
+        Outcome::Mismatch if has_no_gold => "other_kind",
+        Outcome::Undecided if has_no_gold => "unknown_kind",
+        Outcome::NoAnswer if expect.is_some() => "no_sql",
         Outcome::GoldError => "gold_error",
         Outcome::NoAnswer => "no_answer",
         Outcome::Undecided => "undecided",

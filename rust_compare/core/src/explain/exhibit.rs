@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::gate::label_id;
 use crate::judge::{Judgement, Outcome, Weakness};
 use crate::result_diff::{Excerpt, diff_results, excerpts};
 use crate::snapshot::{Answer, Question};
@@ -13,7 +14,7 @@ use crate::structure::{Catalog, Line, diff_sql};
 pub struct Extent {
     /// Of each result.
     pub rows: usize,
-    /// Of each question; `None` for all.
+    /// Of each question; `None` for all. Repeats are always all shown.
     pub candidates: Option<usize>,
 }
 
@@ -22,6 +23,10 @@ pub struct Exhibit {
     /// From 1.
     pub rank: usize,
     pub candidate_id: Option<String>,
+    /// The id that a label names it by.
+    pub label_id: Option<String>,
+    /// Whether the gate gives it a verdict.
+    pub is_pair: bool,
     /// Which gold is shown, from 0.
     pub gold_number: usize,
     /// The SQL of each gold.
@@ -47,9 +52,10 @@ impl Exhibit {
         catalog: &Catalog,
         rows: usize,
     ) -> Result<Self> {
-        let golds: Vec<_> = question.golds().collect();
+        let has_gold = question.expects_no_sql().is_none();
+        let golds: Vec<_> = question.golds().filter(|_| has_gold).collect();
         let gold_number = deciding_gold(&golds, candidate, judgement.outcome)?;
-        let sides = [Some(golds[gold_number]), candidate];
+        let sides = [golds.get(gold_number).copied(), candidate.filter(|one| !one.is_abstention())];
         let [gold_sql, pred_sql] =
             sides.map(|side| side.and_then(|side| side.sql.as_deref()).unwrap_or_default());
         let diff = diff_sql(gold_sql, pred_sql, question.dialect(), catalog, true);
@@ -66,6 +72,8 @@ impl Exhibit {
         Ok(Self {
             rank,
             candidate_id: candidate.and_then(|candidate| candidate.id.as_deref()).map(Into::into),
+            label_id: candidate.and_then(label_id).map(Into::into),
+            is_pair: candidate.is_some(),
             gold_number,
             golds: golds.iter().map(|gold| gold.sql.as_deref().map(Into::into)).collect(),
             gold: shown(sides[0], gold_lines, gold_rows),

@@ -10,15 +10,16 @@ pub use self::exhibit::Extent;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::judge::{Judge, Judgement, Outcome};
+use crate::repeats::Deciding;
 use crate::result_diff::{self, Finding, diff_results};
-use crate::snapshot::{Answer, Question, Reader, Reading, Source};
+use crate::snapshot::{Kind, Question, Reader, Reading, Reads, Source};
 use crate::structure::tags::{DIFFERENCES, PATTERNS};
 use crate::structure::{Clause, Line, OTHER_TAGS, diff_sql};
 
 #[derive(Debug, Default)]
 pub struct Options {
     pub rule: Option<String>,
-    /// Explain only this question, and in full.
+    /// Explain only this question, in full, and with each of its repeats.
     pub question: Option<String>,
     pub reading: Reading,
     /// Explain every candidate, each with its exhibit.
@@ -28,6 +29,10 @@ pub struct Options {
 #[derive(Debug, Serialize)]
 pub struct Explanation {
     pub question_id: String,
+    /// From 1.
+    pub rank: usize,
+    /// The outcome of each of its question's repeats, if it has any.
+    pub repeats: Vec<Outcome>,
     #[serde(flatten)]
     pub judgement: Judgement,
     pub cause: Option<&'static str>,
@@ -49,6 +54,11 @@ pub struct Explanation {
     pub error: Option<String>,
     pub question: Option<String>,
     pub evidence: Option<String>,
+    pub earlier_questions: Vec<String>,
+    pub expect: Option<Kind>,
+    pub kind: Option<Kind>,
+    pub text: Option<String>,
+    pub reads: Option<Reads>,
     pub exhibit: Option<Exhibit>,
 }
 
@@ -75,6 +85,7 @@ pub fn glossary() -> Vec<TagEntry> {
         .collect()
 }
 
+/// A question's first explanation is of the reply that decides its outcome.
 pub fn explain(source: Source<'_>, options: &Options) -> Result<Vec<Explanation>> {
     let snapshot = Reader::open(source)?;
     let rule = snapshot.rule(options.rule.as_deref())?;
@@ -84,12 +95,18 @@ pub fn explain(source: Source<'_>, options: &Options) -> Result<Vec<Explanation>
         if options.question.as_ref().is_some_and(|id| *id != question.id) {
             return Ok(());
         }
-        let most = options.exhibits.map_or(Some(1), |extent| extent.candidates);
-        for rank in 1..=question.candidates.len().min(most.unwrap_or(usize::MAX)).max(1) {
-            let candidate = question.candidates.get(rank - 1).filter(|one| question.makes_pair(one));
-            if rank == 1 || candidate.is_some() {
-                explained.push(explain_one(question, rank, candidate, &judge, options)?);
-            }
+        let deciding = Deciding::of(question, &judge)?;
+        let most = match options.exhibits {
+            Some(extent) => extent.candidates.filter(|_| !question.is_repeated),
+            None if question.is_repeated && options.question.is_some() => None,
+            None => Some(0),
+        };
+        let others = (question.candidates.iter().zip(1..).take(most.unwrap_or(usize::MAX)))
+            .filter(|(one, _)| question.is_repeated || question.makes_pair(one))
+            .map(|(_, rank)| rank)
+            .filter(|rank| *rank != deciding.rank);
+        for rank in [deciding.rank].into_iter().chain(others) {
+            explained.push(explain_one(question, rank, &deciding, &judge, options)?);
         }
         Ok(())
     })?;
@@ -99,13 +116,22 @@ pub fn explain(source: Source<'_>, options: &Options) -> Result<Vec<Explanation>
 fn explain_one(
     question: &Question<'_>,
     rank: usize,
-    candidate: Option<&Answer<'_>>,
+    deciding: &Deciding,
     judge: &Judge<'_>,
     options: &Options,
 ) -> Result<Explanation> {
-    let (judgement, catalog) = (judge.judge(question, candidate)?, judge.catalog(question));
+    let reply = question.candidates.get(rank - 1);
+    let candidate = reply.filter(|reply| question.makes_pair(reply));
+    let judgement = match deciding.repeats.get(rank - 1) {
+        Some(repeat) => *repeat,
+        None if rank == deciding.rank => deciding.judgement,
+        None => judge.judge(question, candidate)?,
+    };
+    let (catalog, has_gold) = (judge.catalog(question), question.expects_no_sql().is_none());
+    let answer = candidate.filter(|candidate| !candidate.is_abstention());
     let in_full = options.question.is_some();
-    let (gold, pred) = (question.gold.rows(), candidate.and_then(|candidate| candidate.rows()));
+    let (gold, pred) =
+        (question.gold.rows().filter(|_| has_gold), answer.and_then(|one| one.rows()));
     let mut findings = match gold.zip(pred) {
         Some((gold, pred)) if in_full || judgement.outcome == Outcome::Mismatch => {
             diff_results(gold, pred)?
@@ -118,19 +144,23 @@ fn explain_one(
         }
     }
     let dialect = question.dialect();
-    let pred_sql = candidate.and_then(|candidate| candidate.sql.as_deref());
-    let structure = question.gold.sql.as_deref().map(|gold_sql| {
+    let pred_sql = answer.and_then(|answer| answer.sql.as_deref());
+    let structure = question.gold.sql.as_deref().filter(|_| has_gold).map(|gold_sql| {
         let mut diff = diff_sql(gold_sql, pred_sql.unwrap_or_default(), dialect, catalog, in_full);
         diff.tags.retain(|tag| pred_sql.is_some() || *tag != "unparsed");
         diff
     });
     let structure = structure.unwrap_or_default();
-    let [gold_lines, pred_lines] = structure.lines.unwrap_or_default();
+    let lines = match pred_sql {
+        Some(sql) if in_full && !has_gold => diff_sql("", sql, dialect, catalog, true).lines,
+        _ => structure.lines,
+    };
+    let [gold_lines, pred_lines] = lines.unwrap_or_default();
     let (gold_patterns, gold_clauses, gold_tables) = match structure.gold {
         Some(gold) => (gold.patterns, gold.clauses, Some(gold.tables)),
         None => Default::default(),
     };
-    let mut queries = question.golds().chain(candidate);
+    let mut queries = question.golds().filter(|_| has_gold).chain(candidate);
     let is_invalid = judgement.outcome == Outcome::GoldError
         && question.golds().all(|gold| gold.failure().is_none());
     let error = (is_invalid.then_some("condition_cols names a column that the gold does not have"))
@@ -141,8 +171,16 @@ fn explain_one(
     let has_wording = in_full || exhibit.is_some();
     Ok(Explanation {
         question_id: question.id.to_string(),
+        rank,
+        repeats: deciding.outcomes(),
         judgement,
-        cause: cause::cause(judgement.outcome, candidate, &findings, &structure.tags),
+        cause: cause::cause(
+            judgement.outcome,
+            question.expect,
+            candidate,
+            &findings,
+            &structure.tags,
+        ),
         findings,
         differences: structure.tags,
         patterns: structure.pred.map(|pred| pred.patterns).unwrap_or_default(),
@@ -159,6 +197,13 @@ fn explain_one(
         error: error.map(ToString::to_string),
         question: question.text.as_deref().filter(|_| has_wording).map(Into::into),
         evidence: question.evidence.as_deref().filter(|_| has_wording).map(Into::into),
+        earlier_questions: (question.earlier_questions.iter().filter(|_| has_wording))
+            .map(ToString::to_string)
+            .collect(),
+        expect: question.expect,
+        kind: reply.and_then(|reply| reply.kind),
+        text: reply.and_then(|reply| reply.text.as_deref()).filter(|_| has_wording).map(Into::into),
+        reads: reply.and_then(|reply| reply.reads.as_deref()).cloned(),
         exhibit,
     })
 }

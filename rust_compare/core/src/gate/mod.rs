@@ -18,7 +18,7 @@ use serde::Serialize;
 
 pub use decide::{Decision, Policy, Reason};
 pub use label_file::read_cells;
-pub use labels::Labels;
+pub use labels::{Labels, label_id};
 pub use pair::Pair;
 pub use vocabulary::{Severity, Verdict, Vocabulary};
 
