@@ -62,6 +62,12 @@ class Frozen:
             cause = f"was frozen in the time zone {own}, but {whose} has {zone}"
             raise InputError("different_timezone", cause, file=self.path)
 
+    def refuse_repeats(self, command: str) -> None:
+        """For what takes a question's first candidate to be its answer."""
+        if self.score.repeats:
+            cause = f"has repeats, and {command} needs one answer to each question; run without --repeat"
+            raise InputError("has_repeats", cause, file=self.path)
+
     def child_header(self) -> Header:
         """The header of a snapshot that has these same answers."""
         return replace(self.header, tool=TOOL, parents=(self.as_parent(),))

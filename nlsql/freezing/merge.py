@@ -105,7 +105,9 @@ def _read_whole(path: Path, name: str) -> Frozen:
     if snapshot.header and snapshot.header.shard:
         cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
         raise InputError("lone_shard", cause, file=path)
-    return frozen_run(snapshot, name)
+    run = frozen_run(snapshot, name)
+    run.refuse_repeats("merge")
+    return run
 
 
 def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:

@@ -14,7 +14,8 @@ from nlsql.labels.sheet import (
     label_row,
     updating,
 )
-from nlsql.labels.tally import REASONS, Pair
+from nlsql.labels.tally import Pair
+from nlsql.wording import DOES, EXPECTED, of_repeats
 
 _VERDICTS = {
     "a": ("allowed", ""),
@@ -82,16 +83,24 @@ def _remove(label: Row, out: Path, judging: Judging) -> None:
 
 def _pair_blocks(pair: Pair, number: int, total: int) -> Iterator[Block]:
     where = f" ({pair.db_id})" if pair.db_id else ""
-    yield Heading(f"[{number}/{total}] Question {pair.question_id}{where}: {REASONS[pair.reason]}")
+    yield Heading(f"[{number}/{total}] Question {pair.question_id}{where}: {pair.why}")
     hint = pair.evidence and f"Evidence: {pair.evidence}"
-    if lines := list(filter(None, [pair.question, hint])):
+    earlier = [f"Earlier: {text}" for text in pair.earlier_questions]
+    expected = pair.expect and f"Expected: {EXPECTED[pair.expect]}."
+    times = pair.repeats and f"This answer was given in {of_repeats(*pair.repeats)}."
+    if lines := list(filter(None, [*earlier, pair.question, hint, expected, times])):
         yield Lines(lines)
+    is_prose = bool(pair.text or pair.kind)
     for title, query, result in [
         ("Gold", pair.gold_sql, pair.gold_result),
         (f"Candidate {pair.candidate_id or pair.rank}", pair.sql, pair.result),
     ]:
         text = "\n\n".join(part.strip() for part in (query, result) if part)
-        if text or title != "Gold":
+        if text or not (title == "Gold" or is_prose):
             yield Heading(title)
         if text:
             yield Code(text)
+    if is_prose:
+        yield Heading(f"The reply {DOES[pair.kind] if pair.kind else 'says'}")
+    if pair.text:
+        yield Code(pair.text)

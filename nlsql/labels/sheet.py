@@ -13,8 +13,9 @@ from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, locked, replacing
 from nlsql.labels.judging import Judging
-from nlsql.labels.tally import REASONS, Pair, tally, warn_of_unworded
+from nlsql.labels.tally import Pair, Standing, tally, warn_of_unworded
 from nlsql.names import pairs
+from nlsql.wording import DOES, EXPECTED, of_repeats
 
 Row = Mapping[str, str]
 PairKey = tuple[str, int | str | None]
@@ -26,9 +27,12 @@ LABEL_COLUMNS = (
 """Those of a label that is given through us."""
 
 _QUEUE_COLUMNS = (
-    *("why", "question_id", "db_id", "question", "evidence", "candidate_id", "sql", "result"),
-    *("gold_sql", "gold_result", "verdict", "severity", "note", "labelled_by", "seen"),
+    *("why", "question_id", "db_id", "earlier_questions", "question", "evidence", "expected"),
+    *("candidate_id", "sql", "result", "reply", "repeats", "gold_sql", "gold_result"),
+    *("verdict", "severity", "note", "labelled_by", "seen"),
 )
+_ONLY_IF_USED = ("earlier_questions", "expected", "reply", "repeats")
+_REVIEWERS_OWN = ("verdict", "severity", "note", "labelled_by")
 
 
 @dataclass
@@ -102,13 +106,22 @@ def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) 
     return queue
 
 
-def queue_of(listed: Iterable[Pair]) -> list[Pair]:
-    """The unlabelled pairs among `listed`, without those that an earlier one's label covers."""
-    distinct: dict[object, Pair] = {}
+def queue_of(listed: Iterable[Pair], standings: Iterable[Standing] = ()) -> list[Pair]:
+    """The unlabelled pairs among `listed`, without those that an earlier one's label covers.
+
+    With the tally's `standings`, each says how many repeats it stands for.
+    """
+    tries = {standing.question_id: len(standing.attempts) for standing in standings}
+
+    def first_of(alike: Sequence[Pair]) -> Pair:
+        asked = tries.get(alike[0].question_id, 1)
+        return alike[0]._replace(repeats=(min(len(alike), asked), asked)) if asked > 1 else alike[0]
+
+    distinct: dict[PairKey, list[Pair]] = {}
     for pair in listed:
         if pair.verdict == "unlabelled":
-            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), pair)
-    return list(distinct.values())
+            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), []).append(pair)
+    return list(map(first_of, distinct.values()))
 
 
 def pair_key(question_id: str, sql: str | None, candidate_id: str | None) -> PairKey:
@@ -119,14 +132,26 @@ def pair_key(question_id: str, sql: str | None, candidate_id: str | None) -> Pai
 
 def queue_row(pair: Pair) -> dict[str, str]:
     """What a reviewer sees of a pair. With a verdict, it is a label."""
-    shown = {**pair._asdict(), "why": REASONS[pair.reason], "verdict": "", "severity": ""}
+    # The prose never stands alone in its cell, where "No data" would pass for a shifted verdict.
+    does = DOES[pair.kind] if pair.kind else pair.text and "says"
+    shown = {
+        **pair._asdict(),
+        **dict.fromkeys(_REVIEWERS_OWN),
+        "why": pair.why,
+        "earlier_questions": "\n".join(f"{n}. {q}" for n, q in enumerate(pair.earlier_questions, 1)),
+        "expected": pair.expect and EXPECTED[pair.expect],
+        "reply": f"{does}: {pair.text}" if pair.text else does,
+        "repeats": pair.repeats and of_repeats(*pair.repeats),
+    }
     return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
 
 
 def label_row(pair: Pair, **given: str) -> dict[str, str]:
     """A label for the pair, with the cells that the reviewer has `given`."""
     cells = queue_row(pair) | given
-    return {column: cells.get(column, "") for column in LABEL_COLUMNS}
+    # Its id alone would not tell a later reader what a reply in prose had said.
+    prose = ["reply"] if pair.text and _core.is_blank(pair.sql or "") else []
+    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *prose)}
 
 
 def column_name(name: str, judging: Judging) -> str:
@@ -140,9 +165,11 @@ def column_name(name: str, judging: Judging) -> str:
 def write_unlabelled(path: Path, queue: Iterable[Pair], judging: Judging) -> None:
     """Writes the pairs for a reviewer. It replaces only an earlier such file that is untouched."""
     refuse_to_lose_work(path, judging)
-    columns = [column_name(name, judging) for name in _QUEUE_COLUMNS]
-    rows = (zip(columns, queue_row(pair).values(), strict=True) for pair in queue)
-    Sheet(columns, [dict(row) for row in rows]).write(path)
+    rows = list(map(queue_row, queue))
+    unused = {name for name in _ONLY_IF_USED if not any(row[name] for row in rows)}
+    names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS if name not in unused}
+    cells: list[Row] = [{header: row[name] for name, header in names.items()} for row in rows]
+    Sheet(list(names.values()), cells).write(path)
 
 
 def refuse_to_lose_work(path: Path, judging: Judging) -> None:
@@ -152,8 +179,10 @@ def refuse_to_lose_work(path: Path, judging: Judging) -> None:
         names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS}
         try:
             earlier = Sheet.read(path, judging)
-            filled = [names[name] for name in ("verdict", "severity", "note", "labelled_by")]
-            is_untouched = earlier.columns == list(names.values()) and not any(
+            filled = [names[name] for name in _REVIEWERS_OWN]
+            unused = {names[name] for name in _ONLY_IF_USED}.difference(earlier.columns)
+            ours = [header for header in names.values() if header not in unused]
+            is_untouched = earlier.columns == ours and not any(
                 row.get(column, "").strip() for row in earlier.rows for column in filled
             )
         except InputError:

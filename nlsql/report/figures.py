@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nlsql.analysis.diagnosis import Bucket
 from nlsql.labels.judging import Readiness
+from nlsql.labels.tally import VERDICTS
 from nlsql.report.runs import ReportedRun
 from nlsql.scoring.score import SLICES, Accuracy, slice_order
 from nlsql.wording import count
@@ -51,6 +52,10 @@ def grid(runs: Sequence[ReportedRun]) -> Grid:
 
     paths = [(run, "".join(path(own))) for run, own in zip(runs, won, strict=True)]
     return Grid(order, paths, sum(map(all, wins.values())), sum(not any(w) for w in wins.values()))
+
+
+def verdict_parts(run: ReportedRun) -> list[tuple[str, int]]:
+    return [(verdict, getattr(run.counts, verdict)) for verdict in VERDICTS]
 
 
 def longest_bar(buckets: Sequence[Bucket]) -> int:

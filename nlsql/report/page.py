@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 from base64 import b64encode
+from collections.abc import Sequence
 from importlib.resources import files
 from urllib.parse import urlencode
 
@@ -53,17 +54,19 @@ def render_page(study: Study, decided: Decided | None = None) -> str:
 def _relations(study: Study, run: ReportedRun) -> dict[str, object]:
     lifts = (own.get(run.name) for own in (study.steps, study.from_first))
     group = next(at for at, own in enumerate(study.groups) if any(r is run for r in own.runs))
+    changes: dict[str, Sequence[str]] = {}
+    for base, change in filter(None, lifts):
+        changes |= {f"fixed:{base.name}": change.fixed, f"broken:{base.name}": change.broken}
+    for name, (base, moved, _) in study.trend.items():
+        if name == run.name:
+            ways = {"failing": moved.new_failures, "passing": moved.fixed, "added": moved.added}
+            changes |= {f"{way}:{base.name}": names for way, names in ways.items()}
+        if base is run:
+            changes[f"removed:{name}"] = moved.removed
     return {
         "name": printable(run.name),
         "group": group,
-        "changes": [
-            {
-                "base": printable(name),
-                "fixed": list(map(printable, change.fixed)),
-                "broken": list(map(printable, change.broken)),
-            }
-            for name, change in {lift.base.name: lift.change for lift in lifts if lift}.items()
-        ],
+        "changes": [[printable(key), list(map(printable, ids))] for key, ids in changes.items()],
     }
 
 

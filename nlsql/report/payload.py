@@ -1,10 +1,12 @@
 """The data that the page's scripts show. `--no-rows` is enforced here, and only here."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import orjson
+from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.console.escape import printable, spreadsheet
@@ -20,10 +22,11 @@ from nlsql.labels.sheet import (
 )
 from nlsql.labels.tally import REASONS, Pair
 from nlsql.report.runs import ReportedRun, ShownAnswer
-from nlsql.scoring.explain import Excerpt, Shown, glossary
-from nlsql.scoring.score import QuestionOutcome
-from nlsql.snapshot.model import Answer
+from nlsql.scoring.explain import Excerpt, Shown, glossary, read_faults
+from nlsql.scoring.score import QuestionOutcome, is_flaky
+from nlsql.snapshot.model import Answer, Reads
 from nlsql.snapshot.notes import read_note
+from nlsql.wording import DOES, EXPECTED, of_repeats
 
 _Data = dict[str, object]
 
@@ -34,6 +37,7 @@ class Payload:
     def __init__(self, labels: Sequence[Path], judging: Judging, *, no_rows: bool) -> None:
         self.no_rows = no_rows
         self._judging = judging
+        self._has_replies = False
         self._numbers: dict[bytes, int] = {}
         self._runs: dict[str, _Data] = {}
         # A reviewer's note may well quote a value.
@@ -47,7 +51,10 @@ class Payload:
             for number, answer in enumerate(own)
         }
         pairs = [answer.pair for own in answers for answer in own if answer.pair]
+        if self.no_rows:
+            pairs = [pair._replace(text=None) for pair in pairs]
         queue = queue_of(sorted(pairs, key=lambda pair: pair.rank))
+        self._has_replies |= any("reply" in label_row(pair) for pair in queue)
         self._runs[run.name] = {
             "questions": [self._question(question, own) for question, own in questions],
             "queue": [[*places[p.question_id, p.rank], self._share(_label(p))] for p in queue],
@@ -55,12 +62,13 @@ class Payload:
 
     def to_json(self, runs: Mapping[str, _Data]) -> bytes:
         """`runs` are by name, in the report's order, each with what else is known of it."""
+        columns = [*LABEL_COLUMNS, *["reply"] * self._has_replies]
         return orjson.dumps(
             {
                 "runs": [self._runs[name] | more for name, more in runs.items()],
                 "shared": orjson.Fragment(b"[" + b",".join(self._numbers) + b"]"),
                 "meanings": {name: tag.meaning for name, tag in glossary().items()},
-                "columns": {name: column_name(name, self._judging) for name in LABEL_COLUMNS},
+                "columns": {name: column_name(name, self._judging) for name in columns},
                 "noRows": self.no_rows,
             }
         )
@@ -75,8 +83,20 @@ class Payload:
             "text": _text(first.question),
             "evidence": _text(first.evidence),
             "slices": [[kind, printable(value)] for kind, value in question.slices],
-        }
-        return [self._share(asked), *(self._share(self._answer(answer)) for answer in answers)]
+        } | _without_blanks(
+            earlier=_texts(first.earlier_questions),
+            expected=first.expect and EXPECTED[first.expect],
+            hasNoGold=first.expect in ("refuse", "clarify"),
+            repeats=question.repeats and f"{question.repeats.count('match')} of {len(answers)} match",
+            flaky=is_flaky(question.repeats),
+        )
+        alike = Counter(map(_key, answers)) if question.repeats else None
+        shown = (
+            self._answer(answer)
+            | ({"times": of_repeats(alike[_key(answer)], len(answers))} if alike else {})
+            for answer in answers
+        )
+        return [self._share(asked), *map(self._share, shown)]
 
     def _answer(self, answer: ShownAnswer) -> _Data:
         explanation, exhibit, pair = answer.explanation, answer.exhibit, answer.pair
@@ -92,6 +112,11 @@ class Payload:
             verdict=answer.verdict,
             reason=pair and REASONS[pair.reason],
             severity=pair and pair.severity,
+            reads=explanation.reads and _texts(self._read_faults(explanation.reads)),
+            does=explanation.kind and DOES[explanation.kind],
+            hasText=bool(explanation.text),
+            # A reply in prose may well quote a value.
+            text=None if self.no_rows else _text(explanation.text),
             resultChanged=pair and pair.result_changed,
             notes=self._notes_on(answer),
             gold=self._side(exhibit.gold, answer.gold),
@@ -103,11 +128,16 @@ class Payload:
             and _counterexample(answer.candidate),
         )
 
+    def _read_faults(self, reads: Reads) -> list[str]:
+        """The doubt may be an engine's message."""
+        hidden = replace(reads, doubt=reads.doubt and "the reason is left out of this report")
+        return read_faults(hidden if self.no_rows else reads)
+
     def _notes_on(self, answer: ShownAnswer) -> list[list[str]]:
         """The notes on the labels that gave the pair its verdict. A label may name only an id."""
         if not self._notes or (answer.pair and answer.pair.reason != "label"):
             return []
-        name, candidate_id = answer.explanation.question_id, answer.exhibit.candidate_id
+        name, candidate_id = answer.explanation.question_id, answer.exhibit.label_id
         keys = (pair_key(name, sql, candidate_id) for sql in (answer.exhibit.pred.sql, None))
         found = (self._notes.get((key, answer.verdict), []) for key in dict.fromkeys(keys))
         return [note for notes in found for note in notes]
@@ -132,6 +162,10 @@ class Payload:
         names = _texts(answer.rows.columns or ()) if answer.rows else []
         rows = [[r.number, self._share(_texts(r.cells)), r.mark, r.changed] for r in excerpt.rows]
         return {**counts, "names": names, "columns": excerpt.columns, "rows": rows}
+
+
+def _key(answer: ShownAnswer) -> PairKey:
+    return pair_key(answer.explanation.question_id, answer.exhibit.pred.sql, answer.exhibit.label_id)
 
 
 def _without_blanks(**fields: object) -> _Data:

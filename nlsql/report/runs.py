@@ -1,6 +1,6 @@
 """Reads all that a report says of one run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -72,11 +72,14 @@ class ShownAnswer(NamedTuple):
 def read_run(
     name: str, path: Path, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
 ) -> tuple[ReportedRun, list[list[ShownAnswer]]]:
-    """The run, and each question's answers in the order of `score.per_question`."""
+    """The run, and each question's answers in the order of `score.per_question`.
+
+    A question's first answer is the one that decides its outcome.
+    """
     snapshot = read_snapshot(path, policy.fields)
     scored = score(snapshot, rule=policy.rule, per_question=True).named(name)
     questions = {question.id: question for question in snapshot.questions}
-    verdicts = tally(snapshot, labels, policy, listed=None, watched=list(questions))
+    verdicts = tally(snapshot, labels, policy, listed=None, watched=list(questions), per_question=True)
     rows = 0 if no_rows else SHOWN_ROWS
     shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
     answers = _answers(shown, verdicts, questions)
@@ -108,17 +111,19 @@ def _has_usage(question: Question) -> bool:
 
 
 def _answers(
-    shown: Iterable[tuple[Explanation, Exhibit]], verdicts: Tally, questions: Mapping[str, Question]
+    shown: Sequence[tuple[Explanation, Exhibit]], verdicts: Tally, questions: Mapping[str, Question]
 ) -> list[list[ShownAnswer]]:
     listed = {(pair.question_id, pair.rank): pair for pair in verdicts.listed}
     pending = {name: iter(own) for name, own in verdicts.watched.items()}
+    paired = sorted((one.question_id, one.rank) for one, exhibit in shown if exhibit.is_pair)
+    verdict_at = {(name, rank): next(pending[name]) for name, rank in paired}
     answers: dict[str, list[ShownAnswer]] = {}
     for explanation, exhibit in shown:
         question = questions[name := explanation.question_id]
         answer = ShownAnswer(
             explanation,
             exhibit,
-            verdict=None if exhibit.is_abstention else next(pending[name]),
+            verdict=verdict_at.get((name, exhibit.rank)),
             pair=listed.get((name, exhibit.rank)),
             gold=question.golds[exhibit.gold_number],
             candidate=question.candidates[exhibit.rank - 1] if question.candidates else Answer(),

@@ -10,6 +10,7 @@ from nlsql.errors import InputError
 from nlsql.labels.judging import Readiness
 from nlsql.report.payload import Payload
 from nlsql.report.runs import ReportedRun, read_run
+from nlsql.report.trend import Release, trend
 from nlsql.scoring.comparison import Change, change_in, paired
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class Study:
     steps: Mapping[str, Lift]
     """Each run against the one that it builds on, or else the one before it."""
     from_first: Mapping[str, Lift]
+    trend: Mapping[str, Release]
+    """Empty for a ladder, whose runs are no releases."""
     usage: Sequence["RunMetrics"]
     labels: Sequence[Path]
     policy: Readiness
@@ -55,7 +58,7 @@ class Study:
 def study(
     snapshots: Mapping[str, Path], labels: Sequence[Path], policy: Readiness, *, no_rows: bool
 ) -> Study:
-    """`snapshots` are by name. Runs that `compare` would refuse are never paired."""
+    """`snapshots` are by name. Runs that `compare` would refuse are paired only by verdict."""
     payload, runs = Payload(labels, policy, no_rows=no_rows), []
     for name, path in snapshots.items():
         run, answers = read_run(name, path, labels, policy, no_rows=no_rows)
@@ -68,7 +71,8 @@ def study(
     from_first = {run.name: _lift(own[0], run) for own in scored for run in own[1:]}
     usage = [run.measured[0] for run in runs if run.measured]
     is_ladder = bool(ladder_steps)
-    return Study(runs, groups, is_ladder, steps, from_first, usage, labels, policy, payload)
+    releases = {} if is_ladder else trend(runs)
+    return Study(runs, groups, is_ladder, steps, from_first, releases, usage, labels, policy, payload)
 
 
 def _as_ladder(runs: list[ReportedRun]) -> tuple[list[ReportedRun], dict[str, Lift]]:

@@ -218,9 +218,7 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
     reworded = [b.question_id for a, b in pairs if a.wording_digest != b.wording_digest]
     refuse_any("questions", "the wording or the db_id differs", reworded)
     if old.frozen and new.frozen:
-        ours, theirs = new.frozen.databases, old.frozen.databases
-        both = [name for name in ours if name in theirs]
-        if changed := [name for name in both if ours[name].sha256 != theirs[name].sha256]:
+        if changed := changed_databases(old, new):
             refuse("databases", f"the content of a database differs ({some(changed)})", changed)
         before, after = _settings(old.frozen), _settings(new.frozen)
         if old.frozen.timezone and new.frozen.timezone:  # An older snapshot names none.
@@ -233,6 +231,12 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
         moved = [name for name, both_rows in digests if len(both_rows - {None}) > 1]
         refuse_any("databases", "the same gold gave other rows", moved)
     return pairs
+
+
+def changed_databases(old: Score, new: Score) -> list[str]:
+    """Those that both runs were frozen on, with other content."""
+    theirs, ours = (run.frozen.databases if run.frozen else {} for run in (old, new))
+    return [name for name in ours if name in theirs and ours[name].sha256 != theirs[name].sha256]
 
 
 def _settings(header: Header) -> dict[str, object]:

@@ -65,6 +65,8 @@ def ceiling(
     if not paths or len(set(names)) < len(names):
         raise InputError("invalid_option", "give one or more snapshots, each once")
     parents = [read_frozen(path, name, rule) for path, name in zip(paths, names, strict=True)]
+    for parent in parents:
+        parent.refuse_repeats("ceiling")
     if len(rules := sorted({parent.score.rule for parent in parents})) > 1:
         cause = f"the runs have different rules ({some(rules)}); choose one with --rule"
         raise InputError("different_rule", cause, names=rules)

@@ -5,6 +5,7 @@ function questionHeading(question) {
   return el(
     "header.asked",
     el("p.byline", facts.join(" · ")),
+    question.earlier && el("ol.earlier", { "aria-label": "Earlier questions" }, question.earlier.map((text) => el("li", text))),
     question.text && el("h2", question.text),
     question.evidence && el("p.evidence", el("b", "Evidence "), question.evidence),
   );
@@ -21,7 +22,7 @@ function verdictLine(answer, said) {
   return [badge(answer.verdict), el("span.quiet", why.filter(Boolean).join(", ")), notes];
 }
 
-function diagnosis(answer, run) {
+function diagnosis(question, answer, run) {
   const tagLink = (tag) => {
     const address = `#questions?${new URLSearchParams({ run: run.name, tag })}`;
     return el(tag === answer.cause ? "a.chip.cause" : "a.chip", { href: address, title: report.meanings[tag] }, tag);
@@ -31,18 +32,28 @@ function diagnosis(answer, run) {
   const said = doubts.length ? doubts.join("; ") : shared(answer.summary);
   return el(
     "dl.diagnosis",
+    question.expected && [el("dt", "Expected"), el("dd", question.expected)],
+    answer.times && [el("dt", "Given in"), el("dd", answer.times)],
     [el("dt", "Outcome"), el("dd", badge(answer.outcome), el("span", said))],
     answer.verdict && [el("dt", "Verdict"), el("dd", verdictLine(answer, said))],
+    answer.reads && [el("dt", "Reads"), el("dd", answer.reads.join(" "))],
     answer.counterexample && [el("dt", "Probe"), el("dd", answer.counterexample.causes.join("; "))],
     tags.length > 0 && [el("dt", "Tags"), el("dd", tags.map(tagLink))],
   );
 }
 
-function sides(answer) {
+function prose({ does, hasText, text }) {
+  if (!does && !hasText) return null;
+  const words = text ? el("blockquote", text) : hasText && el("p.quiet", "Its words are left out of this report.");
+  return el("section.prose", el("h3", `The reply ${does ?? "says"}`), words);
+}
+
+function sides(question, answer) {
   const [gold, pred] = [shared(answer.gold), shared(answer.pred)];
   const hasGold = Object.keys(gold).length > 0;
   const which = answer.golds === undefined ? "" : ` ${answer.goldNumber + 1} of ${shared(answer.golds).length}`;
-  const named = [answer.rank > 1 && `rank ${answer.rank}`, answer.id].filter(Boolean).join(", ");
+  const place = question.repeats ? `repeat ${answer.rank}` : answer.rank > 1 && `rank ${answer.rank}`;
+  const named = [place, answer.id].filter(Boolean).join(", ");
   const column = (role, title, side, other) =>
     el(
       `section.side.${role}`,
@@ -51,6 +62,8 @@ function sides(answer) {
       el("div", resultBlock(side, role, other.result !== undefined)),
     );
   if (!hasGold && Object.keys(pred).length === 0) {
+    if (answer.does || answer.hasText) return null;
+    if (question.hasNoGold) return el("p.candidate", "The reply is empty.");
     return answer.id && el("p.candidate", `Candidate at rank ${answer.rank}: `, el("b", answer.id));
   }
   return el(
@@ -93,9 +106,10 @@ function counterexample(answer) {
   );
 }
 
-const answerBlocks = (answer, run) => [
-  diagnosis(answer, run),
-  sides(answer),
+const answerBlocks = (question, answer, run) => [
+  diagnosis(question, answer, run),
+  prose(answer),
+  sides(question, answer),
   otherGolds(answer),
   counterexample(answer),
 ];

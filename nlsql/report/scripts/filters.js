@@ -1,30 +1,36 @@
 // Chooses a run's questions. Each filter is one entry: the keys that a question has under it.
 
 const FILTERS = {
-  outcome: ({ answers: [first] }) => [
+  outcome: ({ answers: [first], flaky }) => [
     first.outcome !== "match" && "lost",
     first.outcome,
     first.weakness && "weak",
     first.suspect && "suspect",
+    flaky && "flaky",
   ],
   tag: ({ answers: [first] }) => [...shared(first.tags), first.cause && `cause:${first.cause}`],
   slice: ({ slices }) => slices.map((slice) => slice.join(":")),
   verdict: ({ answers }) =>
     answers.flatMap(({ verdict, severity }) => [verdict, severity === "critical" && severity]),
-  change: ({ id }, run) =>
-    run.changes.flatMap((change) =>
-      ["fixed", "broken"].map((way) => change[way].includes(id) && `${way}:${change.base}`),
-    ),
+  change: ({ id }, run) => run.changes.map(([key, ids]) => ids.has(id) && key),
 };
 
-const GROUP_TITLES = { cause: "main cause", fixed: "fixed, against", broken: "broken, against" };
+const GROUP_TITLES = {
+  cause: "main cause",
+  fixed: "fixed, against",
+  broken: "broken, against",
+  failing: "new failure since",
+  passing: "now allowed since",
+  added: "added since",
+  removed: "removed in",
+};
 
 /** A question's keys under each filter, and its text, worked out once. */
 function indexed(question, run) {
   if (!question.keys) {
     const keys = Object.entries(FILTERS).map(([name, of]) => [name, new Set(of(question, run).filter(Boolean))]);
     const sql = (side) => shared(shared(side).sql);
-    const queries = question.answers.flatMap((answer) => [answer.id, sql(answer.gold), sql(answer.pred)]);
+    const queries = question.answers.flatMap((answer) => [answer.id, answer.text, sql(answer.gold), sql(answer.pred)]);
     question.keys = Object.fromEntries(keys);
     question.words = [question.id, question.text, question.evidence, ...queries].join("\n").toLowerCase();
   }

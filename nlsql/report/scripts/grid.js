@@ -2,8 +2,9 @@
 
 function showGrid(run, state) {
   const found = showFilters(run, state);
-  const runs = comparable(run);
+  const { runs } = report;
   const outcomeCell = (question, other) => {
+    if (!other.byId.has(question.id)) return el("td", { title: `${other.name} does not have it` });
     const [{ outcome, cause }] = other.byId.get(question.id).answers;
     const address = href({ view: "questions", run: other.name, question: question.id, rank: "", change: "" });
     const title = [other.name, outcome, cause !== outcome && cause].filter(Boolean).join(" · ");
@@ -19,7 +20,7 @@ function showGrid(run, state) {
     return el(other === run ? "th.current" : "th", { scope: "col" }, link);
   };
   const outcomes = new Set(runs.flatMap((other) => other.questions.map(({ answers }) => answers[0].outcome)));
-  const apart = report.runs.length - runs.length;
+  const apart = runs.filter((other) => other.group !== run.group).length;
   const body = el("tbody");
   fill(
     byId("grid"),
@@ -27,7 +28,7 @@ function showGrid(run, state) {
       "p.legend",
       Object.keys(SIGNS).filter((kind) => outcomes.has(kind)).map((kind) => badge(kind)),
       el("span", `The filters apply to ${run.name}.`),
-      apart > 0 && el("span", `Left out, since they cannot be compared with it: ${counted(apart, "run")}.`),
+      apart > 0 && el("span", `With other questions, gold or data, and lined up by id: ${counted(apart, "run")}.`),
     ),
     el("div.sheet", el("table", el("thead", el("tr", el("td"), runs.map(name))), body), lazily(body, found, row)),
   );

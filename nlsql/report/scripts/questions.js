@@ -6,7 +6,7 @@ const listed = { address: null, questions: [], open: null };
 function listItem(question) {
   const [first] = question.answers;
   const doubt = first.suspect ? "suspect" : first.weakness && "weak";
-  const facts = [question.id, first.cause ?? doubt, question.answers.length === 1 && first.verdict];
+  const facts = [question.id, first.cause ?? doubt, question.repeats ?? (question.answers.length === 1 && first.verdict)];
   return el(
     "a.item",
     { href: href({ question: question.id, rank: "" }), "data-id": question.id },
@@ -35,7 +35,7 @@ function keepInView(item, list) {
 }
 
 function otherRuns(question, run) {
-  const runs = comparable(run);
+  const runs = report.runs.filter((other) => other.byId.has(question.id));
   const chip = (other) =>
     el(
       "a.chip",
@@ -52,9 +52,9 @@ function otherCandidates(question, shown) {
       "a.chip",
       { href: href({ question: question.id, rank: answer.rank }), "aria-current": answer === shown },
       sign(answer.verdict ?? answer.outcome),
-      answer.id ?? `rank ${answer.rank}`,
+      question.repeats ? `repeat ${answer.rank}` : (answer.id ?? `rank ${answer.rank}`),
     );
-  const { answers } = question;
+  const answers = question.answers.toSorted((a, b) => a.rank - b.rank);
   return answers.length > 1 && el("nav.choices", { "aria-label": "Candidates, by verdict" }, answers.map(chip));
 }
 
@@ -88,7 +88,7 @@ function showQuestions(run, state) {
     questionHeading(question),
     otherRuns(question, run),
     otherCandidates(question, answer),
-    answerBlocks(answer, run),
+    answerBlocks(question, answer, run),
   ).scrollTop = 0;
   for (const chip of byId("detail").querySelectorAll(".chip[aria-current]")) keepInView(chip, chip.parentNode);
   // The link that led here may be gone, and the keyboard's place with it.

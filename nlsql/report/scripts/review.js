@@ -35,7 +35,7 @@ function pairBlocks(pair) {
   return [
     el("p.place", `Pair ${number(desk.at + 1)} of ${number(desk.queue.length)} · ${pair.run.name}`, given),
     questionHeading(pair.question),
-    answerBlocks(pair.answer, pair.run),
+    answerBlocks(pair.question, pair.answer, pair.run),
   ];
 }
 

@@ -17,11 +17,9 @@ async function loadReport() {
       answers: answers.map(shared),
     }));
     run.byId = new Map(run.questions.map((question) => [question.id, question]));
+    run.changes = run.changes.map(([key, ids]) => [key, new Set(ids)]);
   }
 }
-
-/** The runs that answer the same questions as this one, itself among them. */
-const comparable = (run) => report.runs.filter((other) => other.group === run.group);
 
 /** `#questions?run=new&outcome=lost` is `{view: "questions", run: "new", outcome: "lost"}`. */
 function readState() {

@@ -1,0 +1,47 @@
+"""Each run's verdicts against those of the run before, whatever else differs between them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from nlsql.labels.changes import Changes, attempts_in
+from nlsql.report.runs import ReportedRun
+from nlsql.scoring.comparison import changed_databases
+from nlsql.wording import count
+
+
+class Release(NamedTuple):
+    base: ReportedRun
+    changes: Changes
+    differences: str
+    """What else than its answers has changed in the questions that both runs have."""
+
+
+def trend(runs: Sequence[ReportedRun]) -> dict[str, Release]:
+    """By name, for every run but the first."""
+    return {
+        new.name: Release(
+            old,
+            Changes.between(attempts_in(old.tally), attempts_in(new.tally)),
+            _differences(old, new),
+        )
+        for old, new in pairwise(runs)
+    }
+
+
+def _differences(old: ReportedRun, new: ReportedRun) -> str:
+    earlier = {question.question_id: question for question in old.score.per_question}
+    both = [(earlier[q.question_id], q) for q in new.score.per_question if q.question_id in earlier]
+    reworded = sum(a.wording_digest != b.wording_digest for a, b in both)
+    golds = sum(a.gold_digest != b.gold_digest for a, b in both)
+    rows = [{a.gold_rows_digest, b.gold_rows_digest} for a, b in both if a.gold_digest == b.gold_digest]
+    has_other_data = changed_databases(old.score, new.score) or any(
+        len(digests - {None}) > 1 for digests in rows
+    )
+    found = {
+        f"{count(reworded, 'question')} reworded": reworded,
+        f"{count(golds, 'gold')} changed": golds,
+        "other data": has_other_data,
+        "another rule": old.score.rule != new.score.rule,
+    }
+    return ", ".join(text for text, differs in found.items() if differs)
