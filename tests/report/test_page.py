@@ -135,7 +135,8 @@ def test_runs_that_compare_refuses_are_not_paired(show):
     expect(page.locator(".apart")).to_contain_text("other cannot be compared with old: the gold")
     assert page.locator(".lifts .name").all_inner_texts() == ["run", "old"]
     page.get_by_role("link", name="Grid", exact=True).click()
-    expect(page.locator(".sheet thead th")).to_have_text(["old", "run"])
+    expect(page.locator(".sheet thead th")).to_have_text(["old", "other", "run"])
+    expect(page.locator("#grid .legend")).to_contain_text("lined up by id: 1 run")
 
 
 def test_ablation_steps_stand_in_order_against_their_base_with_their_cost(show):
