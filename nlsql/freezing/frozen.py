@@ -65,7 +65,7 @@ class Frozen:
     def refuse_repeats(self, command: str) -> None:
         """For what takes a question's first candidate to be its answer."""
         if self.score.repeats:
-            cause = f"has repeats, and {command} needs one answer to each question; run without --repeat"
+            cause = f"has repeats, and {command} needs a run that asks each question once"
             raise InputError("has_repeats", cause, file=self.path)
 
     def child_header(self) -> Header:

@@ -120,7 +120,9 @@ def queue_of(listed: Iterable[Pair], standings: Iterable[Standing] = ()) -> list
     distinct: dict[PairKey, list[Pair]] = {}
     for pair in listed:
         if pair.verdict == "unlabelled":
-            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), []).append(pair)
+            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), []).append(
+                pair
+            )
     return list(map(first_of, distinct.values()))
 
 
@@ -138,7 +140,9 @@ def queue_row(pair: Pair) -> dict[str, str]:
         **pair._asdict(),
         **dict.fromkeys(_REVIEWERS_OWN),
         "why": pair.why,
-        "earlier_questions": "\n".join(f"{n}. {q}" for n, q in enumerate(pair.earlier_questions, 1)),
+        "earlier_questions": "\n".join(
+            f"{n}. {q}" for n, q in enumerate(pair.earlier_questions, 1)
+        ),
         "expected": pair.expect and EXPECTED[pair.expect],
         "reply": f"{does}: {pair.text}" if pair.text else does,
         "repeats": pair.repeats and of_repeats(*pair.repeats),

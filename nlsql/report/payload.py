@@ -87,7 +87,8 @@ class Payload:
             earlier=_texts(first.earlier_questions),
             expected=first.expect and EXPECTED[first.expect],
             hasNoGold=first.expect in ("refuse", "clarify"),
-            repeats=question.repeats and f"{question.repeats.count('match')} of {len(answers)} match",
+            repeats=question.repeats
+            and f"{question.repeats.count('match')} of {len(answers)} match",
             flaky=is_flaky(question.repeats),
         )
         alike = Counter(map(_key, answers)) if question.repeats else None
@@ -165,7 +166,9 @@ class Payload:
 
 
 def _key(answer: ShownAnswer) -> PairKey:
-    return pair_key(answer.explanation.question_id, answer.exhibit.pred.sql, answer.exhibit.label_id)
+    return pair_key(
+        answer.explanation.question_id, answer.exhibit.pred.sql, answer.exhibit.label_id
+    )
 
 
 def _without_blanks(**fields: object) -> _Data:

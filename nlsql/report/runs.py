@@ -79,7 +79,9 @@ def read_run(
     snapshot = read_snapshot(path, policy.fields)
     scored = score(snapshot, rule=policy.rule, per_question=True).named(name)
     questions = {question.id: question for question in snapshot.questions}
-    verdicts = tally(snapshot, labels, policy, listed=None, watched=list(questions), per_question=True)
+    verdicts = tally(
+        snapshot, labels, policy, listed=None, watched=list(questions), per_question=True
+    )
     rows = 0 if no_rows else SHOWN_ROWS
     shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
     answers = _answers(shown, verdicts, questions)

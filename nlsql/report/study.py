@@ -72,7 +72,9 @@ def study(
     usage = [run.measured[0] for run in runs if run.measured]
     is_ladder = bool(ladder_steps)
     releases = {} if is_ladder else trend(runs)
-    return Study(runs, groups, is_ladder, steps, from_first, releases, usage, labels, policy, payload)
+    return Study(
+        runs, groups, is_ladder, steps, from_first, releases, usage, labels, policy, payload
+    )
 
 
 def _as_ladder(runs: list[ReportedRun]) -> tuple[list[ReportedRun], dict[str, Lift]]:

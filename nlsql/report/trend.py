@@ -34,7 +34,9 @@ def _differences(old: ReportedRun, new: ReportedRun) -> str:
     both = [(earlier[q.question_id], q) for q in new.score.per_question if q.question_id in earlier]
     reworded = sum(a.wording_digest != b.wording_digest for a, b in both)
     golds = sum(a.gold_digest != b.gold_digest for a, b in both)
-    rows = [{a.gold_rows_digest, b.gold_rows_digest} for a, b in both if a.gold_digest == b.gold_digest]
+    rows = [
+        {a.gold_rows_digest, b.gold_rows_digest} for a, b in both if a.gold_digest == b.gold_digest
+    ]
     has_other_data = changed_databases(old.score, new.score) or any(
         len(digests - {None}) > 1 for digests in rows
     )

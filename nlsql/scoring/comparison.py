@@ -9,7 +9,12 @@ from typing import Any, NoReturn
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.names import Names
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
-from nlsql.scoring.statistics import clustered_paired_interval, mcnemar_p, paired_interval, sign_flip_p
+from nlsql.scoring.statistics import (
+    clustered_paired_interval,
+    mcnemar_p,
+    paired_interval,
+    sign_flip_p,
+)
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, p_value, points, some
@@ -161,7 +166,11 @@ def compare(
             kind: {value: change_in(by_slice[kind, value]) for value in values}
             for kind, values in after.slices.items()
         },
-        undecided=[b.question_id for a, b in pairs if "undecided" in (a.outcome, b.outcome, *a.repeats, *b.repeats)],
+        undecided=[
+            b.question_id
+            for a, b in pairs
+            if "undecided" in (a.outcome, b.outcome, *a.repeats, *b.repeats)
+        ],
         possibly_broken=[
             b.question_id
             for a, b in pairs

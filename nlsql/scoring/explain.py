@@ -132,7 +132,11 @@ class Explanation(Struct, frozen=True):
     def summary(self) -> str:
         """One sentence on why it lost."""
         if self.cause is None:
-            return f"It {DOES[self.expect]}, as it must." if self.expect in ("refuse", "clarify") else "It matches."
+            return (
+                f"It {DOES[self.expect]}, as it must."
+                if self.expect in ("refuse", "clarify")
+                else "It matches."
+            )
         named = dict.fromkeys([self.cause, *(finding.tag for finding in self.findings)])
         sentence = ", and ".join(glossary()[tag].meaning for tag in named)
         return f"{sentence[0].upper()}{sentence[1:]}."

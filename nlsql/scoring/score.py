@@ -162,7 +162,9 @@ class Score(Accuracy):
     @property
     def without_suspects(self) -> Accuracy:
         """The accuracy if no suspect match is right."""
-        sure = [(q.repeats.count("match") - q.suspect_repeats, len(q.repeats)) for q in self.repeated]
+        sure = [
+            (q.repeats.count("match") - q.suspect_repeats, len(q.repeats)) for q in self.repeated
+        ]
         return Accuracy(self.questions, self.matched - self.suspect, repeats=tuple(sure))
 
     def named(self, name: str) -> Self:
@@ -225,7 +227,10 @@ def score(
         weak={weakness: counted.weak.get(weakness, 0) for weakness in WEAKNESSES},
         suspect=counted.suspect,
         slices={
-            kind: {value: Accuracy(*parts[value], repeats=by_slice.get((kind, value), ())) for value in sorted(parts, key=slice_order)}
+            kind: {
+                value: Accuracy(*parts[value], repeats=by_slice.get((kind, value), ()))
+                for value in sorted(parts, key=slice_order)
+            }
             for kind in SLICES
             for parts in [counted.slices.get(kind, {})]
         },

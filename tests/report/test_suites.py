@@ -12,7 +12,9 @@ from support import read_csv
 
 
 def test_the_headline_is_the_mean_and_leads_to_the_flaky_questions(show):
-    write_run(repeated("steady", RIGHT, RIGHT), repeated("flaky", RIGHT, {"sql": ""}, FAILED, RIGHT))
+    write_run(
+        repeated("steady", RIGHT, RIGHT), repeated("flaky", RIGHT, {"sql": ""}, FAILED, RIGHT)
+    )
     page = show()
     for text in ("75.0%", "1 matched every time (50.0%)"):
         expect(page.locator(".accuracy")).to_contain_text(text)

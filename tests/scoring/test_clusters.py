@@ -7,7 +7,14 @@ from random import Random
 import pytest
 
 from nlsql.scoring import statistics
-from nlsql.scoring.statistics import clustered_interval, clustered_paired_interval, mcnemar_p, paired_interval, sign_flip_p, wilson_interval
+from nlsql.scoring.statistics import (
+    clustered_interval,
+    clustered_paired_interval,
+    mcnemar_p,
+    paired_interval,
+    sign_flip_p,
+    wilson_interval,
+)
 
 # Each is the chances of passing that a question may have, all equally likely.
 SYSTEMS = {
@@ -60,7 +67,9 @@ def test_the_interval_covers_the_true_mean(system, sizes):
 def test_whole_shifts_give_mcnemars_p_and_tangos_interval(fixed, broken):
     shifts = [Fraction(1)] * fixed + [Fraction(-1)] * broken
     assert sign_flip_p(shifts) == pytest.approx(mcnemar_p(fixed, broken))
-    assert clustered_paired_interval(shifts, 30) == pytest.approx(paired_interval(fixed, broken, 30))
+    assert clustered_paired_interval(shifts, 30) == pytest.approx(
+        paired_interval(fixed, broken, 30)
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

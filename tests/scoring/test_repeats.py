@@ -25,7 +25,11 @@ def test_every_repeat_counts_and_every_question_has_the_same_weight():
     assert (run["accuracy"], run["matched"], run["every_time"]) == (2.25 / 4, 2, 0.5)
     assert run["flaky"] == ["flaky"]
     assert run["slices"]["difficulty"]["hard"]["accuracy"] == 0.125
-    assert {k: n for k, n in run["outcomes"].items() if n} == {"match": 2, "pred_error": 1, "mismatch": 1}
+    assert {k: n for k, n in run["outcomes"].items() if n} == {
+        "match": 2,
+        "pred_error": 1,
+        "mismatch": 1,
+    }
     for form in ("text", "markdown"):
         said = nlsql_cli("score", "run.jsonl", "--format", form).out.replace("\\", "")
         assert all(text in said for text in ("56.2%", "2 of 4 (50.0%)", "flaky (1 of 4 match)"))

@@ -104,7 +104,7 @@ def footnotes(runs: Sequence[RunMetrics]) -> Iterator[str]:
     if any(size < run.score.questions for run in runs for size in run.measured_on.values()):
         yield "n is the number of questions that a metric rests on, where that is not all."
     if any(run.score.repeats for run in runs):
-        yield "Final accuracy is the mean over repeats. Other figures on SQL are of the worst repeat."
+        yield "Final accuracy is the mean over repeats. Figures on SQL are of the worst repeat."
     for run in runs:
         if run.rests_on_claims:
             yield (
