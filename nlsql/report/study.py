@@ -10,7 +10,7 @@ from nlsql.errors import InputError
 from nlsql.labels.judging import Readiness
 from nlsql.report.payload import Payload
 from nlsql.report.runs import ReportedRun, read_run
-from nlsql.report.trend import Release, trend
+from nlsql.report.trend import SinceLast, trend
 from nlsql.scoring.comparison import Change, change_in, paired
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Study:
     steps: Mapping[str, Lift]
     """Each run against the one that it builds on, or else the one before it."""
     from_first: Mapping[str, Lift]
-    trend: Mapping[str, Release]
+    trend: Mapping[str, SinceLast]
     """Empty for a ladder, whose runs are no releases."""
     usage: Sequence["RunMetrics"]
     labels: Sequence[Path]

@@ -10,17 +10,17 @@ from nlsql.scoring.comparison import changed_databases
 from nlsql.wording import count
 
 
-class Release(NamedTuple):
+class SinceLast(NamedTuple):
     base: ReportedRun
     changes: Changes
     differences: str
     """What else than its answers has changed in the questions that both runs have."""
 
 
-def trend(runs: Sequence[ReportedRun]) -> dict[str, Release]:
+def trend(runs: Sequence[ReportedRun]) -> dict[str, SinceLast]:
     """By name, for every run but the first."""
     return {
-        new.name: Release(
+        new.name: SinceLast(
             old,
             Changes.between(attempts_in(old.tally), attempts_in(new.tally)),
             _differences(old, new),

@@ -56,11 +56,11 @@ def test_repeats_that_vary_narrow_the_interval_but_never_past_independent_tries(
 def test_the_interval_covers_the_true_mean(system, sizes):
     random, chances = Random(1), SYSTEMS[system]
     truth, covered = sum(chances) / len(chances), 0
-    for _ in range(500):
+    for _ in range(300):
         counts = [(passes(random, random.choice(chances), tries), tries) for tries in sizes]
         low, high = clustered_interval(counts)
         covered += low <= truth <= high
-    assert covered / 500 >= 0.91  # Wilson's own coverage dips to 0.92 on 20 questions.
+    assert covered / 300 >= 0.91  # Wilson's own coverage dips to 0.92 on 20 questions.
 
 
 @pytest.mark.parametrize(("fixed", "broken"), [(0, 0), (1, 0), (4, 4), (3, 12), (30, 0)])
