@@ -9,17 +9,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gate.decision import Release, Report, decide
+from gate.comment import comment
+from gate.decision import FOR_A_COMMENT, Detail, Report, decide
 from gate.policy import Policy
+from gate.release import Release
 from gate.view import report_blocks
 from nlsql import _core
-from nlsql.console.document import Block, Heading, Lines, render
+from nlsql.console.document import Block, Heading, Lines
 from nlsql.errors import InputError, InputWarning, StrPath
 from nlsql.files.checksums import SUMS, damage, digests_in, write_sums
 from nlsql.files.disk import new_folder, refuse_pipe, replacing, sha256, stem, write_text
 from nlsql.labels.counts import Counts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MANIFEST = "bundle.json"
 _RULES_VERSIONS = range(1, _core.RULES_VERSION + 1)
@@ -61,7 +63,7 @@ class Verification(NamedTuple):
 
 def write_bundle(
     directory: StrPath,
-    responses: StrPath,
+    responses: StrPath | Sequence[StrPath],
     labels: StrPath | Sequence[StrPath] = (),
     policy: Policy | None = None,
     *,
@@ -76,26 +78,41 @@ def write_bundle(
     all, whether the run passes or not, and never in place of anything. `with_report` adds the
     HTML report.
     """
-    release, policy = Release.of(responses, labels, baseline, system_version), policy or Policy()
-    if not Path(contract).is_file() or not Path(contract).stat().st_size:
+    release = Release.of(responses, labels, baseline, system_version)
+    return save_bundle(Path(directory), release, policy or Policy(), Path(contract), with_report)
+
+
+def save_bundle(
+    directory: Path,
+    release: Release,
+    policy: Policy,
+    contract: Path,
+    with_report: bool,
+    detail: Detail = FOR_A_COMMENT,
+) -> Report:
+    if not contract.is_file() or not contract.stat().st_size:
         cause = "the contract must be a file that says what a right answer is"
         raise InputError("missing_contract", cause, file=contract)
-    for path in filter(None, [release.responses, *release.labels, release.baseline]):
+    for path in release.files:
         refuse_pipe(path)
-    report = decide(release, policy, is_bundled=True)
-    with new_folder(Path(directory)) as folder:
+    report = decide(release, policy, is_bundled=True, detail=detail)
+    with new_folder(directory) as folder:
         manifest: dict[str, Any] = {
             "nlsql_bundle": FORMAT_VERSION,
             "rules_version": release.rules_version,
             "tool_version": _core.VERSION,
             "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            "system_version": system_version,
-            "responses": _copy(release.responses, folder, "responses"),
+            "system_version": release.system_version,
+            "responses": _copy(release.responses[0], folder, "responses"),
+            "repeats": [
+                _copy(path, folder, f"responses/{n}")
+                for n, path in enumerate(release.responses[1:], 2)
+            ],
             "labels": [
                 _copy(path, folder, f"labels/{n}") for n, path in enumerate(release.labels, 1)
             ],
             "baseline": release.baseline and _copy(release.baseline, folder, "baseline"),
-            "contract": _copy(Path(contract), folder, "contract"),
+            "contract": _copy(contract, folder, "contract"),
         }
         documents = {
             _MANIFEST: manifest,
@@ -104,7 +121,7 @@ def write_bundle(
         }
         for name, document in documents.items():
             write_text(folder / name, json.dumps(document, indent=2) + "\n")
-        write_text(folder / "report.md", render(report_blocks(report), "markdown"))
+        write_text(folder / "report.md", comment(report))
         if with_report:
             write_text(folder / "report.html", _page(folder, manifest, report))
         write_sums(folder, digests_in(folder))
@@ -168,14 +185,16 @@ def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
     from nlsql.report.study import Decided, study
 
     snapshots = {report.name: folder / manifest["responses"]}
+    for number, name in enumerate(manifest["repeats"], 2):
+        snapshots[f"{stem(Path(name))} (repeat {number})"] = folder / name
     if manifest["baseline"]:
         baseline = folder / manifest["baseline"]
         snapshots = {f"{stem(baseline)} (baseline)": baseline} | snapshots
-    labels = [folder / name for name in manifest["labels"]]
+    labels, policy = [folder / name for name in manifest["labels"]], report.evidence.policy
     requirements = [(asked.name, asked.passed, asked.detail) for asked in report.requirements]
     # The decision has already given every warning about these files.
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        studied = study(snapshots, labels, report.evidence.policy, no_rows=False)
+        studied = study(snapshots, labels, policy, no_rows=policy.no_rows)
     return render_page(studied, Decided(report.name, report.system_version, requirements))
 
 
@@ -211,7 +230,7 @@ def _open(folder: Path, files: Mapping[str, str]) -> tuple[Release, Policy, dict
         if not isinstance(manifest["system_version"], str) or rules_version not in _RULES_VERSIONS:
             raise TypeError
         release = Release(
-            inside(manifest["responses"]),
+            [inside(name) for name in [manifest["responses"], *manifest.get("repeats", [])]],
             [inside(name) for name in manifest["labels"]],
             manifest["baseline"] and inside(manifest["baseline"]),
             manifest["system_version"],

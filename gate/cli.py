@@ -7,9 +7,11 @@ from typing import Any, NoReturn
 
 import click
 
-from gate.bundle import verify_bundle, write_bundle
-from gate.decision import Release, Report, decide
+from gate.bundle import save_bundle, verify_bundle
+from gate.comment import comment
+from gate.decision import BRIEF, FOR_A_COMMENT, PER_QUESTION, Report, decide
 from gate.policy import Policy
+from gate.release import Release
 from gate.view import report_blocks
 from nlsql import _core
 from nlsql.console.command import (
@@ -22,7 +24,6 @@ from nlsql.console.command import (
     run,
     tell,
 )
-from nlsql.console.document import render
 from nlsql.errors import InputError
 from nlsql.files.disk import check_writable, real_path, refuse_to_overwrite, write_text
 from nlsql.labels.config import given_flags, load_config
@@ -70,6 +71,15 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
     "--max-drop", type=float, metavar="POINTS", help="Fail if accuracy fell further than this."
 )
 @click.option(
+    "--max-new-failures",
+    type=int,
+    metavar="N",
+    help="Fail if more questions were allowed in the baseline, and are not now.",
+)
+@click.option(
+    "--max-flaky", type=int, metavar="N", help="Fail if more questions pass only some repeats."
+)
+@click.option(
     "--bundle", type=PATH, metavar="DIR", help="Save the report and its evidence in a new folder."
 )
 @click.option("--system-version", metavar="V", help="The version of the system to be released.")
@@ -93,7 +103,10 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
     help="Write the pairs that need a label.",
 )
 @click.option("--junit", type=PATH, metavar="FILE", help="Also write the report as JUnit XML.")
-@click.option("--markdown", type=PATH, metavar="FILE", help="Also write the report as Markdown.")
+@click.option("--junit-per-question", is_flag=True, help="Give each question a case in the JUnit.")
+@click.option(
+    "--markdown", type=PATH, metavar="FILE", help="Also write a comment for a pull request."
+)
 @format_option("markdown", "junit")
 @click.version_option(_core.VERSION, prog_name="nlsql-gate")
 def gate(verify: Path | None, config: Path | None, output_format: str, **options: Any) -> int:
@@ -114,7 +127,7 @@ def _decide(
     config: Path | None,
     output_format: str,
     *,
-    responses: Path | None,
+    responses: Sequence[Path],
     labels: Sequence[Path],
     baseline: Path | None,
     system_version: str | None,
@@ -123,6 +136,7 @@ def _decide(
     contract: Path | None,
     todo: Path | None,
     junit: Path | None,
+    junit_per_question: bool,
     markdown: Path | None,
     **flags: Any,
 ) -> bool:
@@ -135,6 +149,9 @@ def _decide(
     if (contract or bundle_report) and not bundle:
         cause = f"--{'contract' if contract else 'bundle-report'} is for a bundle; give --bundle"
         raise InputError("missing_option", cause, option="bundle")
+    if junit_per_question and not (junit or output_format == "junit"):
+        cause = "--junit-per-question needs --junit FILE or --format junit"
+        raise InputError("missing_option", cause, option="junit")
     contract = configured.path_or("contract", contract)
     # A bundle is never overwritten, so every other output is checked before it is saved.
     inputs = [*release.files, *filter(None, [contract, configured.path])]
@@ -144,19 +161,12 @@ def _decide(
 
         refuse_to_lose_work(todo, policy)
 
+    is_explained = bundle or junit or markdown or output_format in ("markdown", "junit")
+    detail = PER_QUESTION if junit_per_question else FOR_A_COMMENT if is_explained else BRIEF
     if bundle is None:
-        report = decide(release, policy)
+        report = decide(release, policy, detail=detail)
     elif system_version and contract:
-        report = write_bundle(
-            bundle,
-            release.responses,
-            release.labels,
-            policy,
-            system_version=system_version,
-            contract=contract,
-            baseline=baseline,
-            with_report=bundle_report,
-        )
+        report = save_bundle(bundle, release, policy, contract, bundle_report, detail)
         tell(f"Saved the evidence in {bundle}")
     else:
         cause = "a bundle needs both --system-version and --contract"
@@ -168,9 +178,9 @@ def _decide(
         _write_queue(todo, release, policy)
     for path, form in [(junit, "junit"), (markdown, "markdown")]:
         if path:
-            write_text(path, _rendered(report, form))
-    if output_format == "junit":
-        emit(_rendered(report, "junit"))
+            write_text(path, _rendered(report, form, per_question=junit_per_question))
+    if output_format in ("markdown", "junit"):
+        emit(_rendered(report, output_format, per_question=junit_per_question))
     else:
         emit_report(output_format, report.to_dict, report_blocks(report))
     return report.passed
@@ -192,12 +202,12 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], bundle: Path
                 check_writable(target.parent)
 
 
-def _rendered(report: Report, output_format: str) -> str:
+def _rendered(report: Report, output_format: str, *, per_question: bool) -> str:
     if output_format == "markdown":
-        return render(report_blocks(report), output_format)
+        return comment(report)
     from gate.junit import junit
 
-    return junit(report)
+    return junit(report, per_question=per_question)
 
 
 def _write_queue(path: Path, release: Release, policy: Policy) -> None:

@@ -1,49 +1,36 @@
 """Decides on a run."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+from gate.baseline import against_baseline, baseline_attempts
 from gate.policy import Policy
+from gate.release import Release
+from gate.repeats import Repeats
 from gate.requirements import Evidence, Requirement, requirements
-from nlsql import _core
 from nlsql.errors import InputError, StrPath
-from nlsql.files.disk import as_paths, stem
+from nlsql.files.disk import stem
+from nlsql.labels.changes import Changes, attempts_in, possibly_allowed
 from nlsql.labels.counts import Counts
-from nlsql.labels.tally import Pair, tally
-
-if TYPE_CHECKING:
-    from nlsql.scoring.comparison import Comparison
+from nlsql.labels.repeats import tally_all
+from nlsql.labels.tally import Pair
 
 LISTED = 20
 
 _PAIR_KEYS = ("question_id", "rank", "candidate_id", "sql", "reason", "severity")
 
 
-class Release(NamedTuple):
-    """What is to be decided on."""
+class Detail(NamedTuple):
+    """How much a report can tell. The less it is, the sooner the report is made."""
 
-    responses: Path
-    labels: Sequence[Path]
-    baseline: Path | None
-    system_version: str | None
-    rules_version: int = _core.RULES_VERSION
-    """That of the rules to decide by. Only a saved bundle has an older one."""
+    listed: int | None = LISTED
+    explains: bool = False
+    per_question: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        responses: StrPath,
-        labels: StrPath | Sequence[StrPath],
-        baseline: StrPath | None,
-        system_version: str | None,
-    ) -> Self:
-        old = None if baseline is None else Path(baseline)
-        return cls(Path(responses), as_paths(labels), old, system_version)
 
-    @property
-    def files(self) -> list[Path]:
-        return [self.responses, *self.labels, *filter(None, [self.baseline])]
+BRIEF = Detail()
+FOR_A_COMMENT = Detail(listed=200, explains=True)
+PER_QUESTION = Detail(listed=None, explains=True, per_question=True)
 
 
 class Report(NamedTuple):
@@ -65,7 +52,8 @@ class Report(NamedTuple):
     def precision_at_k(self) -> float | None:
         """Allowed pairs over k a question; `None` without `top_k`, or while incomplete."""
         k, counts = self.evidence.policy.top_k, self.counts
-        return counts.allowed / (k * counts.questions) if k and counts.complete else None
+        again = sum(len(own.attempts) - 1 for own in self.evidence.tally.standings)
+        return counts.allowed / (k * (counts.questions + again)) if k and counts.complete else None
 
     @property
     def sources(self) -> dict[str, int]:
@@ -82,6 +70,7 @@ class Report(NamedTuple):
     def to_dict(self) -> dict[str, Any]:
         tally, k = self.evidence.tally, self.evidence.policy.top_k
         precision, baseline = self.precision_at_k, self.evidence.baseline
+        changes, repeats = self.evidence.changes, self.evidence.repeats
         return {
             "name": self.name,
             "signature": tally.signature,
@@ -95,6 +84,9 @@ class Report(NamedTuple):
             "changed_results": tally.number(result_changed=True),
             "unknown_labels": tally.strays.count,
             "baseline": baseline and baseline.to_dict(),
+            "changes": changes and changes._asdict(),
+            "repeats": repeats and repeats.to_dict(),
+            "flaky": list(repeats.flaky) if repeats else [],
             "bundled": self.evidence.is_bundled,
             "passed": self.passed,
             "requirements": [requirement._asdict() for requirement in self.requirements],
@@ -109,7 +101,7 @@ class Report(NamedTuple):
 
 
 def check(
-    responses: StrPath,
+    responses: StrPath | Sequence[StrPath],
     labels: StrPath | Sequence[StrPath] = (),
     policy: Policy | None = None,
     *,
@@ -120,24 +112,44 @@ def check(
 
     It changes no file. A run that fails a requirement gives a report whose `passed` is false; only
     bad input raises. `system_version` must equal the one that the snapshot records, if it has one.
+    Several `responses` are repeats of one run, and all are judged.
     """
     return decide(Release.of(responses, labels, baseline, system_version), policy or Policy())
 
 
-def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Report:
-    verdicts = tally(
+def decide(
+    release: Release, policy: Policy, *, is_bundled: bool = False, detail: Detail = BRIEF
+) -> Report:
+    earlier, first = baseline_attempts(release, policy), release.responses[0]
+    verdicts = tally_all(
         release.responses,
         release.labels,
         policy,
-        listed=LISTED,
+        listed=detail.listed,
         require_severity=policy.require_release_ready,
         watched=policy.require_pass,
+        per_question=detail.per_question or earlier is not None,
+        explains=detail.explains,
+        baseline=earlier and possibly_allowed(earlier),
         rules_version=release.rules_version,
     )
-    header = verdicts.header
+    header, attempts = verdicts.header, attempts_in(verdicts)
     version = _system_version(release, header.system_version if header else None)
-    counts = Counts.of(verdicts, policy)
-    evidence = Evidence(policy, counts, verdicts, _against_baseline(release, policy), is_bundled)
+    evidence = Evidence(
+        policy,
+        Counts.of(verdicts, policy),
+        verdicts,
+        against_baseline(release, policy),
+        None if earlier is None else Changes.between(earlier, attempts),
+        Repeats.of(attempts),
+        is_bundled,
+    )
+    if policy.max_flaky is not None and evidence.repeats is None:
+        cause = (
+            "asks each question once, so max-flaky cannot be checked; make it with nlsql run "
+            "--repeat 3, or give several --responses"
+        )
+        raise InputError("no_repeats", cause, file=first, option="max-flaky")
     asked = list(requirements(evidence))
     if asked and verdicts.gold_informed:
         cause = (
@@ -145,12 +157,12 @@ def decide(release: Release, policy: Policy, *, is_bundled: bool = False) -> Rep
             "requirement can be checked on it; gate the runs that it was merged from, or freeze "
             "the system's own answers from a field named predicted_sql"
         )
-        raise InputError("gold_informed", cause, file=release.responses)
+        raise InputError("gold_informed", cause, file=first)
     left_out = header.missing if header else ()
     if policy.allow_partial and any(entry.reason == "other_shard" for entry in left_out):
         cause = "is only a shard of a run; make the run whole first, with nlsql merge --by shards"
-        raise InputError("lone_shard", cause, file=release.responses)
-    return Report(stem(release.responses), version, evidence, asked)
+        raise InputError("lone_shard", cause, file=first)
+    return Report(stem(first), version, evidence, asked)
 
 
 def _system_version(release: Release, recorded: str | None) -> str | None:
@@ -159,23 +171,8 @@ def _system_version(release: Release, recorded: str | None) -> str | None:
         raise InputError("invalid_option", "system-version is empty", option="system-version")
     if given is not None and recorded is not None and given != recorded:
         cause = f"was frozen from system version {recorded}, so it cannot release {given}"
+        file = release.responses[0]
         raise InputError(
-            "system_version_mismatch", cause, file=release.responses, recorded=recorded, given=given
+            "system_version_mismatch", cause, file=file, recorded=recorded, given=given
         )
     return given or recorded
-
-
-def _against_baseline(release: Release, policy: Policy) -> "Comparison | None":
-    if release.baseline is not None:
-        from nlsql.scoring.comparison import compare
-        from nlsql.snapshot.file import read_snapshot
-
-        paths, version = (release.baseline, release.responses), release.rules_version
-        if version == _core.RULES_VERSION:
-            return compare(*paths, rule=policy.rule, fields=policy.fields)
-        old, new = (read_snapshot(path, policy.fields, version) for path in paths)
-        return compare(old, new, rule=policy.rule)
-    if policy.max_regressions is not None or policy.max_drop is not None:
-        cause = "max-regressions and max-drop need a run to compare with; give --baseline"
-        raise InputError("missing_option", cause, option="baseline")
-    return None

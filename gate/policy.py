@@ -22,4 +22,6 @@ class Policy(Readiness):
     expect_questions: PositiveCount | None = None
     max_regressions: Count | None = None
     max_drop: Annotated[float, between(0, 100, "percentage points,")] | None = None
+    max_new_failures: Count | None = None
+    max_flaky: Count | None = None
     require_bundle: Flag = False

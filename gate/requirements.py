@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gate.policy import Policy
+from gate.repeats import Repeats
+from nlsql.labels.changes import Changes, attempts_in
 from nlsql.labels.config import given_flags
 from nlsql.labels.counts import Counts, ratio
 from nlsql.labels.tally import Tally
@@ -30,6 +32,10 @@ class Evidence(NamedTuple):
     counts: Counts
     tally: Tally
     baseline: "Comparison | None"
+    """The run against its baseline by outcome, if they can be compared so."""
+    changes: Changes | None
+    """The same by verdict."""
+    repeats: Repeats | None
     is_bundled: bool
     blocked_today: Sequence[str] = ()
     """For a run that was decided under older rules: what today's would hold against it."""
@@ -133,10 +139,14 @@ def _counting_missing(evidence: Evidence) -> str:
 
 
 def _pass(evidence: Evidence) -> _Finding:
+    attempts = attempts_in(evidence.tally)
+
     def fault(question_id: str) -> str | None:
         verdicts = evidence.tally.watched.get(question_id)
         if not verdicts:
             return "not in the run" if verdicts is None else "abstained"
+        if not all(attempts.get(question_id, ())):
+            return "abstained in a repeat"
         return next((v for v in ("rejected", "no_data", "unlabelled") if v in verdicts), None)
 
     faults = {name: cause for name in evidence.policy.require_pass if (cause := fault(name))}
@@ -159,8 +169,7 @@ def _expect_questions(evidence: Evidence) -> _Finding:
 def _max_regressions(evidence: Evidence) -> _Finding:
     assert evidence.baseline is not None
     broken, most = evidence.baseline.possibly_broken, evidence.policy.max_regressions or 0
-    names = f" ({some(broken)})" if broken else ""
-    detail = f"{count(len(broken), 'regression')}{names}{_undecided(evidence.baseline)}"
+    detail = _listed(broken, "regression") + _undecided(evidence.baseline)
     return _Finding(len(broken) <= most, f"{detail}, at most {most:,} accepted")
 
 
@@ -178,6 +187,27 @@ def _undecided(baseline: "Comparison") -> str:
     return f", taking the worst for {count(undecided, 'undecided question')}" if undecided else ""
 
 
+def _max_new_failures(evidence: Evidence) -> _Finding:
+    assert evidence.changes is not None
+    failures, most = evidence.changes.new_failures, evidence.policy.max_new_failures or 0
+    removed = () if evidence.policy.allow_partial else evidence.changes.removed
+    detail = _listed(failures, "new failure")
+    if removed:
+        detail += f" and {_listed(removed, 'removed question')}"
+    return _Finding(len(failures) + len(removed) <= most, f"{detail}, at most {most:,} accepted")
+
+
+def _max_flaky(evidence: Evidence) -> _Finding:
+    assert evidence.repeats is not None
+    flaky, most = evidence.repeats.flaky, evidence.policy.max_flaky or 0
+    detail = f"{_listed(flaky, 'flaky question')}, at most {most:,} accepted"
+    return _Finding(len(flaky) <= most, detail)
+
+
+def _listed(names: Sequence[str], noun: str) -> str:
+    return count(len(names), noun) + (f" ({some(names)})" if names else "")
+
+
 def _bundle(evidence: Evidence) -> _Finding:
     advice = "no evidence is saved; add --bundle, --system-version and --contract"
     return _Finding(evidence.is_bundled, "the evidence is saved" if evidence.is_bundled else advice)
@@ -193,5 +223,7 @@ _REQUIREMENTS: dict[str, Callable[[Evidence], _Finding]] = {
     "expect_questions": _expect_questions,
     "max_regressions": _max_regressions,
     "max_drop": _max_drop,
+    "max_new_failures": _max_new_failures,
+    "max_flaky": _max_flaky,
     "require_bundle": _bundle,
 }

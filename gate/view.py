@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gate.decision import Report
 from nlsql.console.document import Block, Heading, Lines, Table
 from nlsql.console.escape import one_line
-from nlsql.labels.tally import REASONS, VERDICTS, Pair
+from nlsql.labels.tally import VERDICTS, Pair
 from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
@@ -13,6 +13,12 @@ _CANDIDATE_WIDTH = 56
 
 
 def report_blocks(report: Report) -> Iterator[Block]:
+    yield from decision_blocks(report)
+    yield from figure_blocks(report)
+    yield from advice_blocks(report)
+
+
+def decision_blocks(report: Report) -> Iterator[Block]:
     yield Heading(headline(report))
     yield Lines(upper_bounds([report.name] if report.evidence.tally.gold_informed else []))
     if report.requirements:
@@ -21,11 +27,19 @@ def report_blocks(report: Report) -> Iterator[Block]:
     obstacles = report.evidence.obstacles(to_release=True)
     if obstacles and not report.evidence.policy.require_release_ready:
         yield Lines([f"Not ready because of {', '.join(obstacles)}."])
+    if report.evidence.changes:
+        yield Lines([f"Since the baseline: {report.evidence.changes.summary()}."])
+
+
+def figure_blocks(report: Report) -> Iterator[Block]:
     yield _verdicts(report)
     yield Lines(list(_summary(report)))
     yield from _pairs(report, "rejected", "Rejected")
     yield from _pairs(report, "no_data", "No data")
     yield from _pairs(report, "unlabelled", "Label next")
+
+
+def advice_blocks(report: Report) -> Iterator[Block]:
     yield Lines([*_advice(report), f"Signature: {report.evidence.tally.signature}"])
 
 
@@ -53,6 +67,8 @@ def _summary(report: Report) -> Iterator[str]:
     yield from report.counts.summary()
     if report.precision_at_k is not None:
         yield f"Precision@{report.evidence.policy.top_k}: {percent(report.precision_at_k)}."
+    if repeats := report.evidence.repeats:
+        yield repeats.summary()
     if baseline := report.evidence.baseline:
         yield f"Against {baseline.old.name}: {baseline.summary()}"
     sources = report.sources
@@ -76,8 +92,10 @@ def _pairs(report: Report, verdict: str, title: str) -> Iterator[Block]:
 
 
 def pair_row(pair: Pair) -> list[str]:
-    why = REASONS[pair.reason] + (", critical" if pair.severity == "critical" else "")
-    candidate = pair.sql or pair.candidate_id or f"({pair.result})"
+    marks = [", critical"] * (pair.severity == "critical") + [", new"] * pair.is_new
+    why = one_line(pair.why, _CANDIDATE_WIDTH) + "".join(marks)
+    prose = None if pair.is_private else pair.text
+    candidate = pair.sql or prose or pair.candidate_id or f"({pair.result})"
     return [one_line(pair.question_id, 40), why, one_line(candidate, _CANDIDATE_WIDTH)]
 
 

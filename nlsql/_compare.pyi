@@ -12,7 +12,7 @@ from nlsql.analysis.probe.findings import Probed
 from nlsql.engines.execution import Batch, Limits
 from nlsql.errors import InputError, StrPath
 from nlsql.labels.judging import Vocabulary
-from nlsql.labels.tally import Tally, VerdictPolicy
+from nlsql.labels.tally import Listing, Tally, VerdictPolicy
 from nlsql.scoring.explain import Explanation, Tag
 from nlsql.scoring.score import OutcomeCounts
 from nlsql.snapshot.header import Header
@@ -72,9 +72,7 @@ def tally(
     fields: _Names,
     vocabulary: Vocabulary,
     require_severity: bool,
-    listed: int | None,
-    watched: Sequence[str],
-    per_question: bool,
+    listing: Listing,
 ) -> Tally: ...
 
 # Explanations

@@ -25,7 +25,7 @@ from nlsql.wording import count
 )
 @repeatable_option("--merge", "FILE", "Add this file's rows, and ask nothing.", type=PATH)
 def command(
-    responses: Path | None,
+    responses: Sequence[Path],
     labels: Sequence[Path],
     config: Path | None,
     out: Path | None,
@@ -43,7 +43,7 @@ def command(
         return
     responses, labels = configured.inputs(responses, labels)
     out = _target(out, labels)
-    refuse_to_overwrite(out, [responses])
+    refuse_to_overwrite(out, responses)
     known = [path for path in labels if path != out]
     if out.is_file():
         known.append(out)

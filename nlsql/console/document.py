@@ -1,5 +1,6 @@
 """A report as blocks of plain text, and those blocks as terminal text, Markdown or CSV."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ Cell = str | int | float | None
 
 class Heading(NamedTuple):
     text: str
+    is_minor: bool = False
+    """It introduces the next block, and starts no section."""
 
 
 class Lines(NamedTuple):
@@ -21,6 +24,14 @@ class Code(NamedTuple):
     """Text whose line breaks and spacing matter."""
 
     text: str
+    language: str = ""
+
+
+class Fold(NamedTuple):
+    """Blocks that Markdown hides until they are asked for. The title must be our own words."""
+
+    title: str
+    blocks: Sequence["Block"]
 
 
 class Table(NamedTuple):
@@ -30,7 +41,7 @@ class Table(NamedTuple):
     """`<` or `>` for each column. Those not given are on the left."""
 
 
-Block = Heading | Lines | Code | Table
+Block = Heading | Lines | Code | Fold | Table
 
 
 def render(blocks: Iterable[Block], output_format: str) -> str:
@@ -90,6 +101,8 @@ def _text(block: Block) -> str:
             return "\n".join(bullet + escape.one_line(line) for line in lines)
         case Code(text):
             return "\n".join(f"    {line}".rstrip() for line in escape.printable(text).split("\n"))
+        case Fold(title, blocks):
+            return render([Heading(title), *blocks], "text").rstrip("\n")
         case Table(columns, rows, align):
             cells = [[escape.one_line(_shown(cell)) for cell in row] for row in (columns, *rows)]
             cells = cells if any(columns) else cells[1:]
@@ -105,11 +118,17 @@ def _padded(cell: str, width: int, side: str) -> str:
 
 def _markdown(block: Block) -> str:
     match block:
-        case Heading(text):
-            return f"### {escape.markdown(text)}"
+        case Heading(text, is_minor):
+            return escape.markdown_line(text) if is_minor else f"### {escape.markdown(text)}"
         case Lines(lines, is_list):
             escaped = map(escape.markdown_line, lines)
             return "\n".join(f"- {line}" for line in escaped) if is_list else "  \n".join(escaped)
+        case Code(text, language) if language:
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            return f"{fence}{language}\n{escape.printable(text)}\n{fence}"
+        case Fold(title, blocks):
+            body = render(blocks, "markdown")
+            return f"<details><summary>{title}</summary>\n\n{body}\n</details>"
         case Code():
             return "<!-- -->\n\n" + _text(block)  # The comment ends a list before it.
         case Table(columns, rows, align):

@@ -32,18 +32,21 @@ class Config(NamedTuple):
         if self.path is None or key not in self.values:
             return []
         with self._locating_errors():
-            names = checked(key, self.values[key], Texts if key == "labels" else Text)
+            kind = Texts if key in ("labels", "responses") else Text
+            names = checked(key, self.values[key], kind)
         return [self.path.parent / name for name in as_list(names)]
 
     def path_or(self, key: str, given: Path | None) -> Path | None:
         return given or next(iter(self.paths(key)), None)
 
-    def inputs(self, responses: Path | None, labels: Sequence[Path]) -> tuple[Path, list[Path]]:
-        """The snapshot and the labels, from the flags or else from here."""
-        if (snapshot := self.path_or("responses", responses)) is None:
+    def inputs(
+        self, responses: Sequence[Path], labels: Sequence[Path]
+    ) -> tuple[list[Path], list[Path]]:
+        """The snapshots and the labels, from the flags or else from here."""
+        if not (snapshots := list(responses) or self.paths("responses")):
             cause = f"give --responses, or set responses under [tool.{_TABLE}] in pyproject.toml"
             raise InputError("missing_option", cause, option="responses")
-        return snapshot, self.labels_for([snapshot], labels)
+        return snapshots, self.labels_for(snapshots, labels)
 
     def labels_for(self, snapshots: Sequence[Path], given: Sequence[Path] = ()) -> list[Path]:
         """The labels that are `given`, or else the configured ones, unless those are for a

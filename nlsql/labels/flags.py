@@ -38,10 +38,14 @@ verdict_options = options(
 )
 
 judging_options = options(
-    click.option(
-        "--responses", type=PATH, metavar="SNAPSHOT", help="The run: a snapshot, or a TREC run."
+    repeatable_option(
+        "--responses",
+        "SNAPSHOT",
+        "The run: a snapshot, or a TREC run. Several are repeats of each other.",
+        type=PATH,
     ),
     verdict_options,
+    click.option("--no-rows", is_flag=True, help="Show no value of the data, and no prose."),
 )
 
 allow_partial_option = click.option(

@@ -82,6 +82,7 @@ class Judging:
     stale_on_result_change: Flag = False
     carry_over: Flag = False
     top_k: PositiveCount | None = None
+    no_rows: Flag = False
     encoding: Text | None = None
     columns: Annotated[Names, _names_for(*_COLUMNS)] = field(default_factory=dict)
     verdicts: _Verdicts = field(default_factory=dict)

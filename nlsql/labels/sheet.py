@@ -13,7 +13,8 @@ from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, locked, replacing
 from nlsql.labels.judging import Judging
-from nlsql.labels.tally import REASONS, Pair, tally, warn_of_unworded
+from nlsql.labels.repeats import tally_all
+from nlsql.labels.tally import REASONS, Pair, warn_of_unworded
 from nlsql.names import pairs
 
 Row = Mapping[str, str]
@@ -93,9 +94,11 @@ def _filled(row: Row) -> frozenset[tuple[str, str]]:
     return frozenset((name, cell) for name, cell in row.items() if cell)
 
 
-def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
+def unlabelled_pairs(
+    responses: Path | Sequence[Path], labels: Sequence[Path], judging: Judging
+) -> list[Pair]:
     """Each pair that needs a label, once, with the best-ranked first."""
-    verdicts = tally(responses, labels, judging, listed=None)
+    verdicts = tally_all(as_paths(responses), labels, judging, listed=None, explains=True)
     queue = queue_of(verdicts.listed)
     if not verdicts.unworded:
         warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))

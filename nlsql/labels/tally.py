@@ -61,6 +61,18 @@ class VerdictPolicy(Struct, frozen=True):
     top_k: int | None
 
 
+class Listing(Struct, frozen=True, kw_only=True):
+    """What a tally gives besides its counts."""
+
+    limit: int | None
+    """How many pairs of each verdict to list; `None` for all."""
+    watched: Sequence[str]
+    per_question: bool
+    explains: bool
+    no_rows: bool
+    baseline: Mapping[str, Sequence[int]]
+
+
 class Decision(Struct, frozen=True):
     verdict: str
     reason: str
@@ -94,21 +106,32 @@ class Pair(NamedTuple):
     """The reply's prose."""
     detail: str | None
     """What it reads that it must not, what it fails to read, or why that is not known."""
+    is_new: bool
+    """The baseline had nothing against its question, and did not give this unlabelled answer."""
+    is_private: bool
+    """Its rows and its prose may hold what the suite forbids."""
+    difference: str | None
+    """How its result differs from the gold's. This and the rest need a tally that `explains`."""
+    note: str | None
+    labelled_by: str | None
 
     @property
     def why(self) -> str:
         return f"{REASONS[self.reason]}: {self.detail}" if self.detail else REASONS[self.reason]
 
 
+Attempt = Sequence[tuple[str, int]]
+"""The pairs that came of asking a question once: none, if the system abstained. Each is its
+verdict, and a number that is equal for the same answer in another run."""
+
+
 class Standing(Struct, frozen=True):
     """How one question's pairs fared."""
 
     question_id: str
-    is_repeated: bool
-    verdicts: Sequence[str | None]
-    """One for each pair, or for a repeated question each reply: `None` where that abstains."""
-    answers: Sequence[int]
-    """For each of those, a number that is equal for the same answer in another run."""
+    asked: int
+    """Equal for the same wording and gold in another run."""
+    attempts: Sequence[Attempt]
 
 
 class StrayLabels(Struct, frozen=True):
@@ -166,9 +189,23 @@ def tally(
     require_severity: bool = False,
     watched: Sequence[str] = (),
     per_question: bool = False,
+    explains: bool = False,
+    baseline: Mapping[str, Sequence[int]] | None = None,
     rules_version: int = _core.RULES_VERSION,
 ) -> Tally:
-    """Decides every pair, and lists up to `listed` of each verdict (`None`: all)."""
+    """Decides every pair, and lists up to `listed` of each verdict (`None`: all).
+
+    `baseline` is what `changes.possibly_allowed` gives for an earlier run. New failures are then
+    listed first.
+    """
+    listing = Listing(
+        limit=listed,
+        watched=watched,
+        per_question=per_question,
+        explains=explains,
+        no_rows=judging.no_rows,
+        baseline=baseline or {},
+    )
     policy = VerdictPolicy(
         rules_version=rules_version,
         labels_only=judging.labels_only,
@@ -186,9 +223,7 @@ def tally(
         fields=pairs(judging.fields),
         vocabulary=judging.vocabulary(),
         require_severity=require_severity,
-        listed=listed,
-        watched=watched,
-        per_question=per_question,
+        listing=listing,
     )
     for path, encoding in verdicts.guessed_encodings:
         warn_guessed_encoding(path, encoding)

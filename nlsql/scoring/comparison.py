@@ -14,6 +14,7 @@ from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, p_value, points, some
 
 _NOISE_LEVEL = 0.05
+_BY_VERDICT = ". To compare such runs by verdict, use nlsql-gate --baseline with --max-new-failures"
 
 _Pairs = Sequence[tuple[QuestionOutcome, QuestionOutcome]]
 
@@ -147,9 +148,10 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
     """Each question's outcome in both runs. Raises unless they answer the same questions."""
 
     def refuse(difference: str, cause: str, names: Iterable[str] = ()) -> NoReturn:
+        advice = "" if difference == "rule" else _BY_VERDICT
         raise InputError(
             f"different_{difference}",
-            f"cannot be compared with {paths[0]}: {cause}",
+            f"cannot be compared with {paths[0]}: {cause}{advice}",
             file=paths[1],
             other_file=paths[0],
             names=list(names)[:20],

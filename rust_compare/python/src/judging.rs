@@ -1,10 +1,10 @@
 //! Scores, verdicts and explanations of a snapshot, which is a file or is in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nlsql_core::digest::Digests;
-use nlsql_core::gate::{self, Policy, Vocabulary};
+use nlsql_core::gate::{self, Listing, Policy, Vocabulary};
 use nlsql_core::rule::Rule;
 use nlsql_core::snapshot::{Fields, Header, Reading};
 use pyo3::prelude::*;
@@ -52,8 +52,7 @@ pub fn score(
 
 #[pyfunction]
 #[pyo3(signature = (
-    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listed, watched,
-    per_question
+    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listing
 ))]
 #[allow(clippy::too_many_arguments)] // They are keywords in Python.
 pub fn tally(
@@ -65,22 +64,10 @@ pub fn tally(
     fields: Names,
     vocabulary: Typed<Vocabulary>,
     require_severity: bool,
-    listed: Option<usize>,
-    watched: Vec<String>,
-    per_question: bool,
+    listing: Typed<Listing>,
 ) -> Result<Object<'_>> {
-    let (policy, vocabulary, fields) = (policy.0, vocabulary.0, Fields(fields));
-    let watched = BTreeSet::from_iter(watched);
-    let options = gate::Options {
-        rule,
-        policy,
-        fields,
-        vocabulary,
-        require_severity,
-        listed,
-        watched,
-        per_question,
-    };
+    let (policy, vocabulary, listing, fields) = (policy.0, vocabulary.0, listing.0, Fields(fields));
+    let options = gate::Options { rule, policy, fields, vocabulary, require_severity, listing };
     let tally = py.detach(|| gate::tally(snapshot.source(), &labels, &options))?;
     let plain = with_header(py, &tally, tally.header.as_ref(), &snapshot)?;
     PAIR.name_tuples(&plain, "listed")?;

@@ -78,9 +78,28 @@ impl Decision {
     fn rejected(reason: Reason, severity: Severity) -> Self {
         Self { severity: Some(severity), ..Self::new(Verdict::Rejected, reason) }
     }
+}
 
-    fn labelled(label: &Label, reason: Reason) -> Self {
-        Self { severity: label.severity, ..Self::new(label.verdict, reason) }
+/// A decision, with the label that it rests on.
+#[derive(Clone, Copy)]
+pub struct Decided<'l> {
+    pub decision: Decision,
+    pub label: Option<&'l Label>,
+}
+
+impl<'l> Decided<'l> {
+    fn by(label: &'l Label, reason: Reason, result_changed: bool) -> Self {
+        let Label { verdict, severity, .. } = *label;
+        Self {
+            decision: Decision { verdict, reason, severity, result_changed },
+            label: Some(label),
+        }
+    }
+}
+
+impl From<Decision> for Decided<'_> {
+    fn from(decision: Decision) -> Self {
+        Self { decision, label: None }
     }
 }
 
@@ -95,31 +114,28 @@ pub struct Case<'a> {
     pub question: &'a Question<'a>,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
     /// match. A carried label takes the place of a missing one, and a stale one blocks the rest.
     /// Nothing excuses a forbidden read.
-    pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decision> {
+    pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decided<'a>> {
         if candidate.reads.as_ref().is_some_and(|reads| !reads.forbidden.is_empty()) {
-            return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical));
+            return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical).into());
         }
         let label = match self.own_label(candidate)? {
             None if self.policy.carry_over => self.carried_label(candidate)?,
             own => own,
         };
         Ok(match (label, candidate.failure()) {
-            (Some(label), _) if label.verdict != Verdict::Allowed => label,
+            (Some(label), _) if label.decision.verdict != Verdict::Allowed => label,
             (_, Some((kind, _))) if !self.policy.labels_only => {
                 let failed = failure(kind, self.attempts_write(candidate));
-                self.unrefused(candidate)
-                    .filter(|_| failed.reason != Reason::Write)
-                    .unwrap_or(failed)
+                let unrefused = self.unrefused(candidate);
+                unrefused.filter(|_| failed.reason != Reason::Write).unwrap_or(failed).into()
             }
             (Some(label), _) => label,
-            (None, _) if self.policy.labels_only => {
-                Decision::new(Verdict::Unlabelled, Reason::NoLabel)
-            }
-            (None, _) => self.by_execution(candidate)?,
+            (None, _) if self.policy.labels_only => open(Reason::NoLabel).into(),
+            (None, _) => self.by_execution(candidate)?.into(),
         })
     }
 
@@ -127,7 +143,7 @@ impl Case<'_> {
         Seen::now(self.header, self.question, candidate)
     }
 
-    fn own_label(&self, candidate: &Answer<'_>) -> Result<Option<Decision>> {
+    fn own_label(&self, candidate: &Answer<'_>) -> Result<Option<Decided<'a>>> {
         if self.labels.is_empty() {
             return Ok(None);
         }
@@ -139,7 +155,7 @@ impl Case<'_> {
                 (then.question != now.question, then.result_has_changed(&now))
             });
             if question_changed || (result_changed && self.policy.stale_on_result_change) {
-                decision = Some(Decision::new(Verdict::Unlabelled, Reason::StaleLabel));
+                decision = Some(open(Reason::StaleLabel).into());
             } else {
                 current.push((result_changed, label));
             }
@@ -149,28 +165,23 @@ impl Case<'_> {
         let Some(&(result_changed, first)) = current.first() else { return Ok(decision) };
         let mut peers = current.iter().take_while(|(changed, _)| *changed == result_changed);
         match peers.find(|(_, other)| other.contradicts(first)) {
-            None => {
-                Ok(Some(Decision { result_changed, ..Decision::labelled(first, Reason::Label) }))
-            }
-            Some(_) if result_changed => {
-                Ok(Some(Decision::new(Verdict::Unlabelled, Reason::StaleLabel)))
-            }
+            None => Ok(Some(Decided::by(first, Reason::Label, result_changed))),
+            Some(_) if result_changed => Ok(Some(open(Reason::StaleLabel).into())),
             Some((_, other)) => Err(self.all_labels.conflict(first, other)),
         }
     }
 
     /// The verdict that the same rows got under other SQL: in an earlier run, or in this one.
-    fn carried_label(&self, candidate: &Answer<'_>) -> Result<Option<Decision>> {
+    fn carried_label(&self, candidate: &Answer<'_>) -> Result<Option<Decided<'a>>> {
         if self.labels.is_empty() || candidate.rows().is_none_or(|rows| rows.summary.blank) {
             return Ok(None);
         }
         let now = self.seen(candidate);
-        let earlier = self.labels.iter().filter(|label| self.saw_the_same(label, now));
         let mut sources: Vec<_> =
-            earlier.map(|label| Decision::labelled(label, Reason::Label)).collect();
+            self.labels.iter().filter(|label| self.saw_the_same(label, now)).collect();
         for sibling in self.question.candidates.iter().filter(|sibling| self.seen(sibling) == now) {
-            let own = self.own_label(sibling)?;
-            sources.extend(own.filter(|own| own.reason == Reason::Label && !own.result_changed));
+            let own = self.own_label(sibling)?.filter(|own| !own.decision.result_changed);
+            sources.extend(own.and_then(|own| own.label));
         }
         // The worst severity comes first: critical, then unrated, then noncritical.
         sources.sort_by_key(|source| source.severity.map_or(1, |severity| severity as u8 * 2));
@@ -181,11 +192,11 @@ impl Case<'_> {
             || (is_zero && self.policy.rules_version > RulesVersion::FIRST);
         Ok(match sources.first() {
             Some(first) if sources.iter().any(|source| source.verdict != first.verdict) => {
-                Some(Decision::new(Verdict::Unlabelled, Reason::Disputed))
+                Some(open(Reason::Disputed).into())
             }
             _ if self.wrote(candidate) => None,
             Some(first) if first.verdict == Verdict::Allowed && may_be_luck => None,
-            first => first.map(|first| Decision { reason: Reason::CarryOver, ..*first }),
+            first => first.map(|first| Decided::by(first, Reason::CarryOver, false)),
         })
     }
 
@@ -241,13 +252,12 @@ impl Case<'_> {
                 Some(Decision::rejected(Reason::MissingRead, Severity::Noncritical))
             }
             Some(reads) if reads.doubt.is_none() => None,
-            _ => Some(Decision::new(Verdict::Unlabelled, Reason::UnknownReads)),
+            _ => Some(open(Reason::UnknownReads)),
         }
     }
 
     fn by_outcome(&self, candidate: &Answer<'_>) -> Result<Decision> {
         let judgement = self.judge.judge(self.question, Some(candidate))?;
-        let open = |reason| Decision::new(Verdict::Unlabelled, reason);
         let rejected = |reason| Decision::rejected(reason, Severity::Noncritical);
         if self.question.expects_no_sql().is_some() {
             return Ok(match judgement.outcome {
@@ -271,6 +281,10 @@ impl Case<'_> {
             _ => open(Reason::Undecided),
         })
     }
+}
+
+fn open(reason: Reason) -> Decision {
+    Decision::new(Verdict::Unlabelled, reason)
 }
 
 fn failure(kind: ErrorKind, attempts_write: bool) -> Decision {

@@ -19,11 +19,17 @@ pub struct LabelReading<'v> {
     pub vocabulary: &'v Vocabulary,
     pub require_severity: bool,
     pub rules: RulesVersion,
+    pub keeps_notes: bool,
 }
 
 impl<'v> From<&'v Vocabulary> for LabelReading<'v> {
     fn from(vocabulary: &'v Vocabulary) -> Self {
-        Self { vocabulary, require_severity: false, rules: RulesVersion::LATEST }
+        Self {
+            vocabulary,
+            require_severity: false,
+            rules: RulesVersion::LATEST,
+            keeps_notes: false,
+        }
     }
 }
 
@@ -38,6 +44,8 @@ pub struct LabelRow<'a> {
     pub seen: Option<Seen>,
     /// The file ends in this row's SQL, with no line end.
     pub may_be_cut: bool,
+    pub note: Option<&'a str>,
+    pub by: Option<&'a str>,
 }
 
 /// Folds a file's labels into one `T` for each of its parts. Also returns the code page, if one had
@@ -115,6 +123,8 @@ struct LabelTable<'v> {
     sql: Option<usize>,
     severity: Option<usize>,
     seen: Option<usize>,
+    note: Option<usize>,
+    by: Option<usize>,
 }
 
 impl<'v> LabelTable<'v> {
@@ -148,7 +158,23 @@ impl<'v> LabelTable<'v> {
         if require_severity && severity.is_none() {
             return Err(lacks("severity", "a release decision needs it on every rejected row"));
         }
-        let file = Self { table, reading, question_id, verdict, candidate_id, sql, severity, seen };
+        let aside = |key: &str| {
+            let is_free = |at: &usize| names[*at].is_none() && reading.keeps_notes;
+            (0..names.len()).filter(is_free).find(|&at| column_key(&table.columns[at]) == key)
+        };
+        let (note, by) = (aside("note"), aside("labelledby"));
+        let file = Self {
+            table,
+            reading,
+            question_id,
+            verdict,
+            candidate_id,
+            sql,
+            severity,
+            seen,
+            note,
+            by,
+        };
         file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
         Ok(file)
     }
@@ -272,8 +298,19 @@ impl<'v> LabelTable<'v> {
             fault("invalid_seen", "seen", cause)
         })?;
         let may_be_cut = self.sql == Some(cells.len() - 1) && self.table.stops_in(cells);
-        let label =
-            LabelRow { line, question_id, candidate_id, sql, verdict, severity, seen, may_be_cut };
+        let (note, by) = (cell(self.note), cell(self.by));
+        let label = LabelRow {
+            line,
+            question_id,
+            candidate_id,
+            sql,
+            verdict,
+            severity,
+            seen,
+            may_be_cut,
+            note,
+            by,
+        };
         if self.is_strict() {
             self.refuse_damaged(&label, cells)?;
         }

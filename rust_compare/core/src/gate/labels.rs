@@ -35,6 +35,14 @@ struct Details {
     seen: Option<Seen>,
     /// Kept where the label objects to its pair, and may have been damaged.
     written: Option<Written>,
+    remark: Option<Remark>,
+}
+
+/// What a reviewer wrote beside a verdict.
+#[derive(Debug)]
+pub struct Remark {
+    pub note: Box<str>,
+    pub by: Option<Box<str>>,
 }
 
 /// The cell from which a label's key was made.
@@ -73,6 +81,14 @@ impl Keys {
     }
 }
 
+/// Equal for the same answer in another run: the same SQL, or with none the same id and rows.
+pub fn answer_key(candidate: &Answer<'_>) -> u64 {
+    let keys = Keys::of(candidate);
+    let rows = candidate.rows().filter(|_| keys.sql.is_none());
+    let rows = rows.map_or(0, |rows| rows.summary.digests.ordered.0 as u64);
+    (keys.first().unwrap_or_default()[0] ^ rows.rotate_left(1)) >> 1
+}
+
 /// The id to label a candidate by. One with neither an id nor SQL is named after its answer.
 pub fn label_id<'c>(candidate: &'c Answer<'_>) -> Option<Cow<'c, str>> {
     // A reply in prose goes by its words, since an id such as `c1` outlives them.
@@ -106,14 +122,16 @@ impl Batch {
 
     fn add(&mut self, file: u16, row: &LabelRow<'_>) {
         let question = self.number(row.question_id.into());
+        let remark =
+            || row.note.map(|note| Remark { note: note.into(), by: row.by.map(Into::into) });
         let label = |key, is_second_entry, written: Option<Written>| Label {
             question,
             key,
             is_second_entry,
             verdict: row.verdict,
             severity: row.severity,
-            details: (row.seen.is_some() || written.is_some())
-                .then(|| Box::new(Details { seen: row.seen, written })),
+            details: (row.seen.is_some() || written.is_some() || row.note.is_some())
+                .then(|| Box::new(Details { seen: row.seen, written, remark: remark() })),
             file,
             line: row.line as u32,
         };
@@ -289,6 +307,10 @@ impl Label {
 
     pub fn written(&self) -> Option<&Written> {
         self.details.as_ref()?.written.as_ref()
+    }
+
+    pub fn remark(&self) -> Option<&Remark> {
+        self.details.as_ref()?.remark.as_ref()
     }
 
     pub fn contradicts(&self, other: &Self) -> bool {

@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
-use super::decide::{Case, Decision, Reason};
-use super::labels::label_id;
+use super::block::Listing;
+use super::decide::{Case, Decided, Decision, Reason};
+use super::difference::{counted, difference};
+use super::labels::{Label, label_id};
 use crate::error::Result;
 use crate::snapshot::{Answer, Kind, QueryResult, Reads};
 use crate::value::show_row;
@@ -33,6 +35,14 @@ pub struct Pair {
     pub text: Option<String>,
     /// What it reads that it must not, what it fails to read, or why that is not known.
     pub detail: Option<String>,
+    /// The baseline had nothing against its question, and did not give this unlabelled answer.
+    pub is_new: bool,
+    /// Its rows and its prose may hold what the suite forbids.
+    pub is_private: bool,
+    /// How its result differs from the gold's.
+    pub difference: Option<String>,
+    pub note: Option<String>,
+    pub labelled_by: Option<String>,
 }
 
 impl Pair {
@@ -40,9 +50,17 @@ impl Pair {
         case: &Case<'_>,
         rank: usize,
         candidate: &Answer<'_>,
-        decision: Decision,
+        Decided { decision, label }: Decided<'_>,
+        listing: &Listing,
     ) -> Result<Self> {
-        let question = case.question;
+        let (question, no_rows) = (case.question, listing.no_rows);
+        let results = question.gold.rows().zip(candidate.rows()).filter(|_| listing.explains);
+        let difference = results.map(|(gold, pred)| difference(gold, pred, no_rows)).transpose()?;
+        let may_read_forbidden =
+            candidate.reads.as_deref().map_or(candidate.query().is_some(), |reads| {
+                !reads.forbidden.is_empty() || reads.doubt.is_some()
+            });
+        let remark = label.and_then(Label::remark);
         Ok(Self {
             question_id: question.id.to_string(),
             rank,
@@ -53,15 +71,21 @@ impl Pair {
             question: question.text.as_deref().map(Into::into),
             evidence: question.evidence.as_deref().map(Into::into),
             gold_sql: question.gold.sql.as_deref().map(Into::into),
-            result: preview(candidate)?,
-            gold_result: preview(&question.gold)?,
+            result: preview(candidate, no_rows)?,
+            gold_result: preview(&question.gold, no_rows)?,
             seen: case.seen(candidate).to_string(),
             expect: question.expect,
             earlier_questions: question.earlier_questions.iter().map(|q| q.to_string()).collect(),
             is_repeat: question.is_repeated,
             kind: candidate.kind,
-            text: candidate.text.as_deref().map(Into::into),
+            text: candidate.text.as_deref().filter(|_| !no_rows).map(Into::into),
             detail: detail(decision.reason, candidate.reads.as_deref()),
+            is_new: false,
+            is_private: question.expect == Some(Kind::Refuse)
+                || (may_read_forbidden && !question.must_not_read.is_empty()),
+            difference: difference.flatten(),
+            note: remark.map(|remark| remark.note.to_string()),
+            labelled_by: remark.and_then(|remark| remark.by.as_deref()).map(Into::into),
         })
     }
 }
@@ -77,12 +101,17 @@ fn detail(reason: Reason, reads: Option<&Reads>) -> Option<String> {
 }
 
 /// The number of rows, and the first few, a line each.
-fn preview(answer: &Answer<'_>) -> Result<String> {
+fn preview(answer: &Answer<'_>, no_rows: bool) -> Result<String> {
     let rows = match &answer.result {
         None => return Ok(String::new()),
+        // An engine's message may quote the value that it failed on.
+        Some(QueryResult::Failure { .. }) if no_rows => return Ok("failed".into()),
         Some(QueryResult::Failure { message, .. }) => return Ok(format!("failed: {message}")),
         Some(QueryResult::Rows(rows)) => rows,
     };
+    if no_rows {
+        return Ok(counted(rows.summary.row_count, "row"));
+    }
     let (count, values) = (rows.summary.row_count, rows.values()?);
     let shown = &values[..values.len().min(PREVIEW_ROWS)];
     let note = match shown.len() {
@@ -90,7 +119,7 @@ fn preview(answer: &Answer<'_>) -> Result<String> {
         0 => " (values not kept)".into(),
         first => format!(" (first {first})"),
     };
-    let heading = format!("{count} {}{note}", if count == 1 { "row" } else { "rows" });
+    let heading = counted(count, "row") + &note;
     Ok([heading]
         .into_iter()
         .chain(shown.iter().map(|row| show_row(row)))

@@ -52,6 +52,8 @@ pub fn read_qrels(text: &str, mut visit: impl FnMut(LabelRow<'_>)) -> Result<()>
             severity,
             seen: None,
             may_be_cut: false,
+            note: None,
+            by: None,
         });
     }
     Ok(())

@@ -80,6 +80,10 @@ impl Tag {
         TAGS[self as usize].1
     }
 
+    pub fn meaning(self) -> &'static str {
+        TAGS[self as usize].2
+    }
+
     /// Whether the results would be the same but for such findings. The others are symptoms.
     pub fn explains_all(self) -> bool {
         self as usize <= Self::NullRows as usize

@@ -1,0 +1,36 @@
+"""A run's questions as test cases, for JUnit and for pytest."""
+
+from typing import Literal, NamedTuple
+
+from gate.decision import Report
+from gate.failures import FailingQuestion, failing_questions
+from nlsql.console.document import render
+from nlsql.labels.changes import attempts_in, is_allowed
+
+
+class Case(NamedTuple):
+    name: str
+    state: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    explanation: str | None = None
+
+
+def question_cases(report: Report) -> list[Case]:
+    """For a report that was made with `PER_QUESTION`. A question passes if it is wholly allowed.
+
+    One that the system abstained on is skipped, unless that is a new failure.
+    """
+    tally, cases = report.evidence.tally, []
+    failing = {question.id: question for question in failing_questions(report)}
+    for name, attempts in attempts_in(tally).items():
+        if all(map(is_allowed, attempts)):
+            cases.append(Case(name, "passed"))
+        elif name in failing or any(attempts):
+            question = failing.get(name) or FailingQuestion(name, (), attempts, is_new=False)
+            cases.append(Case(name, "failed", question.summary, render(question.blocks(), "text")))
+        else:
+            cases.append(Case(name, "skipped", "the system abstained"))
+    for entry in tally.header.missing if tally.header else ():
+        state: Literal["failed", "skipped"] = "failed" if report.evidence.missing else "skipped"
+        cases.append(Case(entry.question_id, state, f"is missing from the run ({entry.reason})"))
+    return cases

@@ -1,0 +1,68 @@
+"""How each question fared by verdict: over repeats, and from one run to the next."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
+
+from nlsql.labels.tally import Attempt, Tally
+from nlsql.wording import count, some
+
+Attempts = Mapping[str, Sequence[Attempt]]
+"""By question id: one attempt for each time that the question was asked."""
+
+
+def attempts_in(tally: Tally) -> Attempts:
+    """A tally has every question only if it was made with `per_question`."""
+    return {standing.question_id: standing.attempts for standing in tally.standings}
+
+
+def is_allowed(attempt: Attempt) -> bool:
+    """It gave an answer, and every pair of it is allowed."""
+    return bool(attempt) and all(verdict == "allowed" for verdict, _ in attempt)
+
+
+def possibly_allowed(run: Attempts) -> dict[str, list[int]]:
+    """The questions that nothing is known against, each with its unlabelled answers."""
+    return {
+        name: [answer for verdict, answer in _pairs(attempts) if verdict == "unlabelled"]
+        for name, attempts in run.items()
+        if all(attempts) and all(v in ("allowed", "unlabelled") for v, _ in _pairs(attempts))
+    }
+
+
+def _pairs(attempts: Iterable[Attempt]) -> Iterable[tuple[str, int]]:
+    return (pair for attempt in attempts for pair in attempt)
+
+
+class Changes(NamedTuple):
+    """The ids of the questions that changed. None is in two lists."""
+
+    new_failures: Sequence[str]
+    fixed: Sequence[str]
+    added: Sequence[str]
+    removed: Sequence[str]
+
+    @classmethod
+    def between(cls, old: Attempts, new: Attempts) -> Self:
+        """An unlabelled answer counts as allowed in `old` and as wrong in `new`. If it is in
+        both, it is right in both or wrong in both, so it is no change."""
+        was_good = possibly_allowed(old)
+
+        def fails(name: str) -> bool:
+            excused = {("unlabelled", answer) for answer in was_good[name]}
+            wrong = (pair for pair in _pairs(new[name]) if pair[0] != "allowed")
+            return not (all(new[name]) and excused.issuperset(wrong))
+
+        both = [name for name in new if name in old]
+        return cls(
+            new_failures=[name for name in both if name in was_good and fails(name)],
+            fixed=[n for n in both if n not in was_good and all(map(is_allowed, new[n]))],
+            added=[name for name in new if name not in old],
+            removed=[name for name in old if name not in new],
+        )
+
+    def summary(self) -> str:
+        """Such as `1 new failure (q7), 2 fixed (q1, q2), 0 added, 0 removed`."""
+        words = [count(len(self.new_failures), "new failure")]
+        words += [f"{len(getattr(self, kind)):,} {kind}" for kind in self._fields[1:]]
+        listed = zip(words, self, strict=True)
+        return ", ".join(f"{text} ({some(names)})" if names else text for text, names in listed)

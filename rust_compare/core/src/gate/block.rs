@@ -1,0 +1,146 @@
+//! The verdicts on one part of a snapshot. The parts are decided at once, and then added up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::decide::{Case, Decision};
+use super::labels::answer_key;
+use super::pair::Pair;
+use super::vocabulary::{Severity, Verdict};
+use crate::error::Result;
+use crate::signature::Gold;
+use crate::snapshot::Answer;
+
+/// What a tally gives besides its counts.
+#[derive(Debug, Default, Deserialize)]
+pub struct Listing {
+    /// How many pairs of each verdict to list; `None` for all.
+    pub limit: Option<usize>,
+    /// Questions whose verdicts are wanted one by one.
+    pub watched: BTreeSet<String>,
+    /// Give the standing of every question, and not only of those that were asked repeatedly.
+    pub per_question: bool,
+    /// Say of each listed pair how its result differs, and what its reviewer wrote.
+    pub explains: bool,
+    /// Show no value of the data.
+    pub no_rows: bool,
+    /// The questions that an earlier run had nothing against, with its unlabelled answers.
+    pub baseline: BTreeMap<String, Vec<u64>>,
+}
+
+impl Listing {
+    fn is_new_failure(&self, question_id: &str, candidate: &Answer<'_>, verdict: Verdict) -> bool {
+        self.baseline.get(question_id).is_some_and(|open| match verdict {
+            Verdict::Allowed => false,
+            Verdict::Unlabelled => !open.contains(&answer_key(candidate)),
+            _ => true,
+        })
+    }
+}
+
+/// How one question's pairs fared.
+#[derive(Debug, Serialize)]
+pub struct Standing {
+    pub question_id: String,
+    /// Equal for the same wording and gold in another run.
+    pub asked: u64,
+    /// For each time that it was asked, the verdict and the [`answer_key`] of each pair.
+    pub attempts: Vec<Vec<(Verdict, u64)>>,
+}
+
+/// Which list a pair is in, then its place there: new failures, critical pairs and the best
+/// ranked come first.
+type Priority = (Verdict, bool, bool, usize, u64);
+
+#[derive(Default)]
+pub struct Block {
+    pub questions: u64,
+    pub abstained: u64,
+    pub unworded: u64,
+    pub widest: usize,
+    pub gold: Gold,
+    pub decisions: BTreeMap<Decision, u64>,
+    pub lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
+    pub watched: BTreeMap<String, Vec<Verdict>>,
+    pub standings: Vec<Standing>,
+}
+
+impl Block {
+    /// Lists a pair unless `limit` more urgent ones of its kind are listed already.
+    fn list(
+        &mut self,
+        priority: Priority,
+        limit: Option<usize>,
+        pair: impl FnOnce() -> Result<Pair>,
+    ) -> Result<()> {
+        let list = self.lists.entry(priority.0).or_default();
+        if Some(list.len()) == limit {
+            let Some(last) = list.last_entry().filter(|last| priority < *last.key()) else {
+                return Ok(());
+            };
+            last.remove();
+        }
+        list.insert(priority, pair()?);
+        Ok(())
+    }
+
+    pub fn absorb(mut self, other: Self, limit: Option<usize>) -> Result<Self> {
+        self.questions += other.questions;
+        self.abstained += other.abstained;
+        self.unworded += other.unworded;
+        self.widest = self.widest.max(other.widest);
+        self.gold = self.gold.plus(other.gold);
+        self.watched.extend(other.watched);
+        self.standings.extend(other.standings);
+        for (decision, count) in other.decisions {
+            *self.decisions.entry(decision).or_default() += count;
+        }
+        for (priority, pair) in other.lists.into_values().flatten() {
+            self.list(priority, limit, || Ok(pair))?;
+        }
+        Ok(self)
+    }
+
+    pub fn add(&mut self, case: &Case<'_>, listing: &Listing) -> Result<()> {
+        let question = case.question;
+        let mut watched = listing.watched.contains(&*question.id).then(Vec::new);
+        let times = if question.is_repeated { question.candidates.len().max(1) } else { 1 };
+        let mut attempts =
+            (listing.per_question || question.is_repeated).then(|| vec![vec![]; times]);
+        // Repeats are no ranking, so none of them is passed over.
+        let top_k = case.policy.top_k.filter(|_| !question.is_repeated);
+        let returned = question.candidates.iter().zip(1..).take(top_k.unwrap_or(usize::MAX));
+        let mut pairs = 0;
+        for (candidate, rank) in returned.filter(|(candidate, _)| question.makes_pair(candidate)) {
+            let decided = case.decide(candidate)?;
+            let decision = decided.decision;
+            pairs += 1;
+            *self.decisions.entry(decision).or_default() += 1;
+            watched.iter_mut().for_each(|verdicts| verdicts.push(decision.verdict));
+            if let Some(attempts) = &mut attempts {
+                attempts[rank.min(times) - 1].push((decision.verdict, answer_key(candidate)));
+            }
+            if decision.verdict != Verdict::Allowed || decision.result_changed {
+                let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
+                let is_critical = decision.severity == Some(Severity::Critical);
+                let priority = (decision.verdict, !is_new, !is_critical, rank, question.position);
+                let pair = || Pair::new(case, rank, candidate, decided, listing);
+                self.list(priority, listing.limit, || Ok(Pair { is_new, ..pair()? }))?;
+            }
+        }
+        self.standings.extend(attempts.map(|attempts| Standing {
+            question_id: question.id.to_string(),
+            asked: question.wording_digest().then(question.gold_digest()).0 as u64 >> 1,
+            attempts,
+        }));
+        self.questions += 1;
+        self.abstained += u64::from(pairs == 0);
+        let is_unworded = question.text.is_none() && question.gold.sql.is_some();
+        self.unworded += u64::from(is_unworded && !case.labels.is_empty());
+        self.widest = self.widest.max(pairs);
+        self.gold = self.gold.plus(Gold::of(question));
+        self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));
+        Ok(())
+    }
+}
