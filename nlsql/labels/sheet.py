@@ -13,7 +13,8 @@ from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, locked, replacing
 from nlsql.labels.judging import Judging
-from nlsql.labels.tally import Pair, Standing, tally, warn_of_unworded
+from nlsql.labels.repeats import tally_all
+from nlsql.labels.tally import Pair, Standing, warn_of_unworded
 from nlsql.names import pairs
 from nlsql.wording import DOES, EXPECTED, of_repeats
 
@@ -97,10 +98,12 @@ def _filled(row: Row) -> frozenset[tuple[str, str]]:
     return frozenset((name, cell) for name, cell in row.items() if cell)
 
 
-def unlabelled_pairs(responses: Path, labels: Sequence[Path], judging: Judging) -> list[Pair]:
+def unlabelled_pairs(
+    responses: Path | Sequence[Path], labels: Sequence[Path], judging: Judging
+) -> list[Pair]:
     """Each pair that needs a label, once, with the best-ranked first."""
-    verdicts = tally(responses, labels, judging, listed=None)
-    queue = queue_of(verdicts.listed)
+    verdicts = tally_all(as_paths(responses), labels, judging, listed=None, explains=True)
+    queue = queue_of(verdicts.listed, verdicts.standings)
     if not verdicts.unworded:
         warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))
     return queue
