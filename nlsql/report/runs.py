@@ -10,10 +10,8 @@ from msgspec.structs import replace
 from nlsql.analysis.diagnosis import Bucket, buckets, main_causes
 from nlsql.files.disk import sha256
 from nlsql.importers.recorded import recorded
-from nlsql.labels.changes import attempts_in
 from nlsql.labels.counts import Counts
 from nlsql.labels.judging import Readiness
-from nlsql.labels.repeats import Repeats
 from nlsql.labels.tally import Pair, Tally, tally
 from nlsql.scoring.explain import Exhibit, Explanation, exhibits
 from nlsql.scoring.score import Score, score
@@ -49,11 +47,6 @@ class ReportedRun:
     def is_ready(self) -> bool:
         """The gate refuses to decide on a gold-informed run, whatever its counts."""
         return self.counts.release_ready and not self.score.gold_informed
-
-    @property
-    def repeats(self) -> Repeats | None:
-        """By verdict, as the gate counts them."""
-        return Repeats.of(attempts_in(self.tally))
 
     @property
     def is_scored(self) -> bool:

@@ -48,7 +48,7 @@ class Accuracy:
         return (self.matched + partly) / self.questions
 
     @property
-    def always(self) -> float:
+    def every_time(self) -> float:
         """The share of questions that match in every repeat."""
         return self.matched / self.questions
 
@@ -69,7 +69,7 @@ class Accuracy:
             "matched": self.matched,
             "accuracy": self.accuracy,
             "interval": list(self.interval),
-            **({"always": self.always} if self.repeats else {}),
+            **({"every_time": self.every_time} if self.repeats else {}),
         }
 
 

@@ -65,7 +65,8 @@ def test_any_pair_survives_the_trip_and_no_cell_is_a_formula(lead, name):
     TODO.unlink(missing_ok=True)
     write_todo()
     cells = [cell for row in read_csv(TODO) for cell in row.values()]
-    assert not any(cell.lstrip(" ").startswith(tuple("=+-@\t\r")) for cell in cells)
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+    assert not any(cell.startswith(("\t", "\r")) for cell in cells)
     fill_in(TODO, "rejected")
     LABELS.unlink(missing_ok=True)
     nlsql.merge_labels(TODO, LABELS)

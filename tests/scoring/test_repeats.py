@@ -22,7 +22,7 @@ def test_every_repeat_counts_and_every_question_has_the_same_weight():
         question("ranked", RIGHT, WRONG, difficulty="easy"),
     )
     (run,) = nlsql_cli("score", "run.jsonl", "--format", "json").json["runs"]
-    assert (run["accuracy"], run["matched"], run["always"]) == (2.25 / 4, 2, 0.5)
+    assert (run["accuracy"], run["matched"], run["every_time"]) == (2.25 / 4, 2, 0.5)
     assert run["flaky"] == ["flaky"]
     assert run["slices"]["difficulty"]["hard"]["accuracy"] == 0.125
     assert {k: n for k, n in run["outcomes"].items() if n} == {
@@ -45,7 +45,7 @@ def test_repeats_that_agree_do_not_narrow_the_interval():
 def test_a_run_without_repeats_has_none_of_their_keys():
     write_run(question("q", RIGHT, WRONG))
     keys = {*nlsql.score("run.jsonl").to_dict(), *nlsql.compare("run.jsonl", "run.jsonl").to_dict()}
-    assert keys.isdisjoint({"always", "flaky", "more_often", "less_often"})
+    assert keys.isdisjoint({"every_time", "flaky", "more_often", "less_often"})
 
 
 def test_a_suspect_repeat_is_taken_out_alone():

@@ -50,7 +50,7 @@ def _on_repeats(comparison: Comparison) -> Iterator[str]:
     old, new = comparison.old, comparison.new
     yield (
         "Accuracy is the mean over repeats. Questions that match every time: "
-        f"{percent(old.always)} to {percent(new.always)}."
+        f"{percent(old.every_time)} to {percent(new.every_time)}."
     )
     for run in (old, new):
         yield from flaky_lines(f" ({run.name})", {q.question_id: q.repeats for q in run.flaky})

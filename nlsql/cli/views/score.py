@@ -63,10 +63,10 @@ def score_sheet(scores: Sequence[Score], by: Sequence[str]) -> Table:
     """One row a run, and one for each of its slices in `by`."""
 
     def numbers(part: Accuracy) -> list[Cell]:
-        always = [part.always] * len(repeated)
-        return [part.questions, part.matched, part.accuracy, *part.interval, *always]
+        every_time = [part.every_time] * len(repeated)
+        return [part.questions, part.matched, part.accuracy, *part.interval, *every_time]
 
-    repeated = ["always"] if any(run.repeats for run in scores) else []
+    repeated = ["every_time"] if any(run.repeats for run in scores) else []
     totals = ["weak", "suspect", *OUTCOMES, "missing", "score", "signature"]
     rows: list[list[Cell]] = []
     for run in scores:
@@ -84,7 +84,7 @@ def accuracy_figures(part: Accuracy) -> list[Cell]:
     accuracy = percent(part.accuracy)
     if isinstance(part, Score) and part.gold_informed:
         accuracy = f"at most {accuracy}"
-    share = f" ({percent(part.always)})" if part.repeats else ""
+    share = f" ({percent(part.every_time)})" if part.repeats else ""
     return [f"{part.matched:,} of {part.questions:,}{share}", accuracy, f"{low:.1%} to {high:.1%}"]
 
 
