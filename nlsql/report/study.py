@@ -1,6 +1,6 @@
 """Sets a report's runs beside each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -56,9 +56,17 @@ class Study:
 
 
 def study(
-    snapshots: Mapping[str, Path], labels: Sequence[Path], policy: Readiness, *, no_rows: bool
+    snapshots: Mapping[str, Path],
+    labels: Sequence[Path],
+    policy: Readiness,
+    *,
+    no_rows: bool,
+    repeats: Collection[str] = (),
 ) -> Study:
-    """`snapshots` are by name. Runs that `compare` would refuse are paired only by verdict."""
+    """`snapshots` are by name. Runs that `compare` would refuse are paired only by verdict.
+
+    `repeats` names those that the gate judged as one with the run before them.
+    """
     payload, runs = Payload(labels, policy, no_rows=no_rows), []
     for name, path in snapshots.items():
         run, answers = read_run(name, path, labels, policy, no_rows=no_rows)
@@ -71,7 +79,7 @@ def study(
     from_first = {run.name: _lift(own[0], run) for own in scored for run in own[1:]}
     usage = [run.measured[0] for run in runs if run.measured]
     is_ladder = bool(ladder_steps)
-    releases = {} if is_ladder else trend(runs)
+    releases = {} if is_ladder else trend(runs, repeats)
     return Study(
         runs, groups, is_ladder, steps, from_first, releases, usage, labels, policy, payload
     )

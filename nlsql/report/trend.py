@@ -1,10 +1,11 @@
 """Each run's verdicts against those of the run before, whatever else differs between them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from nlsql.labels.changes import Changes, attempts_in
+from nlsql.labels.tally import Attempt
 from nlsql.report.runs import ReportedRun
 from nlsql.scoring.comparison import changed_databases
 from nlsql.wording import count
@@ -17,15 +18,17 @@ class SinceLast(NamedTuple):
     """What else than its answers has changed in the questions that both runs have."""
 
 
-def trend(runs: Sequence[ReportedRun]) -> dict[str, SinceLast]:
-    """By name, for every run but the first."""
+def trend(runs: Sequence[ReportedRun], repeats: Collection[str]) -> dict[str, SinceLast]:
+    """By name, for every run but the first. Those in `repeats` count with the run before them."""
+    releases: list[tuple[ReportedRun, dict[str, list[Attempt]]]] = []
+    for run in runs:
+        if run.name not in repeats:
+            releases.append((run, {}))
+        for name, attempts in attempts_in(run.tally).items():
+            releases[-1][1].setdefault(name, []).extend(attempts)
     return {
-        new.name: SinceLast(
-            old,
-            Changes.between(attempts_in(old.tally), attempts_in(new.tally)),
-            _differences(old, new),
-        )
-        for old, new in pairwise(runs)
+        new.name: SinceLast(old, Changes.between(before, after), _differences(old, new))
+        for (old, before), (new, after) in pairwise(releases)
     }
 
 

@@ -1,12 +1,27 @@
 """The report of a suite: kinds of reply, conversations, repeats, and releases that differ."""
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 import nlsql
+from nlsql.labels.judging import Readiness
+from nlsql.report.study import study
+from nlsql.snapshot.file import read_snapshot, write_snapshot
+from nlsql.snapshot.model import Reads
 
 from browsing import unpacked
-from gating import FAILED, RIGHT, WRONG, check, question, verdicts, write_labels, write_run
+from gating import (
+    FAILED,
+    RIGHT,
+    WRONG,
+    check,
+    freeze_run,
+    question,
+    verdicts,
+    write_labels,
+    write_run,
+)
 from replies import REFUSAL, SUITE, repeated, without_gold
 from support import read_csv
 
@@ -40,9 +55,13 @@ def test_a_question_shows_what_was_expected_and_what_was_said(show):
 
 
 def test_a_forbidden_read_is_named(show):
-    reads = {"reads": {"forbidden": ["t.a"]}}
-    write_run(question("q", RIGHT | reads, must_not_read=["t.a"]))
-    expect(show(address="#questions").locator(".diagnosis")).to_contain_text("must not: t.a")
+    snapshot = read_snapshot(run := freeze_run("SELECT name FROM item"))
+    (asked,), names = snapshot.questions, ("item.name",)
+    answer = replace(asked.candidates[0], reads=Reads(forbidden=names))
+    write_snapshot(
+        run, snapshot.header, [replace(asked, candidates=(answer,), must_not_read=names)]
+    )
+    expect(show(run, "#questions").locator(".diagnosis")).to_contain_text("must not: item.name")
 
 
 @pytest.mark.parametrize("no_rows", [False, True])
@@ -85,3 +104,12 @@ def test_the_trend_crosses_new_questions_and_new_data(show):
         expect(page.locator("#list .item")).to_have_attribute("data-id", name)
     page.get_by_role("link", name="Grid", exact=True).click()
     expect(page.locator(".sheet tbody .sign")).to_have_count(1)
+
+
+def test_runs_that_are_repeats_make_one_step_of_the_trend():
+    replies = {"old": RIGHT, "new": RIGHT, "again": FAILED}
+    runs = {
+        name: write_run(question("q", own), path=f"{name}.jsonl") for name, own in replies.items()
+    }
+    trend = study(runs, [], Readiness(), no_rows=False, repeats=["again"]).trend
+    assert {name: since.changes.new_failures for name, since in trend.items()} == {"new": ["q"]}

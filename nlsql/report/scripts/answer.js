@@ -5,7 +5,7 @@ function questionHeading(question) {
   return el(
     "header.asked",
     el("p.byline", facts.join(" · ")),
-    question.earlier && el("ol.earlier", { "aria-label": "Earlier questions" }, question.earlier.map((text) => el("li", text))),
+    question.earlier && el("ol.earlier", { "aria-label": "Earlier questions" }, question.earlier.map((text) => el("li", el("b", "Earlier "), text))),
     question.text && el("h2", question.text),
     question.evidence && el("p.evidence", el("b", "Evidence "), question.evidence),
   );

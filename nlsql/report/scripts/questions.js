@@ -81,6 +81,7 @@ function showQuestions(run, state) {
   const answer =
     answers.find(({ rank }) => String(rank) === state.rank) ??
     answers.find(({ verdict, severity }) => state.verdict && [verdict, severity].includes(state.verdict)) ??
+    answers.find(({ verdict }) => state.change?.startsWith("failing:") && verdict !== "allowed") ??
     answers[0];
   fill(
     byId("detail"),
