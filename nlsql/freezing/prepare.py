@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from nlsql import _core
 from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
 from nlsql.errors import warn
+from nlsql.freezing.replies import ReplyReader
 from nlsql.freezing.run import Run
-from nlsql.snapshot.model import Answer, Failure
-from nlsql.snapshot.notes import notes_of
-from nlsql.sql.extract import Block, extract, is_wrapped, warn_of_several_blocks
+from nlsql.snapshot.model import Answer, Failure, Question
+from nlsql.sql.extract import Block, is_wrapped, warn_of_several_blocks
 from nlsql.wording import count, some
 
 _TOO_LONG = Failure("too_large", f"the SQL is longer than {MAX_SQL_LENGTH:,} characters")
@@ -28,13 +28,13 @@ def prepare(run: Run, *, rule: str, block: Block | None, limits: Limits) -> None
 
     `block` says which query of a reply to take. With none, each prediction is taken as it is.
     """
-    preparer = _Preparer(rule, _core.is_spider(rule), block, limits)
+    keeps_prose = any(question.needs_second_format for question in run.questions)
+    replies = ReplyReader(block, run.patterns, keeps_prose)
+    preparer = _Preparer(rule, _core.is_spider(rule), replies, limits)
     damaged = []
     for position, question in enumerate(run.questions):
         preparer.is_damaged = False
-        run.questions[position] = question.map_answers(
-            golds=preparer.gold, predictions=preparer.prediction
-        )
+        run.questions[position] = preparer.question(question)
         if preparer.is_damaged:
             damaged.append(question.id)
     if damaged:
@@ -43,7 +43,7 @@ def prepare(run: Run, *, rule: str, block: Block | None, limits: Limits) -> None
             f"name or a string in {count(len(damaged), 'prediction')} ({some(damaged)})"
         )
     if block:
-        warn_of_several_blocks(preparer.with_several_blocks, str(run.path), block)
+        warn_of_several_blocks(replies.with_several_blocks, str(run.path), block)
     if rule != "spider2" and any(q.condition_cols is not None for q in run.questions):
         warn(f"{run.path}: the gold has Spider 2.0's standards, which only --rule spider2 applies")
 
@@ -69,33 +69,25 @@ def _may_be_wrapped(sql: str) -> bool:
 class _Preparer:
     rule: str
     rule_edits_sql: bool
-    block: Block | None
+    replies: ReplyReader
     limits: Limits
-    with_several_blocks: int = field(default=0, init=False)
     is_damaged: bool = field(default=False, init=False)
     """The rule has damaged a prediction of the current question."""
+
+    def question(self, question: Question) -> Question:
+        if question.expect and not question.candidates:  # Silence makes a pair too.
+            question = replace(question, candidates=(Answer(sql=""),))
+        return question.map_answers(
+            golds=self.gold, predictions=lambda answer: self.prediction(answer, question)
+        )
 
     def gold(self, answer: Answer) -> Answer:
         if not answer.result and answer.sql is not None and _core.is_blank(answer.sql):
             return replace(answer, result=Failure("not_sql", "the gold holds no SQL"))
         return self._checked(answer, is_gold=True)
 
-    def prediction(self, answer: Answer) -> Answer:
-        if self.block and not answer.is_given and len(answer.sql or "") <= MAX_SQL_LENGTH:
-            answer = self._extracted(answer, self.block)
-        return self._checked(answer, is_gold=False)
-
-    def _extracted(self, answer: Answer, block: Block) -> Answer:
-        reply = answer.reply if answer.sql is None else answer.sql
-        if not isinstance(reply, str | list | dict):
-            return answer
-        sql, problem, blocks = extract(reply, block)
-        self.with_several_blocks += blocks > 1
-        if sql == reply and not problem:
-            return answer
-        notes = answer.notes | notes_of({"raw": reply})
-        failure = Failure("not_sql", problem) if problem else None
-        return replace(answer, sql=sql, result=failure, notes=notes)
+    def prediction(self, answer: Answer, question: Question) -> Answer:
+        return self._checked(self.replies.read(answer, question), is_gold=False)
 
     def _checked(self, answer: Answer, *, is_gold: bool) -> Answer:
         if answer.result:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from nlsql.importers.copied import check_for_copies
 from nlsql.importers.fields import is_archived
 from nlsql.importers.gold import Gold, gold_in, lacks_table
 from nlsql.importers.join import Skipped, join
+from nlsql.importers.patterns import Patterns
 from nlsql.importers.predictions import Predictions, read_predictions
 from nlsql.importers.source import Shape
 from nlsql.names import Names
@@ -25,8 +27,9 @@ from nlsql.wording import as_unicode
 _DETAILS = {"question": "text"} | {
     name: name
     for name in ("evidence", "difficulty", "dialect", "tags", "condition_cols", "ignore_order")
-    + ("expect", "after", "earlier_questions", "must_read", "must_not_read")
 }
+# Only the gold says what is asked of a reply. An older snapshot would bring back what was removed.
+_OF_SUITE = ("expect", "after", "must_read", "must_not_read")
 
 
 @dataclass
@@ -45,6 +48,14 @@ class Run:
     """How the predictions were frozen before, if their file is a snapshot."""
     records: dict[str, Question] = field(default_factory=dict)
     """Each question as the prediction file's own record has it, by its id in the run."""
+    patterns: Patterns | None = None
+    """The gold's, which give a reply in prose its kind."""
+
+    @classmethod
+    def of_gold(cls, gold: Gold, name: str, questions: list[Question]) -> Self:
+        """A run of the gold's questions, for answers that come from no file."""
+        source = gold.source
+        return cls(name, source.path, questions, [source.describe("gold")], patterns=gold.patterns)
 
     def leave_out(self, question: Question, reason: str) -> None:
         self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))
@@ -59,7 +70,8 @@ def read_run(
     skipped: Skipped | None = None,
 ) -> Run:
     """Reads a prediction file, and joins it with `gold` or else with the gold that it carries."""
-    predictions = read_predictions(path, fields, with_gold=gold is None)
+    is_for_suite = gold is not None and gold.expects_replies
+    predictions = read_predictions(path, fields, with_gold=gold is None, is_for_suite=is_for_suite)
     return run_of(predictions, gold, allow_missing=allow_missing, skipped=skipped)
 
 
@@ -80,6 +92,7 @@ def run_of(
     else:
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
+    run.patterns = gold.patterns
     if source.header:
         run.frozen = source.header
         run.parents.append(File(name=as_unicode(run.name), sha256=source.sha256))
@@ -117,6 +130,7 @@ def _with_record(question: Question, entry: Question) -> Question:
     if any(own.is_suspect for own in entry.candidates) and _has_other_gold(question, entry):
         entry = replace(entry, candidates=tuple(c.without_suspicion() for c in entry.candidates))
     of_gold = {key for key, name in _DETAILS.items() if getattr(question, name)} | {*question.notes}
+    of_gold |= {key for key in _OF_SUITE if getattr(question, key)}
     notes = {key: own for key, own in entry.notes.items() if key not in of_gold or is_archived(key)}
     return replace(
         _with_answer(question, entry),

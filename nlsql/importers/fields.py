@@ -25,6 +25,10 @@ _QUESTION = {
     "question": ("question", "nlq"),
     "evidence": ("evidence",),
     "difficulty": ("difficulty", "difficultytier"),
+    "expect": ("expect",),
+    "after": ("after",),
+    "must_read": ("mustread",),
+    "must_not_read": ("mustnotread",),
     "gold_rows": ("goldrows",),
     "candidates": ("candidates",),
 }
@@ -76,7 +80,7 @@ ARCHIVED: Mapping[str, Sequence[str]] = {
 
 _ARCHIVED_KEYS = {key for keys in ARCHIVED.values() for key in keys}
 _ANSWER_KEYS = {"candidates", *_PLAIN_PREDICTION, *_OTHER_PREDICTION}
-_UNSPELLED = {"dialect": ("dialect",), "tags": ("tags",), "records": ("records",)}
+_UNSPELLED = {name: (name,) for name in ("dialect", "tags", "accept", "text", "kind", "records")}
 
 # The same few column names come with every record.
 _key = lru_cache(maxsize=1024)(_core.column_key)

@@ -12,6 +12,7 @@ from nlsql import _core
 from nlsql.errors import InputError, warn
 from nlsql.importers import conversations, fields, livesqlbench, spider2
 from nlsql.importers.alternatives import split_queries, with_each_gold
+from nlsql.importers.patterns import Patterns
 from nlsql.importers.predictions import split_bird_suffix
 from nlsql.importers.record import question_in
 from nlsql.importers.source import Record, Shape, Source
@@ -30,10 +31,19 @@ class Gold:
     turns: Sequence[int] = ()
     """In a file of lines, the position of each question's line among them all."""
 
+    @property
+    def patterns(self) -> Patterns | None:
+        """`None` for a frozen snapshot, which does not record its suite's."""
+        return None if self.source.header else self.source.patterns
+
     # A sweep joins many runs with one gold, so these are worked out once.
     @cached_property
     def db_ids(self) -> set[str | None]:
         return {question.db_id for question in self.questions}
+
+    @cached_property
+    def expects_replies(self) -> bool:
+        return any(question.expect for question in self.questions)
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ from nlsql.snapshot.file import encode_question
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.model import Answer, Failure, Question
 from nlsql.snapshot.notes import notes_of, to_json
-from nlsql.sql.extract import extract
+from nlsql.sql.extract import extract, prose_of
 from nlsql.wording import as_unicode
 
 _NUMBERED_GOLD = re.compile(r"gold[ _]?sql[ _]?\d+", re.IGNORECASE)
@@ -116,11 +116,14 @@ def before_freezing(question: Question, header: Header) -> Question:
         return answer if answer.is_given else answer.without_result()
 
     def prediction(answer: Answer) -> Answer:
-        if answer.is_given or not _was_taken_from_reply(answer, header):
+        is_prose = question.expect and answer.sql == "" and answer.text and "raw" in answer.notes
+        if answer.is_given or not (is_prose or _was_taken_from_reply(answer, header)):
             return gold(answer)
         given = answer_of(answer.reply)
         notes = {key: note for key, note in answer.notes.items() if key != "raw"} | given.notes
-        return replace(answer.without_result(), sql=given.sql, result=given.result, notes=notes)
+        is_own_text = answer.text and answer.text != prose_of(answer.reply, answer.sql or "")
+        answer = replace(answer.without_result(), text=answer.text if is_own_text else None)
+        return replace(answer, sql=given.sql, result=given.result, notes=notes)
 
     return question.map_answers(golds=gold, predictions=prediction)
 

@@ -14,6 +14,7 @@ from nlsql import _core
 from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.files.disk import sha256
 from nlsql.importers.nested import find_records
+from nlsql.importers.patterns import Patterns
 from nlsql.snapshot.file import read_snapshot
 from nlsql.snapshot.header import File, Header, Missing
 from nlsql.wording import as_unicode
@@ -68,6 +69,8 @@ class Source:
     """The files that it was read from, if that is more than `path`."""
     piped: str | None = None
     """Its text, if it came through a pipe and so cannot be read again."""
+    patterns: Patterns = field(default_factory=Patterns)
+    """Those of a suite."""
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nlsql.errors import StrPath
+from nlsql import _core
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.notes import Notes, read_note
 
@@ -108,6 +109,11 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The prediction as it was given, where that is not `sql`."""
         return read_note(self.notes, "raw")
 
+    @property
+    def query(self) -> str | None:
+        """Its SQL, unless that is blank."""
+        return None if self.sql is None or _core.is_blank(self.sql) else self.sql
+
     def without_result(self) -> Self:
         """The same query, as it was before it ran."""
         of_running = dict.fromkeys(("result", "executed_sql", "time_ratio", "reads"))
@@ -170,6 +176,12 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def expects_no_sql(self) -> bool:
         return self.expect in ("refuse", "clarify")
+
+    @property
+    def needs_second_format(self) -> bool:
+        """Whether it says anything that the first format of a snapshot has no place for."""
+        of_suite = self.expect or self.after or self.must_read or self.must_not_read
+        return bool(of_suite or self.is_repeated or any(a.text or a.kind for a in self.predictions))
 
     def map_answers(
         self, *, golds: Callable[[Answer], Answer], predictions: Callable[[Answer], Answer]

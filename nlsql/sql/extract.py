@@ -1,5 +1,6 @@
 """Finds the SQL in a model's reply. The core reads text; this unwraps what is not text."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,9 @@ from nlsql.wording import as_unicode
 from nlsql.wording import count as counted
 
 EXTRACTOR_VERSION: int = _core.EXTRACTOR_VERSION
+
+_FENCE_START = re.compile(r"(?:^|\n)[ \t]*```\w*\Z")
+_FENCE_END = re.compile(r";?\s*```")
 
 Block = Literal["last", "first"]
 
@@ -37,6 +41,18 @@ def extract(reply: object, block: Block = "last") -> Extracted:
     answers = [turn for turn in turns if turn.blocks]
     writes = [turn for turn in answers if _core.attempts_write(turn.sql)]
     return (writes or answers or turns)[-1]
+
+
+def prose_of(reply: object, sql: str) -> str | None:
+    """What a reply says besides `sql`. A query that has no fence of its own stays in its place."""
+    text = as_unicode(reply if isinstance(reply, str) else "\n\n".join(_texts(reply))).strip()
+    if text.rstrip(";") == sql.strip().rstrip(";"):
+        return None
+    if sql and sql in text:
+        before, _, after = (part.strip() for part in text.partition(sql))
+        if (start := _FENCE_START.search(before)) and (end := _FENCE_END.match(after)):
+            text = f"{before[: start.start()].strip()}\n\n{after[end.end() :].strip()}"
+    return text.strip() or None
 
 
 def is_wrapped(text: str) -> bool:

@@ -33,8 +33,9 @@ def unanswered(gold: Gold, question_ids: Collection[str] | None) -> Run:
     if lacking := next(filter(lacks_table, questions), None):
         cause = f"has no gold table for question {lacking.id}"
         raise InputError("missing_gold", cause, file=source.path, question_id=lacking.id)
-    missing = list(source.missing) if question_ids is None else []
-    return Run("", source.path, questions, [source.describe("gold")], missing)
+    run = Run.of_gold(gold, "", questions)
+    run.missing += source.missing if question_ids is None else ()
+    return run
 
 
 def task_of(question: Question, gold: Path) -> Task:
