@@ -1,9 +1,41 @@
-"""Files of one query a line in which a blank line ends a conversation, as SParC's and CoSQL's."""
+"""Conversations as SParC and CoSQL keep them: records with an `interaction`, or lines of SQL.
+
+In a file of lines, a blank line ends a conversation.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from nlsql.importers.source import Source
+from nlsql.importers.source import Record, Source
+
+
+def has_interactions(records: Sequence[Record]) -> bool:
+    return any(isinstance(r.get("interaction"), list) and "gold_sql" not in r for r in records)
+
+
+def turns_of(source: Source, conversations: Sequence[Record]) -> tuple[Source, list[int]]:
+    """The source with a record for each turn, and the position that each has in a file of lines.
+
+    A conversation's `final` is its goal, and no turn.
+    """
+    records: list[Record] = []
+    owners, lines, line = [], [], 0
+    for position, conversation in enumerate(conversations):
+        turns = conversation.get("interaction")
+        if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+            cause = "interaction must be a list of turns, each with an utterance and a query"
+            raise source.error(position, "wrong_type", cause, field="interaction")
+        db_id = conversation.get("database_id", conversation.get("db_id"))
+        for number, turn in enumerate(turns):
+            after = str(len(records) - 1) if number else None
+            said = {"question": turn.get("utterance"), "gold_sql": turn.get("query")}
+            records.append({"db_id": db_id, "after": after, **said})
+            owners.append(position)
+            lines.append(line + number)
+        line += len(turns) + bool(turns)
+    each = replace(source, entries=records, keys=(), line_of=lambda at: source.line_of(owners[at]))
+    return each, lines
 
 
 def turn_lines(gold: Source) -> list[int]:

@@ -13,6 +13,7 @@ from nlsql.errors import InputError
 from nlsql.importers import livesqlbench
 from nlsql.importers.sniff import is_prose, is_sql
 from nlsql.importers.source import Layout, Record, Shape, Source, read_source
+from nlsql.importers.suite import with_defaults
 from nlsql.names import Names, pairs
 from nlsql.wording import as_unicode, some
 
@@ -101,7 +102,7 @@ def read_fields(path: Path, known: Names, fields: Names | None) -> tuple[Source,
         return {*map(_key, starts), *(own - left_out)}
 
     answers = keys("prediction", "candidates", "gold_sql", "gold_rows", left_out=_VAGUE)
-    source = read_source(path, Layout(keys(*known, *paths), answers, records_at))
+    source = read_source(path, Layout(keys(*known, *paths), answers, records_at, may_be_suite=True))
     if source.shape is Shape.RECORDS:
         return _under_our_names(source, known, paths)
     if paths or records_at:
@@ -186,6 +187,8 @@ def _under_our_names(
     records = _mapped(source, paths)
     renames = _renames(records, known, already_named=paths)
     records = [{renames.get(key, key): value for key, value in r.items()} for r in records]
+    if source.defaults:
+        records = [with_defaults(record, source.defaults) for record in records]
     columns = {ours: [theirs] for theirs, ours in renames.items()} | paths
     source = replace(source, columns=columns, mapped=list(paths))
     if source.keys:

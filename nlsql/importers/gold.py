@@ -17,7 +17,7 @@ from nlsql.importers.predictions import split_bird_suffix
 from nlsql.importers.record import question_in
 from nlsql.importers.source import Record, Shape, Source
 from nlsql.names import Names
-from nlsql.snapshot.model import Question
+from nlsql.snapshot.model import Answer, Question
 from nlsql.wording import count, some
 
 # Spider's own parses of each query: nine tenths of its file, and of no use to any rule.
@@ -63,7 +63,10 @@ def read_gold(path: Path, mapping: Names | None = None) -> Gold:
         tasks = _add_tasks(path, records)
         return _gold_of(replace(source, parts=[path, *tasks, *tables]), records)
     turns = conversations.turn_lines(source) if source.is_lines else []
-    if source.shape is Shape.RECORDS:
+    if conversations.has_interactions(records):
+        source, turns = conversations.turns_of(source, records)
+        records = list(source.entries)
+    elif source.shape is Shape.RECORDS:
         livesqlbench.warn_of_set_up(source, records)
         records = list(map(fields.without_answer, records))
     elif source.shape is Shape.VALUES:
@@ -78,6 +81,7 @@ def read_gold(path: Path, mapping: Names | None = None) -> Gold:
     for position, question in enumerate(gold.questions):
         if not question.has_gold:
             cause = "the question has no gold: expected a field such as gold_sql, SQL or query"
+            cause += "; only expect: refuse or clarify needs none" if gold.expects_replies else ""
             raise source.error(position, "missing_field", cause, field="gold_sql")
     return replace(gold, turns=turns)
 
@@ -125,6 +129,7 @@ def gold_in(source: Source, questions: Sequence[Question]) -> Gold:
     ids = fields.numbered(name or str(position) for position, name in enumerate(given))
     named = zip(ids, questions, strict=True)
     questions = [structs.replace(q, id=name, candidates=()) for name, q in named]
+    questions = list(map(_without_blank_gold, questions))
     each = [with_each_gold(question, source.path) for question in questions]
     changed = (old for old, new in zip(questions, each, strict=True) if new is not old)
     if joined := [q.id for q in changed if len(split_queries(q.gold.sql or "", q.dialect)) > 1]:
@@ -135,13 +140,24 @@ def gold_in(source: Source, questions: Sequence[Question]) -> Gold:
     return Gold(source, _with_earlier_questions(source, each))
 
 
+def _without_blank_gold(question: Question) -> Question:
+    """A table has an empty cell for the gold of a question that needs none."""
+    if question.expects_no_sql and question.gold.query is None and not question.gold.result:
+        return structs.replace(question, gold=Answer())
+    return question
+
+
 def _with_earlier_questions(source: Source, questions: list[Question]) -> list[Question]:
     """A frozen follow-up has its own, and the turns before it may have been left out."""
     if source.header or not any(question.after for question in questions):
         return questions
     turns = _core.Turns([(question.id, question.text, question.after) for question in questions])
 
+    ids = {question.id for question in questions}
+
     def linked(position: int, question: Question) -> Question:
+        if source.is_table and question.after and question.after not in ids:
+            question = structs.replace(question, after=question.after.removesuffix(".0"))
         try:
             earlier = turns.up_to(question.after) if question.after else ()
         except InputError as error:

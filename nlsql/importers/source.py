@@ -15,6 +15,7 @@ from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.files.disk import sha256
 from nlsql.importers.nested import find_records
 from nlsql.importers.patterns import Patterns
+from nlsql.importers.suite import DEFAULT_KEYS, PATTERN_KEYS, compile_patterns, is_json_suite, json_section
 from nlsql.snapshot.file import read_snapshot
 from nlsql.snapshot.header import File, Header, Missing
 from nlsql.wording import as_unicode
@@ -23,6 +24,10 @@ Record = dict[str, Any]
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_YAML_SUFFIXES = {".yaml", ".yml"}
+_STARTS_AS_YAML = re.compile(
+    r"(?:\s|#.*|%YAML.*|---)*+(?:questions|defaults|patterns|verified_queries):\s"
+)
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 
@@ -44,6 +49,7 @@ class Layout(NamedTuple):
     """Those that only a record has, and never the report around it."""
     records_at: Sequence[str] = ()
     """Where in a JSON object the records are, if the user has said."""
+    may_be_suite: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,9 @@ class Source:
     """The files that it was read from, if that is more than `path`."""
     piped: str | None = None
     """Its text, if it came through a pipe and so cannot be read again."""
+    defaults: Record = field(default_factory=dict)
+    """What a suite gives to each question that does not say otherwise."""
     patterns: Patterns = field(default_factory=Patterns)
-    """Those of a suite."""
 
     def error(self, position: int, reason: str, cause: str, **details: object) -> InputError:
         line = self.line_of(position)
@@ -102,7 +109,7 @@ class Source:
 
 
 def read_source(path: Path, layout: Layout) -> Source:
-    """Reads JSON, JSON Lines, a table, Parquet or lines of text."""
+    """Reads JSON, JSON Lines, YAML, a table, Parquet or lines of text."""
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     if suffix == ".parquet":
         return _parquet(path)
@@ -112,7 +119,9 @@ def read_source(path: Path, layout: Layout) -> Source:
     warn_guessed_encoding(path, guessed_encoding)
     if not text.strip():
         raise InputError("empty_file", "is empty", file=path)
-    if suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+    if layout.may_be_suite and (suffix in _YAML_SUFFIXES or _STARTS_AS_YAML.match(text)):
+        source = _yaml(path, text)
+    elif suffix in _JSON_SUFFIXES or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
         source = _json(path, text, layout)
     else:
         source = Source(path, Shape.VALUES, _lines(text), lambda at: at + 1, is_lines=True)
@@ -142,6 +151,14 @@ def _parquet(path: Path) -> Source:
     from nlsql.importers.parquet import read_parquet
 
     return Source(path, Shape.RECORDS, read_parquet(path), lambda _: None)
+
+
+def _yaml(path: Path, text: str) -> Source:
+    from nlsql.importers.suite_yaml import read_suite
+
+    records, lines, defaults, patterns = read_suite(path, text)
+    source = Source(path, Shape.RECORDS, records, lambda position: lines[position])
+    return replace(source, defaults=dict(defaults), patterns=patterns)
 
 
 def _repeated(names: Iterable[str]) -> str | None:
@@ -178,6 +195,8 @@ def _json(path: Path, text: str, layout: Layout) -> Source:
         source = Source(
             path, Shape.RECORDS, documents[1:], lambda at: line_at(starts[at + 1]), header=header
         )
+    elif is_lone_object and layout.may_be_suite and not layout.records_at and is_json_suite(first):
+        source = _json_suite(path, text, first, starts[0])
     elif is_lone_object and (nested := _nested(path, first, layout)) is not None:
         source = nested
     elif is_lone_object and not _is_record(first, layout.field_keys):
@@ -203,9 +222,31 @@ def _nested(path: Path, report: Record, layout: Layout) -> Source | None:
     if found is None:
         return None
     keys, entries = (list(found), found.values()) if isinstance(found, dict) else ([], found)
+    return Source(path, Shape.RECORDS, _with_shared(entries, report), lambda _: None, keys=keys)
+
+
+def _with_shared(entries: Iterable[Any], report: Record) -> list[Any]:
     shared = {key: report[key] for key in ("db_id", "dialect") if isinstance(report.get(key), str)}
-    records = [shared | entry if isinstance(entry, dict) else entry for entry in entries]
-    return Source(path, Shape.RECORDS, records, lambda _: None, keys=keys)
+    return [shared | entry if isinstance(entry, dict) else entry for entry in entries]
+
+
+def _json_suite(path: Path, text: str, suite: Record, start: int) -> Source:
+    def line_in(section: str, index: int) -> int:
+        container = _offset(text, start, 2 * list(suite).index(section) + 1)
+        return text.count("\n", 0, _offset(text, container, index)) + 1
+
+    def line_of_pattern(kind: str) -> int:
+        return line_in("patterns", 2 * list(suite["patterns"]).index(kind))
+
+    patterns = json_section(path, suite, "patterns", PATTERN_KEYS)
+    return Source(
+        path,
+        Shape.RECORDS,
+        _with_shared(suite["questions"], suite),
+        lambda position: line_in("questions", position),
+        defaults=json_section(path, suite, "defaults", DEFAULT_KEYS),
+        patterns=compile_patterns(path, patterns, line_of_pattern),
+    )
 
 
 def _is_record(fields: Record, field_keys: Collection[str]) -> bool:
