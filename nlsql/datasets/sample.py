@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from nlsql.console.document import Block, Lines, Table
 from nlsql.datasets.strata import Stratum, draw_sample
-from nlsql.errors import InputError, StrPath
+from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import as_paths, refuse_to_overwrite, stem, write_text
-from nlsql.importers.gold import read_gold
+from nlsql.importers.gold import Gold, read_gold
 from nlsql.importers.join import join
 from nlsql.importers.predictions import read_predictions
 from nlsql.importers.record import plain_line
@@ -68,10 +68,14 @@ def sample_gold(
     targets = _targets(out, Path(gold), sources)
     whole = read_gold(Path(gold), gold_fields)
     drawn = draw_sample(whole.questions, size, seed, by)
-    ids = dict.fromkeys(question.id for question in drawn.questions)
-    texts = {out: _lines(drawn.questions, Path(gold), with_candidates=False)}
+    questions = _with_earlier_turns(drawn.questions, whole)
+    if whole.source.patterns.by_kind:
+        warn(f"{out} cannot hold the patterns of {gold}, so a reply in prose will have no kind")
+    ids = dict.fromkeys(question.id for question in questions)
+    texts = {out: _lines(questions, Path(gold), with_candidates=False)}
     for source, target in zip(sources, targets, strict=True):
-        joined = join(whole, read_predictions(source, fields), allow_missing=allow_missing)
+        answers = read_predictions(source, fields, is_for_suite=whole.expects_replies)
+        joined = join(whole, answers, allow_missing=allow_missing)
         # With the gold's ids, the predictions join by id, whatever form their file had.
         entries = [
             replace(entry, id=question.id, db_id=question.db_id or entry.db_id)
@@ -82,6 +86,21 @@ def sample_gold(
     for path, text in texts.items():
         write_text(path, text)
     return WrittenSample(out, targets, seed, list(ids), drawn.strata)
+
+
+def _with_earlier_turns(drawn: Sequence[Question], gold: Gold) -> list[Question]:
+    """A follow-up cannot be asked without the turns before it."""
+    before = {question.id: question.after for question in gold.questions}
+    needed: set[str] = set()
+    for question in drawn:
+        name: str | None = question.id
+        while name is not None and name not in needed:
+            needed.add(name)
+            name = before.get(name)
+    questions = [question for question in gold.questions if question.id in needed]
+    if added := len(questions) - len(drawn):
+        warn(f"the sample also has {count(added, 'earlier turn')} of the follow-ups that it drew")
+    return questions
 
 
 def _targets(out: Path, gold: Path, sources: Sequence[Path]) -> list[Path]:

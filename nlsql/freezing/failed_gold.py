@@ -22,7 +22,8 @@ _SHOWN = 200
 
 def try_golds(run: Run, session: Session) -> None:
     """Refuses a run whose golds all fail. It runs only as many of them as it takes to tell."""
-    if len(run.questions) < _ENOUGH_TO_TELL:
+    questions = _with_gold_query(run.questions)
+    if len(questions) < _ENOUGH_TO_TELL:
         return
 
     def results(question: Question) -> Iterator[Result | None]:
@@ -35,12 +36,16 @@ def try_golds(run: Run, session: Session) -> None:
                 session.run([query], progress=lambda done, total: None)
             yield session[query].result
 
-    _refuse(run.path, map(results, run.questions))
+    _refuse(run.path, map(results, questions))
 
 
 def refuse_failed_golds(path: Path, questions: Iterable[Question]) -> None:
     """As `try_golds`, for questions that have their results."""
-    _refuse(path, ((gold.result for gold in question.golds) for question in questions))
+    _refuse(path, ((gold.result for gold in question.golds) for question in _with_gold_query(questions)))
+
+
+def _with_gold_query(questions: Iterable[Question]) -> list[Question]:
+    return [question for question in questions if not question.expects_no_sql]
 
 
 def _refuse(path: Path, questions: Iterable[Iterable[Result | None]]) -> None:

@@ -18,7 +18,7 @@ from nlsql.scoring.score import SLICES, QuestionOutcome, Score, run_names, score
 from nlsql.scoring.voting import vote
 from nlsql.snapshot.file import read_snapshot, write_snapshot
 from nlsql.snapshot.header import Merge
-from nlsql.snapshot.model import Question
+from nlsql.snapshot.model import Answer, Question
 from nlsql.snapshot.notes import notes_of
 from nlsql.wording import as_unicode
 
@@ -179,9 +179,14 @@ def _override(slices: set[tuple[str, str]], offers: Sequence[_Offer]) -> _Choice
 
 
 def _vote(rule: str, offers: Sequence[_Offer]) -> _Choice:
-    firsts = (offer.question.candidates[:1] for offer in offers)
-    results = [first[0].rows if first else None for first in firsts]
-    return _Choice(offers[vote(results, rule).winner or 0], offers)
+    """A refusal, or a question back, is a vote for doing that."""
+    firsts = [next(iter(offer.question.candidates), Answer()) for offer in offers]
+    winner, votes, _, _ = vote([first.rows for first in firsts], rule)
+    kinds = [None if first.query or first.result else first.kind for first in firsts]
+    entrants = [(votes, winner or 0)]
+    entrants += [(kinds.count(k), kinds.index(k)) for k in ("refuse", "clarify") if k in kinds]
+    _, chosen = min(entrants, key=lambda entrant: (-entrant[0], entrant[1]))
+    return _Choice(offers[chosen], offers)
 
 
 def _until_a_match(offers: Sequence[_Offer], *, fallback: int) -> _Choice:

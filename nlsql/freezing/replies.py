@@ -11,6 +11,7 @@ from nlsql.snapshot.model import Answer, Failure, Question
 from nlsql.snapshot.notes import Notes, notes_of
 from nlsql.sql.extract import Block, extract, prose_of
 
+_NO_SQL = Failure("not_sql", _core.NO_SQL)
 _BY_PATTERN = "kind_by_pattern"
 """The note on a kind that the system did not state, and that other patterns may change."""
 
@@ -28,6 +29,9 @@ class ReplyReader:
     def read(self, answer: Answer, question: Question) -> Answer:
         if self.patterns and _BY_PATTERN in answer.notes:
             answer = replace(answer, kind=None, notes=_without(answer, _BY_PATTERN))
+        if question.expect and answer.failure == _NO_SQL and isinstance(answer.reply, str):
+            # The reference pipeline has already looked for SQL in it.
+            answer = replace(answer.without_result(), sql=answer.reply)
         if answer.is_given or len(answer.sql or "") > MAX_SQL_LENGTH:
             return answer
         if answer.text and answer.query is None and answer.reply is None:

@@ -74,12 +74,13 @@ def _columns(path: Path, table: YamlMapping) -> list[str]:
 
 def _is_aggregate(expression: str) -> bool:
     """An older model has totals among its measures. They are no columns of a row."""
-    from sqlglot import exp
+    from nlsql.sql.clauses import is_aggregate
+    from nlsql.sql.edit import UnfitError, parse
 
-    from nlsql.sql.parse import parse
-
-    tree = parse(f"SELECT {expression}", "snowflake")
-    return bool(tree and tree.find(exp.AggFunc) and not tree.find(exp.Window))
+    try:
+        return is_aggregate(parse(f"SELECT {expression}", "snowflake").tree.expressions[0])
+    except (UnfitError, IndexError):
+        return False  # The engine will say what is wrong with it.
 
 
 def _identifier(name: str) -> str:

@@ -102,7 +102,8 @@ def audit(
     keywords are those of `freeze`.
     """
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
-    predictions = read_predictions(Path(archive), fields)
+    is_for_suite = questions is not None and questions.expects_replies
+    predictions = read_predictions(Path(archive), fields, is_for_suite=is_for_suite)
     for position, record in enumerate(predictions.entries):
         _require_verdict(predictions.source, position, record)
     skipped = absent_from(db) if skip_missing_db else None

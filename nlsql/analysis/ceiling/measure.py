@@ -178,6 +178,8 @@ def _plan(
         for question in parent.questions:
             if question.db_id not in databases:
                 continue  # It ran elsewhere, so new SQL has no database to run on.
+            if question.expects_no_sql:
+                continue  # No rewrite makes a refusal of a query.
             answer = question.candidates[0] if question.candidates else Answer()
             context = Context(
                 dialect=session.dialect,

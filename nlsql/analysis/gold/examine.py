@@ -87,7 +87,11 @@ def _choose(kinds: str | Sequence[str], *, has_snapshots: bool) -> list[str]:
 def _run_of(gold: Gold) -> Run:
     """The gold as a run with no candidates, so that it is executed just as `freeze` does it."""
     run = Run(stem(gold.source.path), gold.source.path, [], [])
-    for question in gold.questions:
+    questions = [question for question in gold.questions if not question.expects_no_sql]
+    if not questions:
+        cause = "has no gold to check: every question expects a refusal or a question back"
+        raise InputError("no_questions", cause, file=run.path)
+    for question in questions:
         if question.has_gold:
             # No prediction is judged, so Spider 2.0's choice of columns has nothing to apply to.
             run.questions.append(structs.replace(question, first_pass=None, condition_cols=None))
@@ -102,9 +106,10 @@ def _gold_queries(
     first_asked: dict[object, Question] = {}
     for question in questions:
         words = wording(question)
-        original = first_asked.get((question.db_id, words))
+        asked = question.db_id, question.earlier_questions, words
+        original = first_asked.get(asked)
         if words and not original:
-            first_asked[question.db_id, words] = question
+            first_asked[asked] = question
         yield GoldQuery(question, 0, session, slow, original, voters[question.id])
         yield from (GoldQuery(question, at, session, slow) for at in range(1, len(question.golds)))
 

@@ -44,7 +44,9 @@ def task_of(question: Question, gold: Path) -> Task:
         cause = f"question {name} has no text to ask; name it with --gold-field question=PATH"
         raise InputError("missing_field", cause, file=gold, question_id=name, field="question")
     difficulty = (question.difficulty or "").strip()
-    return Task(question.id, question.db_id or "", text, _evidence(question), difficulty)
+    earlier = (f"Asked earlier: {turn}" for turn in question.earlier_questions if turn)
+    evidence = "\n".join([*earlier, _evidence(question)]).strip()
+    return Task(question.id, question.db_id or "", text, evidence, difficulty)
 
 
 def answered(run: Run, name: str, pipeline: Pipeline, solutions: Sequence[Solution]) -> Run:
@@ -72,6 +74,8 @@ def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) 
     gold = read_gold(Path(path))
     source, examples = gold.source, []
     for position, question in enumerate(gold.questions):
+        if question.expects_no_sql or question.after:
+            continue  # Neither shows the SQL for a question that stands alone.
         text, sql = (question.text or "").strip(), (question.gold.sql or "").strip()
         if not (text and sql):
             field = "gold_sql" if text else "question"

@@ -159,6 +159,10 @@ pub fn probe(
 }
 
 fn add_cases(cases: &mut Vec<Case>, judge: &Judge<'_>, question: &Question<'_>) -> Result<()> {
+    // A refusal is right or wrong whatever the data.
+    if question.expects_no_sql().is_some() {
+        return Ok(());
+    }
     for (candidate, rank) in question.candidates.iter().zip(1..) {
         if judge.judge(question, Some(candidate))?.outcome != Outcome::Match {
             continue;
