@@ -152,8 +152,8 @@ def answer_turns(layout, **options):
 def test_a_blank_line_ends_a_conversation_or_abstains(layout, abstains):
     snapshot = answer_turns(layout)
     assert outcomes(snapshot) == ["no_answer" if n in abstains else "match" for n in "01234"]
-    after = [question.notes.get("after") for question in read_snapshot(snapshot).questions]
-    assert after == [None, b'"0"', None, None, b'"3"']
+    after = [question.after for question in read_snapshot(snapshot).questions]
+    assert after == [None, "0", None, None, "3"]
 
 
 @pytest.mark.parametrize(("layout", "line"), [("0_2_34", 3), ("0_234", 3), ("011_2_34", 3)])
@@ -166,7 +166,7 @@ def test_a_conversation_of_another_length_is_refused_and_never_shifted(layout, l
 def test_sparcs_own_files_are_read(data):
     gold = read_gold(data / "sparc" / "gold.txt")
     assert len(gold.questions) == 322
-    assert sum("after" not in question.notes for question in gold.questions) == 132
+    assert sum(question.after is None for question in gold.questions) == 132
 
 
 def test_livesqlbenchs_lists_are_scripts_and_its_query_is_the_question():

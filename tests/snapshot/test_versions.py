@@ -56,6 +56,25 @@ def test_a_version_1_bundle_still_verifies():
     assert gate.verify_bundle(FIXTURES / "bundle-v1", system_version="1.0").passed
 
 
+def test_a_version_2_snapshot_keeps_its_verdicts_and_its_labels():
+    snapshot = FIXTURES / "snapshot-v2.jsonl"
+    run = nlsql.score(snapshot, per_question=True)
+    assert {q.question_id: q.outcome for q in run.per_question} == {
+        "names": "match",
+        "follow-up": "mismatch",
+        "refused": "match",
+        "leaked": "mismatch",
+        "asked-back": "match",
+        "unknown": "undecided",
+        "silent": "no_answer",
+        "crashed": "pred_error",
+    }
+    report = gate.check(snapshot, FIXTURES / "labels-v2.csv", gate.Policy())
+    counts = report.counts
+    assert (report.sources["labels"], counts.allowed, counts.rejected) == (2, 5, 3)
+    assert all(map(VALIDATOR.is_valid, read_jsonl(snapshot)))
+
+
 def test_what_freeze_writes_follows_the_schema(mini_dev_runs):
     VALIDATOR.check_schema(SCHEMA)
     for snapshot in (SNAPSHOT, ROOT / "snapshots/demo/draft.jsonl", mini_dev_runs["gpt-4"]):
@@ -78,6 +97,8 @@ def test_the_documented_plain_form_follows_the_schema_and_scores_as_described():
         {"question_id": 1.5, "candidates": []},
         {"candidates": ["SELECT 1"]},
         {"candidates": [{}]},
+        {"expect": "maybe", "candidates": []},
+        {"must_read": [1], "candidates": []},
         {"gold_rows": [1], "candidates": []},
     ],
 )

@@ -285,3 +285,18 @@ def test_plans_share_their_calls_and_one_estimate(server):
     assert (estimates, len(server.requests), progress[-1]) == ([(2, 0)], 2, (4, 4))
     assert [snapshot.name for snapshot in snapshots] == ["full.jsonl", "repair.jsonl"]
     assert [line["question_id"] for line in read_jsonl(snapshots[1])[1:]] == ["0", "2"]
+
+
+def test_a_suites_follow_up_is_told_the_earlier_turn_and_prose_can_refuse(server):
+    Path("suite.yaml").write_text(
+        "defaults: {db_id: shop}\npatterns: {refuse: cannot}\nquestions:\n"
+        "  - {question: Name item 1., gold_sql: SELECT name FROM item WHERE id = 1}\n"
+        "  - {question: And its buyer., after: 0, expect: refuse}\n"
+    )
+
+    def reply(request):
+        prompt = request["messages"][-1]["content"]
+        return "I cannot say." if "buyer" in prompt and "item 1" in prompt else "SELECT 'awl'"
+
+    server.reply = reply
+    assert nlsql.score(run(server, "suite.yaml", config="A")).matched == 2
