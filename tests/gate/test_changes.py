@@ -8,8 +8,8 @@ import pytest
 import gate
 from nlsql.errors import InputWarning
 
-from commands import nlsql_gate
 from gating import FAILED, RIGHT, WRONG, question, refusal, write_labels, write_run
+from support import gate_cli
 
 OPEN = {"sql": "SELECT d FROM t", "rows": [[4]]}
 OTHER_OPEN = {"sql": "SELECT e FROM t", "rows": [[5]]}
@@ -170,7 +170,7 @@ def test_a_bundle_holds_every_repeat_and_the_baseline(tmp_path):
     runs = [flag for run in in_three_runs() for flag in ("--responses", run)]
     evidence = "--bundle", "b", "--system-version", "1", "--contract", "contract.md"
     asked = "--baseline", old, "--max-new-failures", "3", "--max-flaky", "2", "--bundle-report"
-    nlsql_gate(*runs, *evidence, *asked, "--write-unlabelled", "todo.csv")
+    assert gate_cli(*runs, *evidence, *asked, "--write-unlabelled", "todo.csv").code == 0
     verified = gate.verify_bundle("b")
     assert verified.passed
     assert verified.to_dict()["pairs"] == 11
