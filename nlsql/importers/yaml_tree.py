@@ -107,6 +107,7 @@ class _Tree:
     def of(self, stream: Iterable[Any]) -> Any:
         documents: list[Any] = []
         self.opened.append(_Open(documents, None, 0))
+        start = None
         for event in stream:
             if isinstance(event, events.ScalarEvent):
                 self._scalar(event)
@@ -116,8 +117,10 @@ class _Tree:
                 self._close(event)
             elif isinstance(event, events.AliasEvent):
                 self._alias(event)
+            elif isinstance(event, events.DocumentStartEvent):
+                start = event
             if len(documents) > 1 and not is_null(documents.pop()):
-                raise self._error(event, "a second document ends here; a file holds only one")
+                raise self._error(start, "a second document starts here; a file holds only one")
         return documents[0] if documents else None
 
     def _scalar(self, event: Any) -> None:

@@ -33,7 +33,7 @@ def asks(expect, **fields):
 
 def freeze(*replies, run="run.jsonl", out="runs", **options):
     if replies:
-        write_jsonl(run, replies)
+        write_jsonl(run, [{"id": at} | reply for at, reply in enumerate(replies)])
     return nlsql.freeze(run, gold="suite.yaml", db="shop.sqlite", out=out, **options)[0]
 
 
@@ -168,7 +168,7 @@ def test_a_follow_ups_label_goes_stale_when_an_earlier_question_changes():
     label_all(conversation("Which tools?"))
     assert check(conversation("Which  tools?")).counts.unlabelled == 0
     reasons = {own.reason for own, _ in check(conversation("Which parts?")).evidence.tally.decisions}
-    assert reasons == {"match", "stale"}
+    assert reasons == {"match", "stale_label"}
 
 
 def test_refusals_neither_hide_nor_cause_a_run_in_which_every_gold_fails():
