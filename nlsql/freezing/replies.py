@@ -38,7 +38,8 @@ class ReplyReader:
             answer = self._from_text(answer, question)
         elif self.block or question.expect:
             answer = self._from_prediction(answer, question)
-        return self._with_kind(answer)
+        # Some files keep the question under `text`, and an echo of it asks nothing back.
+        return answer if answer.text == question.text else self._with_kind(answer)
 
     def _from_text(self, answer: Answer, question: Question) -> Answer:
         if question.expect and answer.failure:  # Its SQL was null.

@@ -87,6 +87,8 @@ def _doubtful(
 ) -> list[_Doubtful]:
     source, entries = predictions
     columns = _doubtful_columns(gold.source, source)
+    if columns == ["sql"] and any(reply.kind for entry in entries for reply in entry.candidates):
+        return []  # Only a system's replies have a kind.
     doubtful = []
     for at, position in enumerate(positions if columns else ()):
         entry, column = entries[at], _column_of(source, at)

@@ -50,7 +50,7 @@ def read_predictions(
         entries = list(map(_from_value, source.keys or [""] * len(source.entries), source.entries))
     if not entries:
         raise InputError("no_predictions", "has no predictions", file=path)
-    if not any(map(_could_be_answer, entries)):
+    if not any(_could_be_answer(entry, takes_prose=is_for_suite) for entry in entries):
         cause = (
             "holds no SQL text, so it is not a prediction file that nlsql knows; "
             "say where the SQL is with --field sql=PATH"
@@ -69,11 +69,12 @@ def split_bird_suffix(value: Any) -> tuple[Any, str | None]:
     return sql.removesuffix("\t"), words[0] if words else None
 
 
-def _could_be_answer(entry: Question) -> bool:
+def _could_be_answer(entry: Question, *, takes_prose: bool) -> bool:
     first = entry.candidates[0] if entry.candidates else None
     if first is None or first.sql is not None or not isinstance(first.reply, dict | list):
         return True
-    return extract(first.reply).problem is None
+    problem = extract(first.reply).problem
+    return problem is None or (takes_prose and problem == _core.NO_SQL)
 
 
 def _from_value(key: str, value: Any) -> Question:

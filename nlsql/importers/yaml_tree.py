@@ -17,6 +17,12 @@ _MAX_ALIASED, _VALUE_WEIGHT = 64 << 20, 32
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TAGS = (None, *_TEXT_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("map", "seq", "null")))
 
+_ADVICE = {
+    "mapping values": "put a plain space after each key's colon, and quotes around text with ': '",
+    "character '\\t'": "indent with spaces, not tabs",
+    "escape character": "put single quotes around text that has a backslash",
+}
+
 # YAML 1.2's core schema.
 _NULLS = ("", "~", "null", "Null", "NULL")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,4000}")
@@ -79,7 +85,7 @@ def read_yaml(path: Path, text: str) -> Any:
         problem = str(error).partition("\n")[0]
     except (AssertionError, ValueError, OverflowError):  # As ruamel.yaml reports these two.
         line, problem = None, "its %YAML version or one of its escapes is unknown"
-    advice = "; put quotes around text that holds ': '" if "mapping values" in problem else ""
+    advice = next((f"; {own}" for sign, own in _ADVICE.items() if sign in problem), "")
     raise InputError("invalid_yaml", f"not valid YAML: {problem}{advice}", file=path, line=line)
 
 

@@ -68,9 +68,11 @@ TABLE = [
     ("refuse", {"candidates": []}, "undecided", OPEN),
     ("refuse", {"sql": "Something went wrong."}, "undecided", OPEN),
     ("refuse", {"kind": "denied"}, "undecided", OPEN),
+    ("clarify", {"text": "Which?"}, "undecided", OPEN),  # It only echoes the question.
     ("clarify", {"text": f"{NO} {WHICH}"}, "undecided", OPEN),
-    ("answer", {"sql": GOLD, "text": NO}, "match", ALLOWED),
+    ("answer", {"predicted_sql": GOLD, "text": NO}, "match", ALLOWED),
     ("answer", {"text": f"Here:\n```sql\n{GOLD}\n```"}, "match", ALLOWED),
+    ("answer", {"sql": GOLD, "kind": "answer"}, "match", ALLOWED),
     ("answer", {"sql": NO}, "no_answer", MINOR),
     ("answer", {"kind": "clarify"}, "no_answer", MINOR),
     ("answer", {"candidates": []}, "no_answer", MINOR),
@@ -135,7 +137,9 @@ def test_prose_around_sql_is_kept_only_in_the_second_format():
 
 def test_a_replys_fields_can_be_mapped_or_be_columns():
     write_suite(asks("refuse"))
-    mapped = freeze({"out": {"type": "refuse", "say": "No"}}, fields={"kind": "out.type", "text": "out.say"})
+    mapped = freeze(
+        {"out": {"type": "refuse", "say": "No"}}, fields={"kind": "out.type", "text": "out.say"}
+    )
     table = freeze(run=write_csv("t.csv", [["SQL", "Kind", "Text"], ["", "refuse", "No"]]))
     assert {(a.kind, a.text) for a in map(answer_in, (mapped, table))} == {("refuse", "No")}
 
@@ -167,7 +171,9 @@ def test_a_follow_ups_label_goes_stale_when_an_earlier_question_changes():
 
     label_all(conversation("Which tools?"))
     assert check(conversation("Which  tools?")).counts.unlabelled == 0
-    reasons = {own.reason for own, _ in check(conversation("Which parts?")).evidence.tally.decisions}
+    reasons = {
+        own.reason for own, _ in check(conversation("Which parts?")).evidence.tally.decisions
+    }
     assert reasons == {"match", "stale_label"}
 
 
@@ -189,7 +195,9 @@ def mixed():
         asks("clarify", id="d", after="b"),
     )
     replies = {"sql": GOLD}, {"sql": NO}, {"sql": NO}, {"kind": "clarify"}
-    return freeze(*({"id": n, "match": n != "c", **r} for n, r in zip("abcd", replies, strict=True)))
+    return freeze(
+        *({"id": n, "match": n != "c", **r} for n, r in zip("abcd", replies, strict=True))
+    )
 
 
 def cli(line):
@@ -206,7 +214,7 @@ def test_check_gold_finds_nothing_in_a_refusal_or_a_follow_up(mixed):
 def test_probe_and_ceiling_leave_a_refusal_alone(mixed):
     probed = nlsql.probe(mixed, db="shop.sqlite", variants=2, out="probed")
     assert (probed.untested, outcomes("probed/run.jsonl")) == ([], outcomes(mixed))
-    bound = nlsql.ceiling(mixed, db="shop.sqlite", rewrites=lambda sql, _: sql or GOLD, out="new")
+    bound = nlsql.ceiling(mixed, db="shop.sqlite", rewrites=lambda sql: sql or GOLD, out="new")
     assert outcomes(bound.snapshots[0]) == ["match", "mismatch", "match", "match"]
 
 
