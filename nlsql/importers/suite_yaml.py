@@ -123,7 +123,8 @@ def _questions(path: Path, questions: object, line: int) -> tuple[list[dict[str,
         raise InputError("wrong_type", cause, file=path, line=line, field="questions")
     if not questions:
         raise InputError("no_questions", "has no questions", file=path)
-    records, lines_by_id = [], {}
+    records = []
+    lines_by_id: dict[str, int] = {}
     for position, question in enumerate(questions):
         if not isinstance(question, YamlMapping):
             cause = f"entry {position + 1} of questions must be a mapping, with keys such as id"

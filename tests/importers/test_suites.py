@@ -225,7 +225,8 @@ def test_json_has_defaults_and_patterns_too_and_keeps_what_it_does_not_know():
 
 
 def test_a_fault_in_a_json_suite_has_its_line():
-    text = '{"questions": [\n{"expect": "refuse"},\n{"expect": "%s"}],\n"patterns": {\n"refuse": "%s"}}'
+    text = '{"questions": [\n{"expect": "refuse"},\n{"expect": "%s"}],\n'
+    text += '"patterns": {\n"refuse": "%s"}}'
     assert fault_in(text % ("no", "x"), "s.json").details["line"] == 3
     assert fault_in(text % ("refuse", "("), "s.json").details["line"] == 5
 
