@@ -214,8 +214,10 @@ def test_check_gold_finds_nothing_in_a_refusal_or_a_follow_up(mixed):
 def test_probe_and_ceiling_leave_a_refusal_alone(mixed):
     probed = nlsql.probe(mixed, db="shop.sqlite", variants=2, out="probed")
     assert (probed.untested, outcomes("probed/run.jsonl")) == ([], outcomes(mixed))
-    bound = nlsql.ceiling(mixed, db="shop.sqlite", rewrites=lambda sql: sql or GOLD, out="new")
-    assert outcomes(bound.snapshots[0]) == ["match", "mismatch", "match", "match"]
+    leaky = freeze(*({"id": n, "sql": NO if n == "b" else "SELECT 1 FROM item"} for n in "abcd"))
+    bound = nlsql.ceiling(leaky, db="shop.sqlite", rewrites=lambda sql: GOLD, out="new")
+    assert outcomes(bound.snapshots[0]) == ["match", "no_answer", "mismatch", "mismatch"]
+    assert read_snapshot(bound.snapshots[0]).questions[2].candidates[0].sql != GOLD
 
 
 def test_audit_judges_a_refusal(mixed):
