@@ -126,7 +126,10 @@ def _max_critical(evidence: Evidence) -> _Finding:
 
 def _min_answered(evidence: Evidence) -> _Finding:
     counts, least = evidence.counts, evidence.policy.min_answered or 0.0
-    answered, questions = counts.questions - counts.abstained, counts.questions + evidence.missing
+    # A repeated question must be answered every time.
+    partly = sum(any(own.attempts) and not all(own.attempts) for own in evidence.tally.standings)
+    answered = counts.questions - counts.abstained - partly
+    questions = counts.questions + evidence.missing
     detail = (
         f"{answered:,} of {count(questions, 'question')} answered ({percent(answered / questions)})"
         f"{_counting_missing(evidence)}, at least {least * 100:g}% required"

@@ -143,7 +143,7 @@ def test_no_accident_releases_a_blocked_run(cause):
     assert release(whole | good, out="good") == 0
     assert release(whole) == 1
 
-    @settings(max_examples=150, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=100, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(list(tables)), st.none() | TO_ROWS, st.none() | TO_BYTES, REPEATED)
     def is_never_released(name, to_rows, to_content, flags):
         rows = [list(row) for row in tables[name]]

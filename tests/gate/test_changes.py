@@ -140,7 +140,8 @@ def test_every_repeat_is_judged(runs):
         "abstains once (abstained in a repeat)",
         "2 flaky questions (fails once, abstains once), at most 1 accepted",
     ]
-    assert gate.check(runs(), (), gate.Policy(max_flaky=2)).passed
+    assert gate.check(runs(), (), gate.Policy(max_flaky=2, min_answered=0.75)).passed
+    assert not gate.check(runs(), (), gate.Policy(min_answered=0.76)).passed
 
 
 def test_a_question_that_fails_in_one_repeat_is_a_new_failure():

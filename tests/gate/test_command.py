@@ -26,7 +26,7 @@ def label(verdict, severity=""):
     [("", [0, 1, 1]), ("rejected", [0, 0, 1]), ("no_data", [0, 0, 1]), ("allowed", [0, 0, 0])],
 )
 def test_only_a_requirement_that_was_asked_for_fails_a_run(verdict, codes):
-    label(verdict, "noncritical")
+    label(verdict, verdict and "noncritical")
     asked = [[], ["--require-complete"], ["--require-release-ready"]]
     assert [gate_cli(*FILES, *flags).code for flags in asked] == codes
 

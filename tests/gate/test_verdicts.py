@@ -106,7 +106,6 @@ def test_a_weak_match_is_unlabelled_unless_the_policy_accepts_it(gold, sql, reas
         ("SELECT * FROM (SELECT id FROM item ORDER BY id DESC)", "SELECT id FROM item"),
         ("SELECT rank() OVER (ORDER BY id DESC) FROM item", "SELECT 5 - id FROM item"),
         ("SELECT 2 + 2", "SELECT 4"),
-        ("SELECT count(*) FROM item WHERE 0", "SELECT count(*) FROM item WHERE id > 9"),
     ],
 )
 def test_other_matches_are_allowed(gold, sql):

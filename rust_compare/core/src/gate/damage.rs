@@ -23,6 +23,8 @@ pub fn to_sql(real: &str, written: &str, may_be_cut: bool) -> Option<&'static st
         && let Some(damage) = to_letters(&real, &squeezed(written))
     {
         Some(damage)
+    } else if !written.is_ascii() && to_letters(&squeezed(written), &real).is_some() {
+        Some("a letter was lost or garbled in the answer's own file")
     } else if unescaped(written).is_some_and(|mended| squeezed(&mended) == real) {
         Some("its quotes, signs or line ends were rewritten")
     } else {
