@@ -185,8 +185,11 @@ def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
     from nlsql.report.study import Decided, study
 
     snapshots = {report.name: folder / manifest["responses"]}
-    for number, name in enumerate(manifest["repeats"], 2):
-        snapshots[f"{stem(Path(name))} (repeat {number})"] = folder / name
+    repeats = {
+        f"{stem(Path(name))} (repeat {number})": folder / name
+        for number, name in enumerate(manifest["repeats"], 2)
+    }
+    snapshots |= repeats
     if manifest["baseline"]:
         baseline = folder / manifest["baseline"]
         snapshots = {f"{stem(baseline)} (baseline)": baseline} | snapshots
@@ -194,7 +197,7 @@ def _page(folder: Path, manifest: Mapping[str, Any], report: Report) -> str:
     requirements = [(asked.name, asked.passed, asked.detail) for asked in report.requirements]
     # The decision has already given every warning about these files.
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        studied = study(snapshots, labels, policy, no_rows=policy.no_rows)
+        studied = study(snapshots, labels, policy, no_rows=policy.no_rows, repeats=repeats)
     return render_page(studied, Decided(report.name, report.system_version, requirements))
 
 

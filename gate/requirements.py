@@ -179,7 +179,7 @@ def _max_regressions(evidence: Evidence) -> _Finding:
 def _max_drop(evidence: Evidence) -> _Finding:
     assert evidence.baseline is not None
     baseline, most = evidence.baseline, evidence.policy.max_drop or 0.0
-    lost = len(baseline.possibly_broken) - len(baseline.surely_fixed)
+    lost = float(baseline.possibly_lost)
     detail = f"accuracy moved {points(-lost / baseline.questions)} points{_undecided(baseline)}"
     passed = 100 * lost / baseline.questions <= most
     return _Finding(passed, f"{detail}, a drop of {most:g} accepted")

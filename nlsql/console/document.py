@@ -127,8 +127,8 @@ def _markdown(block: Block) -> str:
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}{language}\n{escape.printable(text)}\n{fence}"
         case Fold(title, blocks):
-            body = render(blocks, "markdown")
-            return f"<details><summary>{title}</summary>\n\n{body}\n</details>"
+            folded = render(blocks, "markdown")
+            return f"<details><summary>{title}</summary>\n\n{folded}\n</details>"
         case Code():
             return "<!-- -->\n\n" + _text(block)  # The comment ends a list before it.
         case Table(columns, rows, align):

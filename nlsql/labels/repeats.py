@@ -25,7 +25,8 @@ def tally_all(
         if real_path(path) in map(real_path, runs[:at]):
             cause = "is given twice under --responses; a copy of a run is no repeat of it"
             raise InputError("repeated_option", cause, file=path, option="responses")
-    tallies = [tally(path, labels, judging, **options | {"per_question": True}) for path in runs]
+    options["per_question"] = True
+    tallies = [tally(path, labels, judging, **options) for path in runs]
     for path, other in zip(runs[1:], tallies[1:], strict=True):
         _check_repeat(runs[0], tallies[0], path, other)
     return _combined(tallies)

@@ -176,7 +176,8 @@ def test_csv_holds_numbers_and_no_formula(hostile):
     text = printed(hostile, "--format", "csv", "--by", "difficulty")
     total, first, second = csv.DictReader(io.StringIO(text))
     assert (total["run"], total["accuracy"], total["mismatch"]) == ("'=run|x", "0.5", "1")
-    assert (first["value"], first["matched"], second["value"]) == ("'" + HOSTILE, "1", "b")
+    spelled_out = "'" + HOSTILE.replace("\n", "\\n").replace("\x1b", "\\x1b")
+    assert (first["value"], first["matched"], second["value"]) == (spelled_out, "1", "b")
 
 
 def test_many_runs_make_one_table_and_keep_their_names_apart():
