@@ -59,9 +59,10 @@ class Report(NamedTuple):
     def sources(self) -> dict[str, int]:
         """How many verdicts came from each source."""
         number = self.evidence.tally.number
-        labels, carried = number(reason="label"), number(reason="carry_over")
+        labels = number(reason="label") + number(reason="reworded")
+        others = {reason: number(reason=reason) for reason in ("carry_over", "judge")}
         decided = self.counts.pairs - self.counts.unlabelled
-        return {"labels": labels, "execution": decided - labels - carried, "carry_over": carried}
+        return {"labels": labels, "execution": decided - labels - sum(others.values()), **others}
 
     def pairs(self, verdict: str) -> list[Pair]:
         """The listed pairs that have this verdict, the most urgent first."""

@@ -27,6 +27,7 @@ verdict_options = options(
     click.option(
         "--carry-over", is_flag=True, help="Apply a label to other SQL with the same result."
     ),
+    click.option("--trust-judge", is_flag=True, help="Count the labels that a model gave."),
     click.option(
         "--stale-on-result-change",
         is_flag=True,

@@ -81,6 +81,7 @@ class Judging:
     on_mismatch: Annotated[str, one_of("unlabelled", "rejected")] = "unlabelled"
     stale_on_result_change: Flag = False
     carry_over: Flag = False
+    trust_judge: Flag = False
     top_k: PositiveCount | None = None
     no_rows: Flag = False
     encoding: Text | None = None

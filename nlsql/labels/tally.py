@@ -19,7 +19,9 @@ VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
 
 REASONS = {
     "label": "labelled",
+    "reworded": "labelled in other words",
     "carry_over": "same result as a labelled pair",
+    "judge": "model-labelled",
     "match": "matches the gold",
     "mismatch": "differs from the gold",
     "weak_empty": "weak match: no values",
@@ -45,6 +47,7 @@ REASONS = {
     "no_label": "no label",
     "stale_label": "stale label",
     "disputed": "labels on the same result disagree",
+    "contradicted": "labels on the same query disagree",
 }
 """What a verdict rests on, or why a pair has none."""
 
@@ -58,6 +61,7 @@ class VerdictPolicy(Struct, frozen=True):
     reject_mismatch: bool
     stale_on_result_change: bool
     carry_over: bool
+    trust_judge: bool
     top_k: int | None
 
 
@@ -162,6 +166,8 @@ class Tally(Struct, frozen=True):
     standings: Sequence[Standing]
     """Those of the repeated questions, or of all if that was asked for."""
     strays: StrayLabels
+    model_labels: int
+    """How many of the labels a model gave, whether they count or not."""
     guessed_encodings: Sequence[tuple[str, str]]
     """Each labels file that is not Unicode, with the encoding that it was read in."""
 
@@ -215,6 +221,7 @@ def tally(
         reject_mismatch=judging.on_mismatch == "rejected",
         stale_on_result_change=judging.stale_on_result_change,
         carry_over=judging.carry_over,
+        trust_judge=judging.trust_judge,
         top_k=judging.top_k,
     )
     verdicts = _core.tally(

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::decide::{Case, Decision};
+use super::decide::Case;
+use super::decision::Decision;
 use super::labels::answer_key;
 use super::pair::Pair;
 use super::vocabulary::{Severity, Verdict};
@@ -137,7 +138,7 @@ impl Block {
         self.questions += 1;
         self.abstained += u64::from(pairs == 0);
         let is_unworded = question.text.is_none() && question.gold.sql.is_some();
-        self.unworded += u64::from(is_unworded && !case.labels.is_empty());
+        self.unworded += u64::from(is_unworded && !case.labels.all().is_empty());
         self.widest = self.widest.max(pairs);
         self.gold = self.gold.plus(Gold::of(question));
         self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));

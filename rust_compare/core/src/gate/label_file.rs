@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::damage::is_spreadsheet_error;
+use super::labels::Author;
 use super::qrels::{as_qrels, read_qrels};
 use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
@@ -39,6 +40,7 @@ pub struct LabelRow<'a> {
     pub question_id: &'a str,
     pub candidate_id: Option<&'a str>,
     pub sql: Option<&'a str>,
+    pub author: Author,
     pub verdict: Verdict,
     pub severity: Option<Severity>,
     pub seen: Option<Seen>,
@@ -125,6 +127,7 @@ struct LabelTable<'v> {
     seen: Option<usize>,
     note: Option<usize>,
     by: Option<usize>,
+    judge: Option<usize>,
 }
 
 impl<'v> LabelTable<'v> {
@@ -159,10 +162,11 @@ impl<'v> LabelTable<'v> {
             return Err(lacks("severity", "a release decision needs it on every rejected row"));
         }
         let aside = |key: &str| {
-            let is_free = |at: &usize| names[*at].is_none() && reading.keeps_notes;
+            let is_free = |at: &usize| names[*at].is_none();
             (0..names.len()).filter(is_free).find(|&at| column_key(&table.columns[at]) == key)
         };
-        let (note, by) = (aside("note"), aside("labelledby"));
+        let (note, by) = (aside("note").filter(|_| reading.keeps_notes), aside("labelledby"));
+        let judge = aside("nlsqljudge").filter(|_| reading.rules > RulesVersion::FIRST);
         let file = Self {
             table,
             reading,
@@ -174,6 +178,7 @@ impl<'v> LabelTable<'v> {
             seen,
             note,
             by,
+            judge,
         };
         file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
         Ok(file)
@@ -298,9 +303,12 @@ impl<'v> LabelTable<'v> {
             fault("invalid_seen", "seen", cause)
         })?;
         let may_be_cut = self.sql == Some(cells.len() - 1) && self.table.stops_in(cells);
-        let (note, by) = (cell(self.note), cell(self.by));
+        let (note, judge) = (cell(self.note), cell(self.judge));
+        let (author, by) =
+            (judge.map_or(Author::Person, |_| Author::Model), judge.or(cell(self.by)));
         let label = LabelRow {
             line,
+            author,
             question_id,
             candidate_id,
             sql,

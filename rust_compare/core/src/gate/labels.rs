@@ -22,6 +22,7 @@ pub struct Label {
     pub key: Key,
     /// The key is the id, and the label has SQL too.
     is_second_entry: bool,
+    pub author: Author,
     pub verdict: Verdict,
     pub severity: Option<Severity>,
     /// Boxed, since large files seldom have any.
@@ -30,9 +31,24 @@ pub struct Label {
     line: u32,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Person,
+    Model,
+}
+
+impl Author {
+    /// A model's labels stand under keys of their own, and so never meet a person's.
+    fn own(self, [low, high]: Key) -> Key {
+        [low, high ^ self as u64]
+    }
+}
+
 #[derive(Debug)]
 struct Details {
     seen: Option<Seen>,
+    /// Kept under the key that was made from it, to be known again in other words.
+    sql: Option<Box<str>>,
     /// Kept where the label objects to its pair, and may have been damaged.
     written: Option<Written>,
     remark: Option<Remark>,
@@ -75,6 +91,10 @@ impl Keys {
         Self { sql, id: label_id(candidate).as_deref().map(id_key) }
     }
 
+    pub fn by(&self, author: Author) -> Self {
+        Self { sql: self.sql.map(|key| author.own(key)), id: self.id.map(|key| author.own(key)) }
+    }
+
     /// The one that decides.
     pub fn first(&self) -> Option<Key> {
         self.sql.or(self.id)
@@ -110,6 +130,7 @@ struct Batch {
     ids: Vec<String>,
     /// By the id's digest, which unlike a string is found with one read of memory.
     questions: HashMap<Key, u32>,
+    by_models: u64,
 }
 
 impl Batch {
@@ -124,29 +145,35 @@ impl Batch {
         let question = self.number(row.question_id.into());
         let remark =
             || row.note.map(|note| Remark { note: note.into(), by: row.by.map(Into::into) });
-        let label = |key, is_second_entry, written: Option<Written>| Label {
+        let label = |key, sql: Option<&str>, written: Option<Written>| Label {
             question,
-            key,
-            is_second_entry,
+            key: row.author.own(key),
+            is_second_entry: sql.is_none() && row.sql.is_some(),
+            author: row.author,
             verdict: row.verdict,
             severity: row.severity,
-            details: (row.seen.is_some() || written.is_some() || row.note.is_some())
-                .then(|| Box::new(Details { seen: row.seen, written, remark: remark() })),
+            details: (row.seen.is_some() || sql.or(row.note).is_some() || written.is_some()).then(
+                || {
+                    let sql = sql.map(Into::into);
+                    Box::new(Details { seen: row.seen, sql, written, remark: remark() })
+                },
+            ),
             file,
             line: row.line as u32,
         };
-        let objects = row.verdict != Verdict::Allowed;
+        let objects = row.verdict != Verdict::Allowed && row.author == Author::Person;
         if let Some(text) = row.sql {
             let is_kept = objects && (row.may_be_cut || damage::may_be_damaged_sql(text));
             let written =
                 is_kept.then(|| Written::Sql { text: text.into(), may_be_cut: row.may_be_cut });
-            self.labels.push(label(key(sql::fingerprint(text)), false, written));
+            self.labels.push(label(key(sql::fingerprint(text)), Some(text), written));
         }
         if let Some(id) = row.candidate_id {
             let is_kept = objects && row.sql.is_none() && damage::may_be_damaged_id(id);
             let written = is_kept.then(|| Written::Id(id.into()));
-            self.labels.push(label(id_key(id), row.sql.is_some(), written));
+            self.labels.push(label(id_key(id), None, written));
         }
+        self.by_models += u64::from(row.author == Author::Model);
     }
 
     fn plus(mut self, later: Self) -> Self {
@@ -154,6 +181,7 @@ impl Batch {
         let renumbered =
             |label: Label| Label { question: numbers[label.question as usize], ..label };
         self.labels.extend(later.labels.into_iter().map(renumbered));
+        self.by_models += later.by_models;
         self
     }
 }
@@ -179,6 +207,8 @@ pub struct Labels {
     /// The questions whose id is not its own [`plain_id`], under that.
     respelled: HashMap<String, u32>,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
+    /// How many of the labels a model gave.
+    pub by_models: u64,
 }
 
 impl Labels {
@@ -190,17 +220,21 @@ impl Labels {
             batches.extend(parts);
             guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
-        let Batch { mut labels, ids, questions } =
+        let Batch { mut labels, ids, questions, by_models } =
             batches.into_iter().reduce(Batch::plus).unwrap_or_default();
         sort(&mut labels, crate::cores());
         let respelled =
             ids.iter().zip(0..).filter_map(|(id, at)| Some((plain_id(id)?, at))).collect();
         let (files, starts) = (files.to_vec(), vec![0]);
-        let mut all = Self { files, labels, ids, questions, starts, respelled, guessed_encodings };
+        let mut all =
+            Self { files, labels, ids, questions, starts, respelled, guessed_encodings, by_models };
         for labels in all.labels.chunk_by(|a, b| a.question == b.question) {
             all.starts.push(all.starts[all.starts.len() - 1] + labels.len() as u32);
             for same_key in labels.chunk_by(|a, b| a.key == b.key).filter(|same| same.len() > 1) {
-                all.check_agreement(same_key)?;
+                // Models may well disagree. Their pair is then unlabelled.
+                if same_key[0].author == Author::Person {
+                    all.check_agreement(same_key)?;
+                }
             }
         }
         Ok(all)
@@ -303,6 +337,10 @@ pub fn lost_with_zeros<'l>(labels: &'l [Label], candidates: &[Answer<'_>]) -> Op
 impl Label {
     pub fn seen(&self) -> Option<Seen> {
         self.details.as_ref()?.seen
+    }
+
+    pub fn sql(&self) -> Option<&str> {
+        self.details.as_ref()?.sql.as_deref()
     }
 
     pub fn written(&self) -> Option<&Written> {

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashMap;
 
 use super::damage;
-use super::labels::{Key, Keys, Label, Labels, Written, applying};
-use super::seen::Seen;
+use super::labels::{Author, Key, Keys, Label, Labels, Written, applying};
+use super::seen::{Scene, Seen};
 use super::vocabulary::Verdict;
 use crate::error::{InputError, Result};
 use crate::snapshot::{Answer, Header, Question};
@@ -41,7 +41,7 @@ struct Bare {
 }
 
 fn objects(label: &&Label) -> bool {
-    label.verdict != Verdict::Allowed
+    label.verdict != Verdict::Allowed && label.author == Author::Person
 }
 
 /// The column of `label` that was once this candidate's, and what happened to it.
@@ -94,7 +94,7 @@ impl<'l> Lost<'l> {
             let same_key = keys.first().and_then(|key| self.with_seen.get(&key));
             // With no text, two questions that share a gold cannot be told apart.
             if let Some(labels) = same_key.filter(|_| question.text.is_some()) {
-                let now = Seen::now(self.header, question, candidate).question;
+                let now = Scene::new(self.header, question).with(candidate).question;
                 let same = labels.iter().filter(|l| l.seen().is_some_and(|s| s.question == now));
                 self.found().renamed.extend(same.map(|label| (*label, question.id.to_string())));
             }
@@ -116,13 +116,8 @@ impl<'l> Lost<'l> {
         question: &Question<'_>,
         candidate: &Answer<'_>,
     ) -> Result<()> {
-        // Other rows on the same data prove that the reviewer saw another query.
-        let was_other_sql = |then: Seen| {
-            let now = Seen::now(self.header, question, candidate);
-            then.database == now.database
-                && then.gold_result == now.gold_result
-                && then.result != now.result
-        };
+        let was_other_sql =
+            |then: Seen| then.was_other_query(&Scene::new(self.header, question).with(candidate));
         for label in unmatched {
             if let Some((column, how)) =
                 damage_to(label, candidate.id.as_deref(), candidate.sql.as_deref())

@@ -3,9 +3,11 @@
 mod block;
 mod damage;
 mod decide;
+mod decision;
 mod difference;
 mod label_file;
 mod labels;
+mod lookup;
 mod lost;
 mod pair;
 mod qrels;
@@ -19,7 +21,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use block::{Listing, Standing};
-pub use decide::{Decision, Policy, Reason};
+pub use decide::Policy;
+pub use decision::{Decision, Reason};
 pub use label_file::read_cells;
 pub use labels::{Labels, label_id};
 pub use pair::Pair;
@@ -28,6 +31,7 @@ pub use vocabulary::{Severity, Verdict, Vocabulary};
 use self::block::Block;
 use self::decide::Case;
 use self::label_file::LabelReading;
+use self::lookup::{Lookup, Run};
 use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
@@ -63,6 +67,8 @@ pub struct Tally {
     /// In the snapshot's order.
     pub standings: Vec<Standing>,
     pub strays: StrayLabels,
+    /// How many of the labels a model gave, whether they count or not.
+    pub model_labels: u64,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
 }
 
@@ -77,10 +83,10 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
     let judge = &Judge::new(rule, header.as_ref()).under(rules);
     let strays = Strays::new(all_labels, header.as_ref(), rules);
     let reading = Reading { fields, rules, keeps_notes: false };
+    let run = &Run { policy: &options.policy, judge, header: header.as_ref(), labels: all_labels };
     let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
-        let labels = strays.claim(question)?;
-        let (policy, header) = (&options.policy, header.as_ref());
-        block.add(&Case { policy, judge, header, all_labels, labels, question }, listing)
+        let labels = Lookup::new(run, question, strays.claim(question)?);
+        block.add(&Case { policy: run.policy, judge, question, labels }, listing)
     })?;
     let total = blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, listing.limit))?;
     Ok(Tally {
@@ -96,6 +102,7 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
         watched: total.watched,
         standings: total.standings,
+        model_labels: all_labels.by_models,
         guessed_encodings: all_labels.guessed_encodings.clone(),
     })
 }

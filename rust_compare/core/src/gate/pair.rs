@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::block::Listing;
-use super::decide::{Case, Decided, Decision, Reason};
+use super::decide::Case;
+use super::decision::{Decided, Decision, Reason};
 use super::difference::{counted, difference};
 use super::labels::{Label, label_id};
 use crate::error::Result;
@@ -73,7 +74,7 @@ impl Pair {
             gold_sql: question.gold.sql.as_deref().map(Into::into),
             result: preview(candidate, no_rows)?,
             gold_result: preview(&question.gold, no_rows)?,
-            seen: case.seen(candidate).to_string(),
+            seen: case.labels.seen(candidate).to_string(),
             expect: question.expect,
             earlier_questions: question.earlier_questions.iter().map(|q| q.to_string()).collect(),
             is_repeat: question.is_repeated,

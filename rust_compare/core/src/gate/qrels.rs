@@ -1,6 +1,7 @@
 //! TREC's relevance judgements as labels.
 
 use super::label_file::LabelRow;
+use super::labels::Author;
 use super::vocabulary::{Severity, Verdict, Vocabulary};
 use crate::error::{InputError, Result};
 use crate::files::table::column_key;
@@ -52,6 +53,7 @@ pub fn read_qrels(text: &str, mut visit: impl FnMut(LabelRow<'_>)) -> Result<()>
             severity,
             seen: None,
             may_be_cut: false,
+            author: Author::Person,
             note: None,
             by: None,
         });

@@ -10,7 +10,7 @@ use crate::sql;
 
 /// Short digests, written `q…-d…-r…-g…`. The letters keep a spreadsheet from taking the cell
 /// for a number. Stored labels hold them, so what goes into each never changes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Seen {
     /// The question's wording and its gold.
     pub question: NonZeroU64,
@@ -26,21 +26,43 @@ fn short(digest: Digest) -> NonZeroU64 {
     NonZeroU64::new((digest.0 >> 80) as u64).unwrap_or(NonZeroU64::MIN)
 }
 
-impl Seen {
-    pub fn now(header: Option<&Header>, question: &Question<'_>, candidate: &Answer<'_>) -> Self {
+/// What a reviewer would see of one question, whichever candidate stands beside it.
+pub struct Scene {
+    seen: Seen,
+    is_ordered: bool,
+}
+
+impl Scene {
+    pub fn new(header: Option<&Header>, question: &Question<'_>) -> Self {
         let db_id = question.db_id.as_deref().unwrap_or_default();
         let content = header.and_then(|header| header.databases.get(db_id));
         let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
-        let result = |answer: &Answer<'_>| {
-            let digests = answer.rows()?.summary.digests;
-            Some(if is_ordered { digests.ordered } else { digests.bag })
-        };
-        Self {
+        let golds = question.golds().filter_map(|gold| result(gold, is_ordered));
+        let seen = Seen {
             question: short(question.wording_digest().then(question.gold_digest())),
             database: short(Digest::of(content.map_or(db_id, |db| &db.sha256).as_bytes())),
-            result: result(candidate).map(short),
-            gold_result: question.golds().filter_map(result).reduce(Digest::then).map(short),
-        }
+            result: None,
+            gold_result: golds.reduce(Digest::then).map(short),
+        };
+        Self { seen, is_ordered }
+    }
+
+    pub fn with(&self, candidate: &Answer<'_>) -> Seen {
+        Seen { result: result(candidate, self.is_ordered).map(short), ..self.seen }
+    }
+}
+
+fn result(answer: &Answer<'_>, is_ordered: bool) -> Option<Digest> {
+    let digests = answer.rows()?.summary.digests;
+    Some(if is_ordered { digests.ordered } else { digests.bag })
+}
+
+impl Seen {
+    /// Other rows on the same data prove that the reviewer saw another query.
+    pub fn was_other_query(&self, now: &Self) -> bool {
+        self.database == now.database
+            && self.gold_result == now.gold_result
+            && self.result != now.result
     }
 
     /// Whether the candidate or the gold gives other rows `now` than the reviewer saw.

@@ -4,6 +4,7 @@ mod extract;
 mod facts;
 mod first_rules;
 pub mod guard;
+pub mod rewording;
 pub mod tokens;
 
 pub use extract::{Choice, EXTRACTOR_VERSION, Extracted, NoAnswer, extract, is_fenced};

@@ -1,0 +1,214 @@
+//! Finds, among one question's labels, the one that a candidate goes by.
+//!
+//! Each index is built on first use and once, so the work is linear in candidates and labels.
+
+use std::cell::OnceCell;
+
+use hashbrown::HashMap;
+
+use super::decide::Policy;
+use super::decision::{Decided, Decision, Reason};
+use super::labels::{Author, Keys, Label, Labels, applying};
+use super::seen::{Scene, Seen};
+use super::vocabulary::Verdict;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::judge::Judge;
+use crate::rules_version::RulesVersion;
+use crate::snapshot::{Answer, Header, Question};
+use crate::sql::rewording;
+
+/// What all the questions of a run share.
+pub struct Run<'a> {
+    pub policy: &'a Policy,
+    pub judge: &'a Judge<'a>,
+    pub header: Option<&'a Header>,
+    pub labels: &'a Labels,
+}
+
+pub struct Lookup<'a> {
+    run: &'a Run<'a>,
+    question: &'a Question<'a>,
+    labels: &'a [Label],
+    scene: OnceCell<Scene>,
+    by_sketch: OnceCell<HashMap<u64, Alike<'a>>>,
+    /// For each [`Author`], by what the reviewer saw.
+    by_result: [OnceCell<HashMap<Seen, Carried<'a>>>; 2],
+}
+
+/// Labels whose SQL has one [`rewording::sketch`].
+#[derive(Default)]
+struct Alike<'a> {
+    labels: Vec<&'a Label>,
+    by_query: OnceCell<HashMap<Digest, Vec<&'a Label>>>,
+}
+
+/// What the labels on one result say.
+#[derive(Clone, Copy)]
+struct Carried<'a> {
+    worst: &'a Label,
+    is_disputed: bool,
+}
+
+impl Carried<'_> {
+    fn and(self, other: Self) -> Self {
+        // Critical is the worst, then unrated, then noncritical.
+        let mildness = |label: &Label| label.severity.map_or(1, |severity| severity as u8 * 2);
+        let (ours, theirs) = (self.worst, other.worst);
+        Self {
+            worst: if mildness(theirs) < mildness(ours) { theirs } else { ours },
+            is_disputed: self.is_disputed || other.is_disputed || ours.verdict != theirs.verdict,
+        }
+    }
+}
+
+/// What some labels that all belong to one pair come to.
+enum Agreement<'a> {
+    Stale,
+    Holds { label: &'a Label, result_changed: bool },
+    Conflict(&'a Label, &'a Label),
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
+        let (scene, by_sketch, by_result) = Default::default();
+        Self { run, question, labels, scene, by_sketch, by_result }
+    }
+
+    pub fn all(&self) -> &'a [Label] {
+        self.labels
+    }
+
+    pub fn seen(&self, candidate: &Answer<'_>) -> Seen {
+        self.scene.get_or_init(|| Scene::new(self.run.header, self.question)).with(candidate)
+    }
+
+    /// By its id or its tokens, or else by the same query in other words.
+    pub fn own(&self, candidate: &Answer<'_>, author: Author) -> Result<Option<Decided<'a>>> {
+        if self.labels.is_empty() {
+            return Ok(None);
+        }
+        let exact = applying(self.labels, &Keys::of(candidate).by(author));
+        let (found, reason) = match self.agreement(candidate, exact) {
+            Some(Agreement::Conflict(a, b)) if author == Author::Person => {
+                return Err(self.run.labels.conflict(a, b));
+            }
+            stale @ (None | Some(Agreement::Stale)) => {
+                (self.reworded(candidate, author).or(stale), Reason::Reworded)
+            }
+            found => (found, Reason::Label),
+        };
+        Ok(found.map(|found| match found {
+            Agreement::Stale => Decision::open(Reason::StaleLabel).into(),
+            Agreement::Holds { label, result_changed } => {
+                Decided::by(label, reason, result_changed)
+            }
+            Agreement::Conflict(..) => Decision::open(Reason::Contradicted).into(),
+        }))
+    }
+
+    fn reworded(&self, candidate: &Answer<'_>, author: Author) -> Option<Agreement<'a>> {
+        let sql =
+            candidate.query().filter(|_| self.run.policy.rules_version > RulesVersion::FIRST)?;
+        let by_sketch = self.by_sketch.get_or_init(|| {
+            let mut index = HashMap::<_, Alike<'_>>::new();
+            for (label, sql) in self.labels.iter().filter_map(|label| Some((label, label.sql()?))) {
+                index.entry(rewording::sketch(sql)).or_default().labels.push(label);
+            }
+            index
+        });
+        let alike = Some(by_sketch).filter(|all| !all.is_empty())?.get(&rewording::sketch(sql))?;
+        let (dialect, catalog) = (self.question.dialect(), self.run.judge.catalog(self.question));
+        let key = |sql| rewording::key(sql, dialect, catalog);
+        let by_query = alike.by_query.get_or_init(|| {
+            let mut index = HashMap::<_, Vec<_>>::new();
+            for (label, key) in alike.labels.iter().filter_map(|l| Some((*l, key(l.sql()?)?))) {
+                index.entry(key).or_default().push(label);
+            }
+            index
+        });
+        // Another order of terms can make an engine pick other rows among ties. An approval is
+        // not stretched over those.
+        let is_sound = |label: &&Label| {
+            label.verdict != Verdict::Allowed
+                || !label.seen().is_some_and(|then| then.was_other_query(&self.seen(candidate)))
+        };
+        let same = by_query.get(&key(sql)?)?.iter().copied();
+        self.agreement(candidate, same.filter(|label| label.author == author).filter(is_sound))
+    }
+
+    fn agreement(
+        &self,
+        candidate: &Answer<'_>,
+        labels: impl Iterator<Item = &'a Label>,
+    ) -> Option<Agreement<'a>> {
+        let (mut stale, mut current) = (None, Vec::new());
+        for label in labels {
+            let (question_changed, result_changed) = label.seen().map_or((false, false), |then| {
+                let now = self.seen(candidate);
+                (then.question != now.question, then.result_has_changed(&now))
+            });
+            // A model is cheap to ask again, and its word holds only for the rows that it saw.
+            let is_strict = self.run.policy.stale_on_result_change
+                || (label.author == Author::Model && label.verdict == Verdict::Allowed);
+            if question_changed || (result_changed && is_strict) {
+                stale = Some(Agreement::Stale);
+            } else {
+                current.push((result_changed, label));
+            }
+        }
+        // A label given on today's rows replaces those given on other rows.
+        current.sort_by_key(|(result_changed, label)| (*result_changed, label.severity.is_none()));
+        let Some(&(result_changed, label)) = current.first() else { return stale };
+        let mut peers = current.iter().take_while(|(changed, _)| *changed == result_changed);
+        Some(match peers.find(|(_, other)| other.contradicts(label)) {
+            None => Agreement::Holds { label, result_changed },
+            Some(_) if result_changed => Agreement::Stale,
+            Some((_, other)) => Agreement::Conflict(label, other),
+        })
+    }
+
+    /// The verdict that the same rows got under other SQL: in an earlier run, or in this one.
+    pub fn carried(&self, candidate: &Answer<'_>, author: Author) -> Result<Option<Decided<'a>>> {
+        if self.labels.is_empty() || candidate.rows().is_none_or(|rows| rows.summary.blank) {
+            return Ok(None);
+        }
+        let index = &self.by_result[author as usize];
+        let by_result = match index.get() {
+            Some(built) => built,
+            None => self.index_results(author).map(|built| index.get_or_init(|| built))?,
+        };
+        Ok(by_result.get(&self.seen(candidate)).map(|carried| match carried.is_disputed {
+            true => Decision::open(Reason::Disputed).into(),
+            false => Decided::by(carried.worst, Reason::CarryOver, false),
+        }))
+    }
+
+    fn index_results(&self, author: Author) -> Result<HashMap<Seen, Carried<'a>>> {
+        let mut index = HashMap::<Seen, Carried<'a>>::new();
+        let mut add = |seen, worst| {
+            let own = Carried { worst, is_disputed: false };
+            index.entry(seen).and_modify(|known| *known = known.and(own)).or_insert(own);
+        };
+        let today = self.seen(&self.question.gold).gold_result;
+        for label in self.labels.iter().filter(|label| label.author == author) {
+            let Some(seen) = label.seen() else { continue };
+            let assumed = today.filter(|_| self.needs_no_gold_result(label));
+            add(Seen { gold_result: seen.gold_result.or(assumed), ..seen }, label);
+        }
+        for sibling in self.question.candidates.iter().filter(|one| one.rows().is_some()) {
+            let own = self.own(sibling, author)?.filter(|own| !own.decision.result_changed);
+            own.and_then(|own| own.label).inspect(|label| add(self.seen(sibling), label));
+        }
+        Ok(index)
+    }
+
+    /// An older label has no gold result. A database file with the same content still gives the
+    /// same one, but a server or a plain snapshot is known only by its name.
+    fn needs_no_gold_result(&self, label: &Label) -> bool {
+        let is_file = |header: &Header| ["sqlite", "duckdb"].contains(&&*header.engine.name);
+        self.run.policy.rules_version == RulesVersion::FIRST
+            || label.verdict != Verdict::Allowed
+            || self.run.header.is_some_and(is_file)
+    }
+}
