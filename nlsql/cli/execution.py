@@ -21,6 +21,20 @@ jobs_option = click.option(
     help="Queries to run at once.  [default: one a core]",
 )
 
+clock_options = options(
+    click.option(
+        "--as-of",
+        metavar="TIME",
+        help="Pin the clock that queries read, at a time such as 2024-02-11T12:00:00Z, or now.",
+    ),
+    click.option(
+        "--timezone",
+        metavar="ZONE",
+        help="Run the queries in this time zone, such as Asia/Tokyo.",
+    ),
+)
+"""Passed on as `as_of` and `timezone`, which `Clock.parse` takes."""
+
 _with_options = options(
     click.option(
         "--db",

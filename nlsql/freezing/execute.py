@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nlsql import _core
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Limits, Query
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
@@ -43,6 +44,7 @@ class FreezeOptions:
     repeats: int = 100
     """How often `r-ves` times each query."""
     scheduler: str | None = None
+    clock: Clock = field(default_factory=Clock)
 
     def __post_init__(self) -> None:
         _core.rule_version(self.rule)  # This refuses an unknown rule.

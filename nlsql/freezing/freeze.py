@@ -1,10 +1,12 @@
 """Executes runs once, into snapshots."""
 
 from collections.abc import Sequence
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
 from nlsql.engines.cache import Cache
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Progress
@@ -41,6 +43,8 @@ def freeze(
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
 
@@ -53,7 +57,10 @@ def freeze(
     which of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     With `rule=None`, a snapshot that is frozen again keeps its rule.
+
+    `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read.
     """
+    clock = Clock.parse(as_of, timezone)
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
     skipped = absent_from(db) if skip_missing_db and db is not None else None
@@ -90,6 +97,7 @@ def freeze(
         repeats=repeats,
         scheduler=scheduler,
         progress=progress,
+        clock=clock,
     )
     freeze_runs(runs, targets, options)
     return targets
