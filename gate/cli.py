@@ -100,7 +100,7 @@ def gate(verify: Path | None, config: Path | None, output_format: str, **options
     """Check every answer of a run against its labels, and decide on a release.
 
     Exits with 0 if every requirement holds, 1 if one does not, and 2 if the input is wrong.
-    Settings are also read from [tool.nlsql-gate] in pyproject.toml.
+    Settings are also read from [tool.nlsql-gate] in pyproject.toml, or [gate] in nlsql.toml.
     """
     passed = (
         _verify(verify, output_format, **options)

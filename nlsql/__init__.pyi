@@ -47,5 +47,6 @@ from .scoring.scorer import Reward as Reward
 from .scoring.scorer import Scorer as Scorer
 from .sql.diff import SqlDiff as SqlDiff
 from .sql.diff import diff_sql as diff_sql
+from .systems.run import run as run
 
 __version__: str

@@ -42,6 +42,7 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+Text = Annotated[str, must_be("a string", pattern=r"\S")]
 Flag = Annotated[bool, must_be("true or false")]
 Count = Annotated[int, must_be("a whole number, 0 or more", ge=0, le=_LARGEST_INT)]
 PositiveCount = Annotated[int, must_be("a whole number above 0", gt=0, le=_LARGEST_INT)]

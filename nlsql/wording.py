@@ -7,7 +7,7 @@ def count(number: int, noun: str) -> str:
     """`1 pair`, `1,500 pairs`."""
     if number == 1:
         return f"1 {noun}"
-    if noun.endswith("ry"):
+    if noun.endswith(("ry", "ly")):
         return f"{number:,} {noun[:-1]}ies"
     return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 

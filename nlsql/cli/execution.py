@@ -35,7 +35,16 @@ clock_options = options(
 )
 """Passed on as `as_of` and `timezone`, which `Clock.parse` takes."""
 
-_with_options = options(
+row_options = options(
+    count_option(
+        "--keep-rows",
+        _DEFAULTS.keep_rows,
+        "Rows of each result to keep. The exact rules need none.",
+    ),
+    click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
+)
+
+execution_flags = options(
     click.option(
         "--db",
         type=PATH_OR_URL,
@@ -80,4 +89,4 @@ def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> 
         limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
         return command(limits=limits, cache=not no_cache, **rest)
 
-    return _with_options(with_limits)
+    return execution_flags(with_limits)

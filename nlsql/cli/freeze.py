@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nlsql.cli.execution import clock_options, execution_options
+from nlsql.cli.execution import clock_options, execution_options, row_options
 from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
 from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
@@ -43,15 +43,7 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 @partial(execution_options, needs_db=False)
 @clock_options
 @rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")
-@click.option(
-    "--keep-rows",
-    type=click.IntRange(0),
-    metavar="N",
-    default=Limits().keep_rows,
-    show_default=True,
-    help="Rows of each result to keep. The exact rules need none.",
-)
-@click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data.")
+@row_options
 @system_version_option
 @click.option(
     "--repeats",

@@ -1,6 +1,7 @@
 """The options that several commands share for their gold and their predictions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -17,12 +18,19 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
-_WHERE = "Where {} records keep a field, as a dotted path."
-field_option = repeatable_option(
-    "--field fields", "OURS=THEIRS", _WHERE.format("the predictions'"), callback=_mapping
-)
-gold_field_option = repeatable_option(
-    "--gold-field gold_fields", "OURS=THEIRS", _WHERE.format("the gold's"), callback=_mapping
+def mapping_option(names: str, whose: str) -> Any:
+    text = f"Where {whose} records keep a field, as a dotted path."
+    return repeatable_option(names, "OURS=THEIRS", text, callback=_mapping)
+
+
+field_option = mapping_option("--field fields", "the predictions'")
+gold_field_option = mapping_option("--gold-field gold_fields", "the gold's")
+block_option = click.option(
+    "--block",
+    type=click.Choice(["last", "first"]),
+    default="last",
+    show_default=True,
+    help="Which of several queries to extract from a reply.",
 )
 strata_option = repeatable_option(
     "--by", "FIELD", "A field to stratify by.", default="difficulty, db_id"
@@ -30,14 +38,14 @@ strata_option = repeatable_option(
 allow_missing_option = click.option(
     "--allow-missing", is_flag=True, help="Leave out questions that have no prediction."
 )
-_skip_missing_db_option = click.option(
+skip_missing_db_option = click.option(
     "--skip-missing-db", is_flag=True, help="Leave out questions whose database is absent."
 )
 
 gold_options = options(
     click.option("--gold", type=PATH, required=True, help="Questions and gold SQL."),
     gold_field_option,
-    _skip_missing_db_option,
+    skip_missing_db_option,
 )
 
 reading_options = options(
@@ -46,16 +54,10 @@ reading_options = options(
     ),
     field_option,
     gold_field_option,
-    _skip_missing_db_option,
+    skip_missing_db_option,
     allow_missing_option,
     click.option("--extract", is_flag=True, help="Take the SQL out of a model's whole reply."),
-    click.option(
-        "--block",
-        type=click.Choice(["last", "first"]),
-        default="last",
-        show_default=True,
-        help="With --extract: which of several queries in a reply is the answer.",
-    ),
+    block_option,
 )
 
 system_version_option = click.option(

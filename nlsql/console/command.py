@@ -16,6 +16,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from nlsql import _core
+from nlsql.console import sharing
 from nlsql.console.document import Block, render
 from nlsql.console.escape import inert, one_printable_line
 from nlsql.errors import InputError, InputWarning
@@ -96,11 +97,12 @@ def out_option(metavar: str, text: str, *, required: bool = True) -> Callable[[_
 
 def emit(text: str) -> None:
     """Prints a result. A reader that has gone away does not change the exit code."""
+    stream = sharing.results()
     try:
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        stream.write(text)
+        stream.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):
             raise InputError.unwritable("standard output", error) from error
 
@@ -176,6 +178,7 @@ def run(command: click.Command, name: str) -> NoReturn:
             _report("internal", "internal_error", message, {}, arguments)
             code = TOOL_FAILED
     gc.freeze()  # Spares the interpreter a last collection on its way out.
+    sharing.bound_exit(code)
     sys.exit(code)
 
 

@@ -59,16 +59,18 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Keeps other processes from updating `path` meanwhile. A crash leaves no lock held."""
     from filelock import FileLock, Timeout
 
     target = real_path(path)
-    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"), timeout=_LOCK_SECONDS)
+    seconds = _LOCK_SECONDS if wait else 0
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"), timeout=seconds)
     try:
         lock.acquire()
     except Timeout:
-        cause = f"another process has been updating it for {_LOCK_SECONDS} s; try again later"
+        doing = f"has been updating it for {seconds} s" if wait else "is writing it"
+        cause = f"another process {doing}; try again later"
         raise InputError("locked_file", cause, file=path) from None
     except OSError as error:
         raise InputError.unwritable(path, error) from error

@@ -37,11 +37,11 @@ class TomlFile:
     def _line_of(self, table: str, key: str) -> int | None:
         """The line that sets `key`, or else the one that starts the table."""
         name = rf"""["']?{_either_spelling(table)}["' ]*"""
-        heading = re.search(rf"(?m)^[ \t]*\[.*\.{name}[].]", self.text)
+        heading = re.search(rf"(?m)^[ \t]*\[(.*\.)?{name}[].]", self.text)
         heading = heading or re.search(rf"(?m)^[ \t]*(\w+\.)?{name}[=.]", self.text)
         start = heading.start() if heading else 0
         # The table, with those nested in it, ends at the next heading that lacks its name.
-        body = re.split(rf"\n[ \t]*\[(?!.*\.{name}[].])", self.text[start:])[0]
+        body = re.split(rf"\n[ \t]*\[(?!(?:.*\.)?{name}[].])", self.text[start:])[0]
         setting = re.search(rf"(?m)^[ \t]*(\[.*\.)?{_either_spelling(key)}\b", body)
         if not (setting or heading):
             return None

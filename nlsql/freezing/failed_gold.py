@@ -20,9 +20,9 @@ _NAMES = re.compile(r"\"[^\"]*\"|'[^']*'|(?<=: )\S+$")
 _SHOWN = 200
 
 
-def try_golds(run: Run, session: Session) -> None:
+def try_golds(run: Run, session: Session, least: int = _ENOUGH_TO_TELL) -> None:
     """Refuses a run whose golds all fail. It runs only as many of them as it takes to tell."""
-    if len(run.questions) < _ENOUGH_TO_TELL:
+    if len(run.questions) < least:
         return
 
     def results(question: Question) -> Iterator[Result | None]:
@@ -35,7 +35,7 @@ def try_golds(run: Run, session: Session) -> None:
                 session.run([query], progress=lambda done, total: None)
             yield session[query].result
 
-    _refuse(run.path, map(results, run.questions))
+    _refuse(run.path, map(results, run.questions), least)
 
 
 def refuse_failed_golds(path: Path, questions: Iterable[Question]) -> None:
@@ -43,7 +43,9 @@ def refuse_failed_golds(path: Path, questions: Iterable[Question]) -> None:
     _refuse(path, ((gold.result for gold in question.golds) for question in questions))
 
 
-def _refuse(path: Path, questions: Iterable[Iterable[Result | None]]) -> None:
+def _refuse(
+    path: Path, questions: Iterable[Iterable[Result | None]], least: int = _ENOUGH_TO_TELL
+) -> None:
     messages = []
     for results in questions:
         own = []
@@ -52,7 +54,7 @@ def _refuse(path: Path, questions: Iterable[Iterable[Result | None]]) -> None:
                 return
             own.append(result.message.strip().partition("\n")[0])
         messages.append(own[0])
-    if len(messages) < _ENOUGH_TO_TELL:
+    if len(messages) < least:
         return
     causes = [_NAMES.sub("", message) for message in messages]
     ((commonest, times),) = Counter(causes).most_common(1)

@@ -15,7 +15,13 @@ from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.files.disk import sha256
 from nlsql.importers.nested import find_records
 from nlsql.importers.patterns import Patterns
-from nlsql.importers.suite import DEFAULT_KEYS, PATTERN_KEYS, compile_patterns, is_json_suite, json_section
+from nlsql.importers.suite import (
+    DEFAULT_KEYS,
+    PATTERN_KEYS,
+    compile_patterns,
+    is_json_suite,
+    json_section,
+)
 from nlsql.snapshot.file import read_snapshot
 from nlsql.snapshot.header import File, Header, Missing
 from nlsql.wording import as_unicode

@@ -11,7 +11,7 @@ verdict_options = options(
         type=PATH,
         metavar="TOML",
         envvar="NLSQL_GATE_CONFIG",
-        help="Read settings from here, not from pyproject.toml.",
+        help="Read settings from here, not from pyproject.toml or nlsql.toml.",
     ),
     rule_option(),
     click.option(

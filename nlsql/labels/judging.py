@@ -10,7 +10,7 @@ import msgspec
 
 from nlsql import _core
 from nlsql.names import Names, pairs
-from nlsql.settings import Flag, PositiveCount, as_list, check_fields, must_be, one_of
+from nlsql.settings import Flag, PositiveCount, Text, as_list, check_fields, must_be, one_of
 
 _COLUMNS = ("question_id", "candidate_id", "sql", "verdict", "severity", "seen")
 _FIELDS = (
@@ -54,7 +54,6 @@ def _names_for(*ours: str, reserved: bool = False) -> msgspec.Meta:
     return must_be(f"{words} or taken from another key" if reserved else words, tidy)
 
 
-Text = Annotated[str, must_be("a string", pattern=r"\S")]
 Texts = Annotated[
     Sequence[str], must_be("a string or a list of strings, none of them empty", _texts)
 ]

@@ -11,8 +11,8 @@ from typing import Any, Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nlsql.errors import StrPath
 from nlsql import _core
+from nlsql.errors import StrPath
 from nlsql.snapshot.header import Header
 from nlsql.snapshot.notes import Notes, read_note
 

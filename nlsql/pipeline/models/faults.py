@@ -1,16 +1,13 @@
 """What a failed request means: try again, fail one question, or stop the run."""
 
-import math
 import re
-import time
-from collections.abc import Iterator, Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterator
 from typing import Any
 
 from nlsql.errors import InputError
-from nlsql.pipeline.models.credentials import redact
 from nlsql.pipeline.models.model import Model
+from nlsql.remote.credentials import redact
+from nlsql.remote.waits import retry_after
 
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size)|prompt is too long|too large for model", re.IGNORECASE
@@ -111,27 +108,6 @@ def not_a_reply() -> OutageError:
 
 def place(model: Model) -> str:
     return f"{model.name} at {address.url}" if (address := model.address) else model.name
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a server asks for, as a number or as a date."""
-    text = headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        if (then := _timestamp(text)) is None:
-            return None
-        # The server's own clock, if it shows it, since ours may differ.
-        seconds = then - (_timestamp(headers.get("date", "")) or time.time())
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
-
-
-def _timestamp(text: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

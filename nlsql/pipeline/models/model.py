@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from nlsql.errors import InputError, StrPath
 from nlsql.files.toml import TomlFile
-from nlsql.pipeline.models.credentials import Address, secrets_in_environment
+from nlsql.remote.credentials import Address, secrets_in_environment
 from nlsql.settings import (
     Amount,
     PositiveAmount,
@@ -87,7 +87,7 @@ class Model:
             cause = "state both input_price and output_price, or neither"
             raise InputError("invalid_option", cause, option=stated)
         if self.api_base is not None:
-            Address.parse(self.api_base)
+            Address.parse(self.api_base, "api_base")
 
     @property
     def address(self) -> Address | None:
@@ -96,7 +96,10 @@ class Model:
         provider = prefix.removesuffix("_chat") if slash else _provider_of_bare(self.id)
         variables = (f"{provider.upper()}_{suffix}" for suffix in ("BASE_URL", "API_BASE"))
         text = self.api_base or next(filter(None, map(os.environ.get, variables)), None)
-        return Address.parse(text) if text else None
+        if not text:
+            return None
+        address = Address.parse(text, "api_base")
+        return replace(address, url=address.url.rstrip("/").removesuffix("/chat/completions"))
 
     @property
     def identity(self) -> str:

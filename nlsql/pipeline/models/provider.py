@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from nlsql.errors import InputError, needing_extra
 from nlsql.pipeline.models.calls import Planned, Reply, Usage, tokens_in
-from nlsql.pipeline.models.credentials import redact
 from nlsql.pipeline.models.endings import CUT_OFF, EMPTY, error_of
 from nlsql.pipeline.models.faults import fault_of, not_a_reply
 from nlsql.pipeline.models.model import Model, Prices
+from nlsql.remote.credentials import redact
 from nlsql.wording import as_unicode
 
 # Without these, LiteLLM reads a .env file and downloads its tables.

@@ -7,7 +7,7 @@ from typing import Any
 
 from nlsql.errors import InputError, needing_extra
 from nlsql.pipeline.models.calls import Planned, Reply
-from nlsql.pipeline.models.credentials import redact
+from nlsql.remote.credentials import redact
 
 # The address is required too, so that prompts go to no host that the user did not name.
 _VARIABLES = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY", "LANGFUSE_BASE_URL")

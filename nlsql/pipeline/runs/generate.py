@@ -9,12 +9,13 @@ from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite
 from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_runs
 from nlsql.freezing.failed_gold import try_golds
+from nlsql.freezing.unanswered import unanswered
 from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
 from nlsql.pipeline.configuration import Configuration, configuration_of
 from nlsql.pipeline.models.model import Model, resolve
 from nlsql.pipeline.runs.job import Job, Plan
-from nlsql.pipeline.runs.questions import answered, task_of, unanswered
+from nlsql.pipeline.runs.questions import answered, task_of
 from nlsql.pipeline.steps.task import Solution
 from nlsql.snapshot.header import Sample
 

@@ -11,10 +11,10 @@ import pytest
 from nlsql import InputError
 from nlsql.pipeline.models import client as client_module
 from nlsql.pipeline.models.client import Calling, Client, Message
-from nlsql.pipeline.models.faults import retry_after
 from nlsql.pipeline.models.halt import Halt
 from nlsql.pipeline.models.model import Model
 from nlsql.pipeline.models.throttle import Throttle
+from nlsql.remote.waits import retry_after
 
 from replay import DROP, HANG, NONSENSE, Response, completion, failure
 

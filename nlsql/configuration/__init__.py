@@ -1,0 +1,1 @@
+"""A project's settings, in pyproject.toml or nlsql.toml."""

@@ -1,0 +1,1 @@
+"""Asks a user's own system a suite's questions: `nlsql run`."""
