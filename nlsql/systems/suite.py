@@ -1,7 +1,6 @@
 """The border between a suite and a system: prompts go out, and answers come back."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
 
@@ -35,8 +34,7 @@ def checked_run(
             run.leave_out(question, "no_prediction")
     find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
     session.describe(question.db_id or "" for question in run.questions)
-    with_sql = [question for question in run.questions if not question.expects_no_sql]
-    try_golds(with_fields(run, questions=with_sql), session, least=2)
+    try_golds(run, session, least=2)
     return run
 
 

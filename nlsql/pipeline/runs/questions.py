@@ -21,7 +21,9 @@ from nlsql.snapshot.notes import notes_of
 def task_of(question: Question, gold: Path) -> Task:
     text = text_to_ask(question, gold)
     difficulty = (question.difficulty or "").strip()
-    return Task(question.id, question.db_id or "", text, evidence_of(question), difficulty)
+    earlier = (f"Asked earlier: {turn}" for turn in question.earlier_questions if turn)
+    evidence = "\n".join([*earlier, evidence_of(question)]).strip()
+    return Task(question.id, question.db_id or "", text, evidence, difficulty)
 
 
 def answered(run: Run, name: str, pipeline: Pipeline, solutions: Sequence[Solution]) -> Run:
@@ -47,6 +49,8 @@ def read_pool(path: StrPath, embedder: Embedder, directory: Path | None = None) 
     gold = read_gold(Path(path))
     source, examples = gold.source, []
     for position, question in enumerate(gold.questions):
+        if question.expects_no_sql or question.after:
+            continue  # Neither shows the SQL for a question that stands alone.
         text, sql = (question.text or "").strip(), (question.gold.sql or "").strip()
         if not (text and sql):
             field = "gold_sql" if text else "question"
