@@ -9,6 +9,7 @@ from typing import Any, Literal, final
 
 from nlsql.analysis.probe.facts import Fact
 from nlsql.analysis.probe.findings import Probed
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Batch, Limits
 from nlsql.errors import InputError, StrPath
 from nlsql.labels.judging import Vocabulary
@@ -94,6 +95,7 @@ def probe(
     variants: int,
     seed: int,
     jobs: int | None,
+    clock: Clock,
     progress: Callable[[int, int], None],
 ) -> list[Probed]: ...
 def glossary() -> list[Tag]: ...
@@ -138,7 +140,11 @@ def sqlite_inspect(path: Path) -> list[Table]: ...
 @final
 class SqlitePool:
     def __new__(
-        cls, queries: Sequence[tuple[str, str]], limits: Limits, jobs: int | None
+        cls,
+        queries: Sequence[tuple[str, str]],
+        limits: Limits,
+        jobs: int | None,
+        clock: Clock | None = None,
     ) -> SqlitePool: ...
     def poll(self, seconds: float) -> Batch | None: ...
     def close(self) -> None: ...

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nlsql.cli.execution import execution_options
+from nlsql.cli.execution import clock_options, execution_options
 from nlsql.cli.inputs import gold_options, strata_option, system_version_option
 from nlsql.cli.pipeline import estimate_option, pipeline_options, show_estimate
 from nlsql.console.command import (
@@ -81,6 +81,7 @@ class _RunOrPrintAgain(click.Command):
 @pipeline_options
 @estimate_option
 @execution_options
+@clock_options
 @rule_option(default="bird")
 @system_version_option
 def command(

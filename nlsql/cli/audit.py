@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from nlsql.analysis.audit.archive import audit
-from nlsql.cli.execution import execution_options
+from nlsql.cli.execution import clock_options, execution_options
 from nlsql.cli.inputs import reading_options
 from nlsql.cli.views.audit import audit_blocks
 from nlsql.console.command import PATH, REQUIREMENT_FAILED, emit_report, format_option, rule_option
@@ -15,6 +15,7 @@ from nlsql.console.progress import progress_bar
 @click.argument("archive", type=PATH)
 @reading_options
 @execution_options
+@clock_options
 @rule_option(default="bird")
 @format_option("markdown")
 def command(archive: Path, output_format: str, **options: Any) -> int:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from nlsql.cli.execution import execution_options
+from nlsql.cli.execution import clock_options, execution_options
 from nlsql.cli.inputs import gold_options
 from nlsql.console.command import PATH, count_option, emit_report, format_option, repeatable_option
 from nlsql.console.progress import progress_bar
@@ -25,6 +25,7 @@ from nlsql.console.progress import progress_bar
 )
 @count_option("--top", 20, "Questions to show in full. JSON has all.")
 @execution_options
+@clock_options
 @format_option("markdown")
 def command(gold: Path, top: int, output_format: str, **rest: Any) -> None:
     """List the gold queries that the data puts in doubt, the likeliest errors first.

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from nlsql.cli.execution import execution_options
+from nlsql.cli.execution import clock_options, execution_options
 from nlsql.cli.inputs import gold_options, system_version_option
 from nlsql.cli.pipeline import estimate_option, one_run_options, show_estimate
 from nlsql.cli.score import print_scores, score_format_option
@@ -19,6 +19,7 @@ from nlsql.scoring.score import score_all
 @one_run_options
 @estimate_option
 @execution_options
+@clock_options
 @rule_option(default="bird")
 @system_version_option
 @score_format_option

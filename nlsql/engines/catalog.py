@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from nlsql.sql.schema import Column, ForeignKey, Table
@@ -48,21 +48,30 @@ class Volatility:
     costs only a place in the cache.
     """
 
-    def __init__(self, names: Iterable[str], definitions: Iterable[Sequence[Any]]) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        definitions: Iterable[Sequence[Any]],
+        without_pinned: Callable[[str], str] = str,
+    ) -> None:
         """A name that ends in `(` counts only as a call, and one that ends in `_` as a prefix.
 
         `definitions` holds the name and the SQL of each view or function. One whose SQL is not
-        given is taken to be volatile.
+        given is taken to be volatile. `without_pinned` takes from SQL the words that do not count.
         """
+        self._without_pinned = without_pinned
         self._names = {*_STANDARD_VOLATILE.split(), *(name.lower() for name in names)}
-        steady = [(name.lower(), _words(sql) if sql else None) for name, sql in definitions]
+        steady = [
+            (name.lower(), _words(without_pinned(sql)) if sql else None)
+            for name, sql, *_ in definitions
+        ]
         # A view may be built on another.
         while found := {name for name, words in steady if not words or words & self._names}:
             self._names.update(word for name in found for word in re.findall(r"\w+", name))
             steady = [(name, words) for name, words in steady if name not in found]
 
     def affects(self, sql: str) -> bool:
-        return not self._names.isdisjoint(_words(sql))
+        return not self._names.isdisjoint(_words(self._without_pinned(sql)))
 
 
 def _words(sql: str) -> set[str]:

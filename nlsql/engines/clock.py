@@ -1,17 +1,22 @@
 """The moment and the time zone that a run's queries see."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from difflib import get_close_matches
+from functools import cache
 from typing import Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from nlsql.errors import InputError
+from nlsql.snapshot.header import PinnedClock
 
 # `fromisoformat` alone would read `2024-02-11+09:00` as nine in the morning.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d([.,]\d+)?)?)?(Z| ?[+-][\d:]+)?)?")
 _EARLIEST, _LATEST = datetime(1970, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
+_DAY = 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +60,45 @@ class Clock:
         local = self.moment.astimezone(ZoneInfo(self.timezone) if self.timezone else UTC)
         text = local.isoformat(timespec="milliseconds" if local.microsecond else "seconds")
         return text.replace("+00:00", "Z")
+
+    @property
+    def recorded(self) -> PinnedClock | None:
+        """As a snapshot's header has it."""
+        if self == Clock():
+            return None
+        return PinnedClock(as_of=Clock(moment=self.moment).as_of, timezone=self.timezone)
+
+    @property
+    def milliseconds(self) -> int | None:
+        """Since 1970."""
+        return None if self.moment is None else round(self.moment.timestamp() * 1000)
+
+    @property
+    def own_zone(self) -> str | None:
+        """For an engine that has no zone but the machine's, which a pinned run must not see."""
+        return self.timezone or ("UTC" if self.moment else None)
+
+    @property
+    def offsets(self) -> Sequence[tuple[int, int]]:
+        """Each Unix time from 1970 to 2038 at which `own_zone` gets an offset, and its seconds."""
+        return _offsets(self.own_zone) if self.own_zone else ()
+
+
+@cache
+def _offsets(name: str) -> Sequence[tuple[int, int]]:
+    if name == "UTC":
+        return [(0, 0)]
+    zone = ZoneInfo(name)
+
+    def offset(time: int) -> int:
+        return int((datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds())
+
+    changes = [(0, offset(0))]
+    for end in range(_DAY, 2**31, _DAY):
+        if (new := offset(end)) != changes[-1][1]:
+            day = range(end - _DAY, end + 1)
+            changes.append((day[bisect_left(day, True, key=lambda at: offset(at) == new)], new))
+    return changes
 
 
 def _zone_named(name: str) -> str:

@@ -44,6 +44,10 @@ class BusyError(InterruptionError):
     """The query had to wait for someone else, so its time says nothing about it."""
 
 
+class NoRoomError(BusyError):
+    """The server allows no more connections."""
+
+
 class Connection(Protocol):
     """A driver's connection to one database, which one thread uses."""
 

@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from nlsql.engines.clock import Clock
+from nlsql.engines.pinning import Pinned
 from nlsql.errors import InputError
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Result, Rows
@@ -59,6 +61,13 @@ class Execution(Struct, frozen=True):
     repeatable: bool
     """Another run on the same data would end the same way, so this one may be cached."""
     seconds: float
+    reads_pin: bool = False
+    """It may have read the pinned clock, so it is repeatable only under the same pin."""
+
+    @property
+    def is_constant(self) -> bool:
+        """It would end the same way at any time."""
+        return self.repeatable and not self.reads_pin
 
     @property
     def rows(self) -> Rows | None:
@@ -95,7 +104,7 @@ class Engine(Protocol):
         """
 
     def origin(self, db_id: str) -> str:
-        """What decides a result besides the content: a server, its role and its settings.
+        """What decides a result besides the content: a server, its role, zone and settings.
 
         It is a part of the cache's key, and never holds a password.
         """
@@ -104,6 +113,15 @@ class Engine(Protocol):
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""
         return []
+
+    def pin(self, clock: Clock) -> None:
+        """Makes every query read this clock. It is called before `find`, or not at all."""
+        cause = f"{self.name} cannot pin the clock; leave out --as-of and --timezone"
+        raise InputError("unsupported_engine", cause, option="as_of")
+
+    def pinned(self, query: Query) -> Pinned:
+        """What `run` makes of a query on a described database, to pin its clock."""
+        return Pinned(query.sql)
 
 
 class NoEngine(Engine):
@@ -120,3 +138,6 @@ class NoEngine(Engine):
 
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         yield from ()
+
+    def pin(self, clock: Clock) -> None:
+        pass

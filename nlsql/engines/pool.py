@@ -18,10 +18,12 @@ from nlsql.engines.connection import (
     BusyError,
     Connection,
     InterruptionError,
+    NoRoomError,
     QueryError,
     SharedConnection,
 )
 from nlsql.engines.execution import Batch, Execution, Limits, Query
+from nlsql.engines.variation import Variation
 from nlsql.errors import InputError
 from nlsql.snapshot.model import ErrorKind, Failure, Rows
 from nlsql.wording import as_unicode
@@ -61,7 +63,8 @@ class Pool:
     limits: Limits
     connect: Callable[[str], Connection]
     """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
-    is_volatile: Callable[[Query], bool]
+    variation: Callable[[str], Variation]
+    """Takes a `db_id`."""
 
     @property
     def patience(self) -> float:
@@ -104,6 +107,7 @@ class Pool:
                     if isinstance(report, _Loss) and isinstance(report.error, BusyError):
                         self._require_progress(last_ended, report)
                         todo.append(report.position)
+                        jobs = max(1, jobs - isinstance(report.error, NoRoomError))
                         continue
                     awaited, last_ended = awaited - 1, time.monotonic()
                     if isinstance(report, _Loss):
@@ -225,7 +229,12 @@ class _Worker:
 
     def _attempt(self, position: int) -> None:
         query, limits = self._pool.queries[position], self._pool.limits
-        connection = self._connect(query.db_id)
+        try:
+            connection = self._connect(query.db_id)
+        except NoRoomError as error:
+            self.is_stopped = True  # Those that have a connection take its share.
+            self._reports.put(_Loss(position, error, 0))
+            return
         shared = connection if isinstance(connection, SharedConnection) else None
         started = time.monotonic()
         report: _Ended | _Loss
@@ -261,16 +270,17 @@ class _Worker:
             return self._running.started
 
     def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
-        repeatable = not self._pool.is_volatile(query)
+        variation = self._pool.variation(query.db_id)
+        repeatable = not variation.is_volatile(query.sql)
+        result: Rows | Failure
         try:
-            rows = self._record(connection, query.sql)
+            result = self._record(connection, variation.pinned(query.sql).sql)
         except QueryError as error:
             kind, message = _explain(error, query.sql, self._pool.limits)
             repeatable &= error.repeatable
-            return Execution(
-                Failure(kind, as_unicode(message)), repeatable, time.monotonic() - started
-            )
-        return Execution(rows, repeatable, time.monotonic() - started)
+            result = Failure(kind, as_unicode(message))
+        execution = Execution(result, repeatable, time.monotonic() - started)
+        return variation.as_asked(query.sql, execution)
 
     def _record(self, connection: Connection, sql: str) -> Rows:
         if re.search("[\0\ud800-\udfff]", sql):
@@ -303,6 +313,8 @@ class _Worker:
                 self._connection, self._db_id = self._pool.connect(db_id), db_id
             except InterruptionError as error:
                 if self.is_stopped or (pause := next(pauses, None)) is None:
+                    if isinstance(error, NoRoomError):
+                        raise
                     raise _stopped(f"the server no longer answers ({error})", db_id) from None
                 time.sleep(pause)
         return self._connection

@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 
 from nlsql.engines.cache import Cache
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine
 from nlsql.errors import InputError, StrPath, needing_extra
 
@@ -109,7 +110,11 @@ def entry_for(db: StrPath) -> EngineEntry:
     raise InputError("unknown_engine", f"a URL must start with one of {known}", option="db")
 
 
-def connect(db: StrPath, cache: Cache, data_version: str | None = None) -> Engine:
+def connect(
+    db: StrPath, cache: Cache, data_version: str | None = None, clock: Clock | None = None
+) -> Engine:
     """`data_version` stands for a live server's content. A file is known by its bytes."""
     engine: Engine = entry_for(db).load().open_engine(db, cache, data_version)
+    if clock and clock.recorded:
+        engine.pin(clock)
     return engine

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,11 +11,14 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
-from nlsql.engines.catalog import Volatility
+from nlsql.engines.clock import Clock
 from nlsql.engines.connection import InterruptionError, SharedConnection
 from nlsql.engines.execution import Batch, Engine, Limits, Query
+from nlsql.engines.hold import HeldRun, Hold, run_held
+from nlsql.engines.pinning import Pinned
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import ServerUrl, invalid_url
+from nlsql.engines.variation import Sources, Variation
 from nlsql.errors import InputError, warn
 from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
@@ -45,8 +48,17 @@ class Facts:
     origin: Sequence[object]
     """The server, the role, and the settings that change results."""
     tables: tuple[Table, ...]
-    volatility: Volatility
+    sources: Sources
     can_write: bool
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a connection's queries run under."""
+
+    limits: Limits
+    clock: Clock
+    hold: Hold | None = None
 
 
 class ServerConnection(SharedConnection, Protocol):
@@ -74,16 +86,28 @@ class ServerEngine(Engine):
     def __init__(
         self,
         url: ServerUrl,
-        connect: Callable[[ServerUrl, Limits], ServerConnection],
+        connect: Callable[[ServerUrl, Terms], ServerConnection],
         data_version: str | None,
+        hold: Callable[[ServerUrl, bool], Hold] | None = None,
     ) -> None:
+        """`hold` is told whether the data stands still. If refused, it raises `InterruptionError`."""
         self.name = url.engine
         self.version = ""
         self._url = url
         self._connect = connect
         self._data_version = data_version or None
         self._facts: dict[str, Facts] = {}
-        self._has_warned = False
+        self._hold = hold
+        self._followed: dict[str, Hold] | None = None
+        self._clock = Clock()
+        self._variations: dict[str, Variation] = {}
+        self._has_warned = self._has_warned_of_hold = False
+
+    def pin(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def pinned(self, query: Query) -> Pinned:
+        return self._variations[self._key(query.db_id)].pinned(query.sql)
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         return {db_id: db_id or facts.name for db_id in db_ids if (facts := self._look_up(db_id))}
@@ -102,16 +126,46 @@ class ServerEngine(Engine):
 
     def origin(self, db_id: str) -> str:
         # A digest, since a setting may hold a secret.
-        origin = json.dumps([_BEHAVIOUR, self._facts[self._key(db_id)].origin], default=str)
+        facts = self._facts[self._key(db_id)]
+        origin = json.dumps([_BEHAVIOUR, facts.origin, facts.timezone], default=str)
         return hashlib.sha256(origin.encode()).hexdigest()
 
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
-        pool = Pool(
-            queries,
-            limits,
-            connect=lambda db_id: self._connect(self._facts[self._key(db_id)].url, limits),
-            is_volatile=lambda q: self._facts[self._key(q.db_id)].volatility.affects(q.sql),
-        )
+        if self._followed is not None:
+            return self._run(queries, self._followed, limits, jobs)
+        return self.run_held(queries, lambda own, holds: self._run(own, holds, limits, jobs))
+
+    def run_held(self, queries: Sequence[Query], run: HeldRun) -> Generator[Batch]:
+        """Keeps one state of each database while `run` runs its queries, here or elsewhere."""
+        return run_held(queries, self._key, self._take_hold, run)
+
+    def follow(self, holds: dict[str, Hold]) -> None:
+        """Makes `run` use the holds that another machine keeps, by `db_id`, and take none."""
+        self._followed = holds
+
+    def _take_hold(self, key: str) -> Hold | None:
+        if self._hold is None:
+            return None
+        stands_still = self._data_version is not None  # So the user says.
+        try:
+            return self._hold(self._facts[key].url, stands_still)
+        except InterruptionError as error:
+            if not (stands_still or self._has_warned_of_hold):
+                self._has_warned_of_hold = True
+                warn(
+                    f"{self._facts[key].url} cannot show all queries one snapshot of its data "
+                    f"({error}), so a write during the run can part a gold from its answer"
+                )
+            return None
+
+    def _run(
+        self, queries: Sequence[Query], holds: Mapping[str, Hold], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
+        def connect(db_id: str) -> ServerConnection:
+            terms = Terms(limits, self._clock, holds.get(db_id))
+            return self._connect(self._facts[self._key(db_id)].url, terms)
+
+        pool = Pool(queries, limits, connect, lambda db_id: self._variations[self._key(db_id)])
         with closing(pool.run(jobs)) as batches:
             for batch in batches:
                 # Only the user can say that a server's data has not changed.
@@ -129,7 +183,7 @@ class ServerEngine(Engine):
         if key not in self._facts:
             url = self._url.filled(key)
             try:
-                with closing(self._connect(url, Limits())) as connection:
+                with closing(self._connect(url, Terms(Limits(), self._clock))) as connection:
                     facts = connection.facts()
                 if not facts.tables:
                     raise NoSuchDatabaseError("the database has no table that this role can see")
@@ -137,6 +191,7 @@ class ServerEngine(Engine):
                 if self._url.is_template and isinstance(error, NoSuchDatabaseError):
                     return None
                 raise refusal(url, error) from None
+            self._variations[key] = Variation(facts.sources, self._clock.moment)
             self._facts[key], self.version = facts, facts.version
             # Each database of a server may have a zone of its own.
             self.timezone = ",".join(sorted({known.timezone for known in self._facts.values()}))

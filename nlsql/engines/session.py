@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Execution, Limits, NoEngine, Query
 from nlsql.engines.registry import connect, entry_named
 from nlsql.engines.sweep import PACKING, Executions, Progress, pack, slow_first, unpack
@@ -25,6 +26,7 @@ class Session:
     limits: Limits
     jobs: int | None
     progress: Progress | None
+    clock: Clock
     _cache: Cache
     _executions: Executions
     databases: dict[str, Database] = field(default_factory=dict)
@@ -53,7 +55,7 @@ class Session:
             if name not in self.databases:
                 database = self.databases[name] = engine.describe(name)
                 setting = f"{engine.name} {engine.version} {self.limits.to_json()} {PACKING}"
-                parts = [setting, database.sha256, engine.origin(name), engine.timezone or ""]
+                parts = [setting, database.sha256, engine.origin(name)]
                 self._base_keys[name] = cache_key(parts)
         return {name: self.databases[name] for name in wanted}
 
@@ -72,7 +74,9 @@ class Session:
                     for query in uncached[keys[position]]:
                         self._executions.add(query, execution)
                     if execution.repeatable:
-                        self._cache.put(keys[position], pack(execution))
+                        key = keys[position]
+                        own_key = self._pinned_key(key) if execution.reads_pin else key
+                        self._cache.put(own_key, pack(execution))
                 self._cache.save_now_and_then()
                 ended += len(batch)
                 if progress:
@@ -85,10 +89,17 @@ class Session:
         by_key: dict[bytes, list[Query]] = {}
         for query in queries:
             by_key.setdefault(key_within(self._base_keys[query.db_id], query.sql), []).append(query)
-        for key, packed in self._cache.get(list(by_key)):
-            for query in by_key.pop(key, ()):
+        wanted = {key: key for key in by_key}
+        if self.clock.recorded:
+            wanted |= {self._pinned_key(key): key for key in by_key}
+        for stored, packed in self._cache.get(list(wanted)):
+            for query in by_key.pop(wanted[stored], ()):
                 self._executions.add(query, unpack(packed))
         return by_key
+
+    def _pinned_key(self, key: bytes) -> bytes:
+        """Only a query that reads the clock is kept under it, so the rest serve every moment."""
+        return key_within(key, f"{self.clock.milliseconds} {self.clock.timezone}")
 
 
 @contextmanager
@@ -101,14 +112,16 @@ def open_session(
     data_version: str | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    clock: Clock | None = None,
 ) -> Iterator[Session]:
     """With no `db`, no database is found. With a `scheduler`, a Dask cluster runs the queries."""
+    clock = clock or Clock()
     with Cache(cache_directory() if cache else None) as store, closing(Executions()) as executions:
-        engine = local = NoEngine() if db is None else connect(db, store, data_version)
+        engine = local = NoEngine() if db is None else connect(db, store, data_version, clock)
         if scheduler is not None:
             if db is None:
                 raise InputError("missing_option", "--scheduler needs --db", option="db")
             with needing_extra("cluster", "--scheduler"):
                 from nlsql.engines.cluster.engine import ClusterEngine
-            engine = ClusterEngine(scheduler, local, db, data_version, cache=cache)
-        yield Session(engine, local, limits, jobs, progress, store, executions)
+            engine = ClusterEngine(scheduler, local, db, data_version, clock, cache=cache)
+        yield Session(engine, local, limits, jobs, progress, clock, store, executions)

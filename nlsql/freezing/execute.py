@@ -16,6 +16,7 @@ from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
 from nlsql.freezing.failed_gold import try_golds
+from nlsql.freezing.moment import warn_of_escapes
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
 from nlsql.freezing.run import Run
 from nlsql.freezing.shards import keep_own_questions
@@ -60,6 +61,7 @@ class FreezeOptions:
             data_version=self.data_version,
             scheduler=self.scheduler,
             progress=self.progress,
+            clock=self.clock,
         )
 
 
@@ -113,8 +115,10 @@ def execute_runs(
     everything = [query for own in queries for query in own]
     session.describe(query.db_id for query in everything)
     before_running()
-    for run in runs:
+    for run, own in zip(runs, queries, strict=True):
         warn_of_wrapped_sql(run)
+        if session.clock.moment:
+            warn_of_escapes(run.path, own, session.engine)
 
     session.run(everything)
     if options.rule == "r-ves":
@@ -144,6 +148,8 @@ def _with_results(
         nonlocal has_run
         if (sql := sql_to_run(answer)) is None:
             return answer
+        if session.clock.moment and (ran := session.engine.pinned(Query(db_id, sql)).sql) != sql:
+            answer = replace(answer, executed_sql=ran)
         has_run, others = True, suites[db_id]
         on_suite = tuple(session[Query(other, sql)].result for other in others) if others else ()
         return replace(answer, result=session[Query(db_id, sql)].result, on_suite=on_suite)
@@ -158,6 +164,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         questions=len(run.questions),
         engine=Versioned(session.engine.name, session.engine.version),
         timezone=session.engine.timezone,
+        clock=session.clock.recorded,
         tool=TOOL,
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
         limits=asdict(options.limits),

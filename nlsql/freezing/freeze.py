@@ -6,13 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.execute import FreezeOptions, freeze_runs
+from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run, read_run
 from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
@@ -58,9 +58,9 @@ def freeze(
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     With `rule=None`, a snapshot that is frozen again keeps its rule.
 
-    `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read.
+    `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read. A snapshot
+    that is frozen again keeps its own, unless they are given.
     """
-    clock = Clock.parse(as_of, timezone)
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
     skipped = absent_from(db) if skip_missing_db and db is not None else None
@@ -69,8 +69,12 @@ def freeze(
         for path in paths
     ]
     _refuse_same_names(runs)
+    clock = inherited_clock([run.frozen for run in runs], as_of, timezone)
     suffix = ".jsonl"
     if shard is not None:
+        if clock.is_now:
+            cause = f"each shard would have its own now; give them one time, as in --as-of {clock.as_of}"
+            raise InputError("invalid_option", cause, option="as_of")
         shared = {
             "fields": pairs(fields or {}),
             "gold_fields": pairs(gold_fields or {}),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from nlsql.engines.clock import Clock
 from nlsql.engines.session import Session
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
@@ -45,6 +46,8 @@ class Frozen:
             cause = f"{count(len(absent), 'database')} of the run not found ({some(absent)})"
             raise InputError("missing_database", cause, file=shown(db), databases=absent)
         self.require_timezone(session.engine.timezone, "--db")
+        if self.header.as_of:
+            self.require_moment(Clock(moment=session.clock.moment).as_of, "this command")
         ours = session.describe(theirs)
         if changed := [name for name in ours if ours[name].sha256 != theirs[name].sha256]:
             cause = (
@@ -61,6 +64,15 @@ class Frozen:
         if own and zone and set(own.split(",")).isdisjoint(zone.split(",")):
             cause = f"was frozen in the time zone {own}, but {whose} has {zone}"
             raise InputError("different_timezone", cause, file=self.path)
+
+    def require_moment(self, as_of: str | None, whose: StrPath) -> None:
+        """Results from two moments must not meet in one snapshot."""
+        if (own := self.header.as_of) != as_of:
+            cause = (
+                f"was frozen as of {own or 'no pinned moment'}, but {whose} has "
+                f"{as_of or 'none'}; give both the same --as-of"
+            )
+            raise InputError("different_moment", cause, file=self.path)
 
     def child_header(self) -> Header:
         """The header of a snapshot that has these same answers."""

@@ -118,6 +118,7 @@ def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:
             ):
                 cause = f"was frozen with the {key} {theirs}, and {first.path} with {ours}"
                 raise InputError(f"different_{key}", cause, file=other.path)
+        other.require_moment(first.header.as_of, first.path)
         other.require_timezone(first.header.timezone, first.path)
         asked = {question.question_id for question in other.score.per_question}
         shared = [q for q in first.score.per_question if whole or q.question_id in asked]

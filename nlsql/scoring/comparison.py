@@ -199,4 +199,5 @@ def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
 
 def _settings(header: Header) -> dict[str, object]:
     extract = header.extract, header.extractor
-    return {"engine": header.engine, "extract": extract, "timeout": header.limits.get("timeout")}
+    timeout = header.limits.get("timeout")
+    return {"engine": header.engine, "extract": extract, "timeout": timeout, "as-of": header.as_of}

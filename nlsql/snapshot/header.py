@@ -54,6 +54,14 @@ class Shard(Struct, frozen=True, forbid_unknown_fields=True):
     """What the shards must agree on, and the rest of a header does not show."""
 
 
+class PinnedClock(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What `--as-of` and `--timezone` pinned."""
+
+    as_of: str | None = None
+    """In UTC."""
+    timezone: str | None = None
+
+
 class Merge(Struct, frozen=True):
     by: str
     slices: tuple[str, ...]
@@ -100,6 +108,7 @@ class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     questions: int
     engine: Versioned
     timezone: str | None = None
+    clock: PinnedClock | None = None
     tool: Versioned
     rule: Versioned
     limits: dict[str, int | float]
@@ -115,3 +124,7 @@ class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     probe: ProbeSettings | None = None
     pipeline: Pipeline | None = None
     sample: Sample | None = None
+
+    @property
+    def as_of(self) -> str | None:
+        return self.clock.as_of if self.clock else None

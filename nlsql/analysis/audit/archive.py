@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from nlsql.errors import StrPath
 from nlsql.freezing.execute import FreezeOptions, freeze_in_memory
 from nlsql.freezing.failed_gold import refuse_failed_golds
 from nlsql.freezing.freeze import absent_from
+from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import run_of
 from nlsql.importers.gold import read_gold
 from nlsql.importers.predictions import read_predictions
@@ -95,6 +97,8 @@ def audit(
     jobs: int | None = None,
     cache: bool = True,
     progress: Progress | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
 ) -> Audit:
     """Runs the archive's SQL, and lists each stored verdict that is not the true one.
 
@@ -119,6 +123,7 @@ def audit(
         jobs=jobs,
         cache=cache,
         progress=progress,
+        clock=inherited_clock([run.frozen], as_of, timezone),
     )
     with options.open_session() as session:
         snapshot = freeze_in_memory(run, session, options)

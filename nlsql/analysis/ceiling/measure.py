@@ -22,6 +22,7 @@ from nlsql.errors import InputError, InputWarning, StrPath, warn
 from nlsql.files.disk import as_paths, check_writable, refuse_to_overwrite, stem
 from nlsql.freezing.execute import FreezeOptions, execute_runs
 from nlsql.freezing.frozen import Frozen, read_frozen
+from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run
 from nlsql.importers.record import before_freezing
 from nlsql.scoring.score import QuestionOutcome, Score, run_names, score
@@ -86,6 +87,7 @@ def ceiling(
             # Marked, so that the gate never takes rewritten SQL for what that version wrote.
             system_version=f"{version}+rewritten" if version else None,
             progress=progress,
+            clock=inherited_clock([parent.header]),
         )
 
     # A wrong database or a failing function stops the call before anything is written.

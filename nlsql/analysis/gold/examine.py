@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 from msgspec import structs
@@ -16,6 +17,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, stem
 from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_in_memory
+from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run
 from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
@@ -36,6 +38,8 @@ def check_gold(
     jobs: int | None = None,
     cache: bool = True,
     progress: Progress | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
 ) -> GoldCheck:
     """Lists the gold queries that the data puts in doubt, the likeliest errors first.
 
@@ -50,9 +54,16 @@ def check_gold(
     run, systems = _run_of(read_gold(Path(gold), gold_fields)), read_systems(paths)
     # Evidence needs its rows, whatever a snapshot would keep.
     limits = replace(limits or Limits(), keep_rows=Limits.keep_rows, keep_bytes=Limits.keep_bytes)
+    clock = inherited_clock([system.header for system in systems], as_of, timezone)
 
     with open_session(
-        db, limits=limits, jobs=jobs, cache=cache, data_version=data_version, progress=progress
+        db,
+        limits=limits,
+        jobs=jobs,
+        cache=cache,
+        data_version=data_version,
+        progress=progress,
+        clock=clock,
     ) as session:
         find_databases(run, session.engine, db, skip_missing=skip_missing_db)
         for system in systems:

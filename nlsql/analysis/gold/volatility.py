@@ -36,7 +36,7 @@ class _Sign(NamedTuple):
 
 def clock_or_random(gold: GoldQuery) -> Iterator[Inquiry]:
     if gold.execution and gold.answer.rows:
-        yield _inquire(gold, gold.execution.repeatable)
+        yield _inquire(gold, gold.execution.is_constant)
 
 
 def _inquire(gold: GoldQuery, is_repeatable: bool) -> Inquiry:

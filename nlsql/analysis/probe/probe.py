@@ -18,6 +18,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite, stem
 from nlsql.freezing.frozen import Frozen, read_frozen
+from nlsql.freezing.moment import inherited_clock
 from nlsql.snapshot.file import write_snapshot
 from nlsql.snapshot.header import ProbeSettings
 from nlsql.snapshot.model import Answer, Question, Snapshot
@@ -60,7 +61,8 @@ def probe(
     declared += read_facts(Path(facts_file)) if facts_file else ()
     _require_sqlite(frozen, db)
     timeout, max_memory = frozen.header.limits["timeout"], int(frozen.header.limits["max_memory"])
-    with open_session(db, limits=Limits(timeout=timeout, max_memory=max_memory)) as session:
+    limits, clock = Limits(timeout=timeout, max_memory=max_memory), inherited_clock([frozen.header])
+    with open_session(db, limits=limits, clock=clock) as session:
         engine, databases = session.engine, frozen.databases(session, db)
         assert isinstance(engine, SqliteEngine)
         known = resolve(declared, session)
@@ -73,6 +75,7 @@ def probe(
             variants=variants,
             seed=seed,
             jobs=jobs,
+            clock=clock,
             progress=progress or (lambda _done, _total: None),
         )
         found = {(p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)}

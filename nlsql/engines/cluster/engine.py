@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 
 from nlsql import _core
+from nlsql.engines.clock import Clock
 from nlsql.engines.cluster.dispatch import Dispatch
 from nlsql.engines.cluster.worker import WantedDatabase, encode_order
 from nlsql.engines.execution import Batch, Engine, Limits, Query
+from nlsql.engines.hold import Hold
+from nlsql.engines.pinning import Pinned
 from nlsql.engines.registry import entry_for
+from nlsql.engines.server import ServerEngine
 from nlsql.engines.url import is_url, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
@@ -20,7 +24,14 @@ class ClusterEngine(Engine):
     """`local` finds and describes the databases. Each worker must find the same ones."""
 
     def __init__(
-        self, address: str, local: Engine, db: StrPath, data_version: str | None, *, cache: bool
+        self,
+        address: str,
+        local: Engine,
+        db: StrPath,
+        data_version: str | None,
+        clock: Clock,
+        *,
+        cache: bool,
     ) -> None:
         if not ((parts := _ADDRESS.fullmatch(address)) and 0 < int(parts[1]) < 2**16):
             cause = "a scheduler's address is tcp://HOST:PORT or tls://HOST:PORT"
@@ -30,6 +41,7 @@ class ClusterEngine(Engine):
         self._local = local
         self._places = _places(db)
         self._data_version = data_version
+        self._clock = clock
         self._cache = cache
         self._digests: dict[str, str] = {}
 
@@ -50,8 +62,21 @@ class ClusterEngine(Engine):
     def test_suite(self, db_id: str) -> list[str]:
         return self._local.test_suite(db_id)
 
+    def pinned(self, query: Query) -> Pinned:
+        return self._local.pinned(query)
+
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         """`jobs` counts the queries that run at once in the whole cluster."""
+        # A worker cannot renew a hold that is lost, and data with a version needs none.
+        if isinstance(self._local, ServerEngine) and not self._data_version:
+            return self._local.run_held(
+                queries, lambda own, held: self._run(own, held, limits, jobs)
+            )
+        return self._run(queries, {}, limits, jobs)
+
+    def _run(
+        self, queries: Sequence[Query], holds: Mapping[str, Hold], limits: Limits, jobs: int | None
+    ) -> Generator[Batch]:
         run_id = os.urandom(8).hex()
 
         def order(positions: Sequence[int]) -> bytes:
@@ -66,6 +91,9 @@ class ClusterEngine(Engine):
                 db_id=db_id,
                 sha256=self._digests[db_id],
                 origin=self.origin(db_id),
+                as_of=self._clock.as_of,
+                timezone=self._clock.timezone,
+                hold=holds[db_id].token if db_id in holds else None,
             )
             return encode_order(wanted, limits, {at: queries[at].sql for at in positions})
 

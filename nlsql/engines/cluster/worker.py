@@ -17,8 +17,11 @@ from distributed import Status, Worker, get_worker
 
 from nlsql import _core
 from nlsql.engines.cache import Cache, cache_directory
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.hold import Hold
 from nlsql.engines.registry import connect
+from nlsql.engines.server import ServerEngine
 from nlsql.engines.sweep import pack
 from nlsql.engines.url import shown
 from nlsql.errors import InputError
@@ -46,6 +49,10 @@ class WantedDatabase:
     db_id: str
     sha256: str
     origin: str
+    as_of: str | None
+    timezone: str | None
+    hold: str | None
+    """The token of the state of the data that the client keeps."""
 
 
 def encode_order(wanted: WantedDatabase, limits: Limits, sql: Mapping[int, str]) -> bytes:
@@ -114,6 +121,8 @@ def _checked(wanted: WantedDatabase) -> Engine:
                 elif engine.origin(wanted.db_id) != wanted.origin:
                     cause = "has another server, role or settings than the client's"
                 else:
+                    if isinstance(engine, ServerEngine):
+                        engine.follow({wanted.db_id: Hold(wanted.hold)} if wanted.hold else {})
                     return engine
                 raise InputError("different_databases", cause, file=shown(place))
     places = " or ".join(map(shown, wanted.places))
@@ -123,7 +132,8 @@ def _checked(wanted: WantedDatabase) -> Engine:
 def _holding(wanted: WantedDatabase, place: str, cache: Cache) -> Engine | None:
     """The engine for `place`, if the database is there."""
     try:
-        engine = connect(place, cache, wanted.data_version)
+        clock = Clock.parse(wanted.as_of, wanted.timezone)
+        engine = connect(place, cache, wanted.data_version, clock)
         if engine.find([wanted.db_id]):
             return engine
     except InputError as error:

@@ -14,7 +14,8 @@ import msgspec
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.catalog import Volatility, quoted, tables_of
+from nlsql.engines.catalog import quoted, tables_of
+from nlsql.engines.clock import Clock
 from nlsql.engines.connection import (
     ONE_STATEMENT,
     ONLY_QUERIES,
@@ -24,11 +25,14 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.drivers.duckdb_clock import CLOCK, macros
 from nlsql.engines.drivers.duckdb_files import View, ViewFiles, find_files, literal
 from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
 from nlsql.engines.files import FileEngine
+from nlsql.engines.pinning import Pinned
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import PLACEHOLDER, path_of
+from nlsql.engines.variation import Sources, Variation
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Failure
@@ -36,7 +40,7 @@ from nlsql.sql.schema import Table
 
 _BATCH_ROWS = 2048
 # A part of the cache's keys. It changes whenever the same query would be recorded differently.
-_READING = "arrow 1"
+_READING = "arrow 2"
 
 _CONFIG: dict[str, Any] = {
     # Otherwise a UUID is text, a time loses its offset and a UHUGEINT can be negative.
@@ -50,10 +54,7 @@ _CONFIG: dict[str, Any] = {
     # With more, ties and sums of floats come out differently from run to run.
     "threads": 1,
 }
-# The machine's own time zone would make a cached result wrong elsewhere.
-_LOCK = (
-    "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
-)
+_LOCK = "SET enable_external_access = false; SET lock_configuration = true"
 
 _VOLATILE = """
     now today age( ago( get_current_time get_current_timestamp transaction_timestamp current_
@@ -78,8 +79,9 @@ _KEYS = f"""
     WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
 """
 _DEFINITIONS = """
-    SELECT view_name, sql FROM duckdb_views() WHERE NOT internal
-    UNION ALL SELECT function_name, macro_definition FROM duckdb_functions() WHERE NOT internal
+    SELECT view_name, sql, 'view' FROM duckdb_views() WHERE NOT internal
+    UNION ALL
+    SELECT function_name, macro_definition, 'macro' FROM duckdb_functions() WHERE NOT internal
 """
 _VIEWS = """
     SELECT 'view', [database_name, schema_name, view_name], 0, sql
@@ -117,12 +119,20 @@ def open_copy_target(db: str, db_id: str) -> Target:
 class DuckdbEngine(FileEngine):
     name = "duckdb"
     version = duckdb.__version__
+    # The machine's own time zone would make a cached result wrong elsewhere.
     timezone: str | None = "UTC"
 
     def __init__(self, location: Path, cache: Cache) -> None:
         super().__init__(location, cache)
-        self._volatility: dict[str, Volatility] = {}
+        self._clock = Clock()
+        self._variations: dict[str, Variation] = {}
         self._view_files: dict[str, ViewFiles] = {}
+
+    def pin(self, clock: Clock) -> None:
+        self._clock, self.timezone = clock, clock.own_zone
+
+    def pinned(self, query: Query) -> Pinned:
+        return self._variations[query.db_id].pinned(query.sql)
 
     def describe(self, db_id: str) -> Database:
         path = self._paths[db_id]
@@ -138,12 +148,13 @@ class DuckdbEngine(FileEngine):
             digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
             # This column of a reader tells where the files are, which their digest does not.
             impure.append("filename")
-        self._volatility[db_id] = Volatility([*_VOLATILE.split(), *impure], definitions)
+        sources = Sources([*_VOLATILE.split(), *impure], definitions, CLOCK)
+        self._variations[db_id] = Variation(sources, self._clock.moment)
         return Database(digest, msgspec.convert(tables, tuple[Table, ...]))
 
     def origin(self, db_id: str) -> str:
         # A query may name the catalog, which is named after the file.
-        return f"{_READING} {self._paths[db_id].name}"
+        return f"{_READING} {self._paths[db_id].name} {self.timezone}"
 
     def _execute(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None
@@ -190,12 +201,11 @@ class DuckdbEngine(FileEngine):
                 yield []
 
     def _pool(self, queries: Sequence[Query], limits: Limits) -> Pool:
-        return Pool(
-            queries,
-            limits,
-            connect=lambda db_id: DuckdbConnection(self._view_files[db_id], limits),
-            is_volatile=lambda query: self._volatility[query.db_id].affects(query.sql),
-        )
+        def connect(db_id: str) -> DuckdbConnection:
+            files, variation = self._view_files[db_id], self._variations[db_id]
+            return DuckdbConnection(files, limits, self._clock, variation)
+
+        return Pool(queries, limits, connect, self._variations.__getitem__)
 
     def _pending_log(self, path: Path) -> Path | None:
         log = Path(f"{path.resolve()}.wal")
@@ -205,11 +215,16 @@ class DuckdbEngine(FileEngine):
 class DuckdbConnection:
     """An instance of its own, since the memory limit and the settings belong to an instance."""
 
-    def __init__(self, files: ViewFiles, limits: Limits) -> None:
+    def __init__(
+        self, files: ViewFiles, limits: Limits, clock: Clock, variation: Variation
+    ) -> None:
         self.columns: list[str] = []
         self._path = files.database
         self._limits = limits
-        self._instance = self._cursor = _open(files, limits)
+        self._variation = variation
+        own = {name.lower() for name, _, kind in variation.sources.definitions if kind == "macro"}
+        self._macros = macros(clock.moment, own) if clock.moment else ""
+        self._instance = self._cursor = _open(files, limits, clock.own_zone)
         [(catalog,)] = self._instance.execute("SELECT current_database()").fetchall()
         self._use = f"USE {quoted(catalog)}"
 
@@ -249,6 +264,8 @@ class DuckdbConnection:
         if _HIDDEN_SQL.search(words):
             raise QueryError("sql", "SQL inside a string cannot be checked, so this was refused")
         self._cursor.execute(self._use)
+        if self._variation.may_read_pin(sql):
+            self._cursor.execute(self._macros)
         if statements[-1].type.name == "MULTI":
             # The driver would hold the whole of a PIVOT's result, and outside the memory limit.
             self._cursor.execute(f"CREATE TEMPORARY TABLE nlsql_result AS {sql}")
@@ -286,7 +303,9 @@ class _CopyTarget(Target):
         self._cursor.execute(f"INSERT INTO {quoted(table.name)} SELECT {lists}", columns)
 
 
-def _open(files: ViewFiles, limits: Limits | None = None) -> duckdb.DuckDBPyConnection:
+def _open(
+    files: ViewFiles, limits: Limits | None = None, zone: str | None = None
+) -> duckdb.DuckDBPyConnection:
     """An instance that can reach the database and its views' files, and nothing else."""
     path = files.database
     config = _CONFIG | {"memory_limit": f"{(limits or Limits()).max_memory}B"}
@@ -295,12 +314,16 @@ def _open(files: ViewFiles, limits: Limits | None = None) -> duckdb.DuckDBPyConn
         # A catalog is named after its file, and the instance's own is `memory`.
         alias = " AS memory_db" if path.name.lower().partition(".")[0] == "memory" else ""
         attach = f"ATTACH {literal(path.absolute())}{alias} (TYPE duckdb, READ_ONLY)"
-        instance.execute(f"{files.settings()}; {attach}; {_LOCK}")
+        in_zone = f"SET GLOBAL TimeZone = '{zone or 'UTC'}'"
+        instance.execute(f"{files.settings()}; {attach}; {in_zone}; {_LOCK}")
         attached = "SELECT database_name FROM duckdb_databases() WHERE readonly"
         [(name,)] = instance.execute(attached).fetchall()
         instance.execute(f"USE {quoted(name)}")
     except duckdb.Error as error:
         instance.close()
+        if "Unknown TimeZone" in str(error):
+            cause = f"DuckDB does not know the time zone {zone}"
+            raise InputError("invalid_option", cause, option="timezone") from None
         raise _broken(path, error) from None
     return instance
 

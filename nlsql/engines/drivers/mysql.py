@@ -8,7 +8,7 @@ from typing import Any
 import pymysql  # type: ignore[import-untyped]
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.catalog import Volatility, tables_of
+from nlsql.engines.catalog import tables_of
 from nlsql.engines.connection import (
     BusyError,
     InterruptionError,
@@ -17,18 +17,20 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import STANDARD_TYPES, SourceColumn, SourceTable, Target
+from nlsql.engines.drivers.mysql_clock import CLOCK, SessionClock
 from nlsql.engines.drivers.mysql_errors import NO_DATABASE, fault_of, interruption, number_of
 from nlsql.engines.drivers.mysql_options import arguments_of
-from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
     Facts,
     NoSuchDatabaseError,
     ServerEngine,
+    Terms,
     backstop_milliseconds,
     misspelt_url,
 )
 from nlsql.engines.url import ServerUrl
+from nlsql.engines.variation import Sources
 from nlsql.errors import StrPath
 
 _COM_RESET_CONNECTION = 0x1F
@@ -52,8 +54,9 @@ _KEYS = """
     ORDER BY constraint_name, ordinal_position
 """
 _DEFINITIONS = """
-    SELECT table_name, view_definition FROM information_schema.views WHERE table_schema <> 'sys'
-    UNION ALL SELECT routine_name, NULL FROM information_schema.routines
+    SELECT table_name, view_definition, 'view' FROM information_schema.views
+    WHERE table_schema <> 'sys'
+    UNION ALL SELECT routine_name, routine_definition, 'function' FROM information_schema.routines
     WHERE routine_schema <> 'sys'
 """
 _TIMEZONE = "SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
@@ -95,14 +98,15 @@ def _connect(url: ServerUrl) -> Any:
 
 
 class MysqlConnection:
-    def __init__(self, url: ServerUrl, limits: Limits) -> None:
+    def __init__(self, url: ServerUrl, terms: Terms) -> None:
         self.columns: list[str] = []
         self._url = url
         self._connection = _connect(url)
         self._is_mariadb = "MariaDB" in self._connection.get_server_info()
         self._is_streaming = self._is_spent = False
         self._has_init_connect: bool | None = None
-        backstop = backstop_milliseconds(limits)
+        self._clock = SessionClock(terms.clock, self._ask)
+        backstop = backstop_milliseconds(terms.limits)
         settings = [
             f"max_statement_time = {backstop / 1000}"
             if self._is_mariadb
@@ -121,8 +125,11 @@ class MysqlConnection:
 
     def facts(self) -> Facts:
         self._ask(f"SET SESSION lock_wait_timeout = {CONNECT_SECONDS}")
+        self._clock.check(self._url)
         grants = (re.match(r"GRANT (.*?) ON ", grant) for (grant,) in self._ask("SHOW GRANTS"))
         listed = (re.sub(r" \(.*?\)", "", grant[1]) for grant in grants if grant)
+        definitions = self._ask(_DEFINITIONS)
+        routines = [name for name, _, kind in definitions if kind == "function"]
         return Facts(
             url=self._url,
             name=self._url.database,
@@ -130,7 +137,7 @@ class MysqlConnection:
             timezone=self._ask(_TIMEZONE)[0][0],
             origin=[self._url.host, self._url.port, self._ask(_SETTINGS)],
             tables=tables_of(self._ask(_COLUMNS), self._ask(_KEYS)),
-            volatility=Volatility(_VOLATILE.split(), self._ask(_DEFINITIONS)),
+            sources=Sources([*_VOLATILE.split(), *routines], definitions, CLOCK),
             can_write=any(set(rights.split(", ")) - _READING_RIGHTS for rights in listed),
         )
 
@@ -140,6 +147,7 @@ class MysqlConnection:
             self._connection, self._is_spent = _connect(self._url), False
         for statement in self._begin:
             self._ask(statement)
+        self._clock.set()
 
     def rows(self, sql: str) -> Generator[Row]:
         require_one_query(sql, "mysql")

@@ -11,27 +11,31 @@ from psycopg.adapt import Loader
 from psycopg.pq import Conninfo, ExecStatus, Format, TransactionStatus
 
 from nlsql.engines.cache import Cache
-from nlsql.engines.catalog import Volatility, quoted, tables_of
+from nlsql.engines.catalog import quoted, tables_of
 from nlsql.engines.cells import opaque
 from nlsql.engines.connection import (
     InterruptionError,
+    NoRoomError,
     Row,
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.drivers.postgresql_clock import CLOCK
 from nlsql.engines.drivers.postgresql_errors import fault_of, interruption
+from nlsql.engines.drivers.postgresql_hold import BEGIN, ExportedSnapshot, joining
 from nlsql.engines.drivers.postgresql_row_security import RowSecurity
-from nlsql.engines.execution import Limits
 from nlsql.engines.server import (
     CONNECT_SECONDS,
     Facts,
     NoSuchDatabaseError,
     ServerEngine,
+    Terms,
     backstop_milliseconds,
     misspelt_url,
 )
 from nlsql.engines.url import ServerUrl
-from nlsql.errors import StrPath
+from nlsql.engines.variation import Sources
+from nlsql.errors import InputError, StrPath
 
 # What would let the same query on the same data differ from itself: workers that add up floats in
 # any order, a scan that joins another midway, and an index that returns a random part of its rows.
@@ -75,9 +79,17 @@ _KEYS = f"""{_RELATIONS}
     WHERE k.contype = 'p' OR parent.oid IS NOT NULL ORDER BY k.conname, part.position
 """
 _DEFINITIONS = f"""{_RELATIONS}
-    SELECT relname, pg_get_viewdef(oid) FROM relation WHERE relkind = 'v'
+    SELECT relname, pg_get_viewdef(oid), 'view' FROM relation WHERE relkind = 'v'
     UNION ALL
-    SELECT proname, NULL FROM pg_proc
+    SELECT relname, pg_get_expr(polqual, polrelid), 'row security of'
+    FROM pg_policy JOIN relation ON relation.oid = polrelid WHERE polqual IS NOT NULL AND {{pinned}}
+    UNION ALL
+    SELECT proname, concat_ws(' ', prosrc, pg_get_function_arguments(oid), {{body}}), 'function'
+    FROM pg_proc WHERE {{pinned}}
+        AND pronamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
+"""
+_VOLATILE_FUNCTIONS = """
+    SELECT DISTINCT proname::text FROM pg_proc
     WHERE provolatile = 'v' OR (provolatile = 's' AND pronamespace <> 'pg_catalog'::regnamespace)
 """
 _CAN_WRITE = f"""{_RELATIONS}
@@ -107,7 +119,10 @@ _VISIBILITY = """
 
 
 def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> ServerEngine:
-    return ServerEngine(ServerUrl.parse(db), PostgresqlConnection, data_version)
+    def hold(url: ServerUrl, stands_still: bool) -> ExportedSnapshot:
+        return ExportedSnapshot(lambda: _connect(url), stands_still)
+
+    return ServerEngine(ServerUrl.parse(db), PostgresqlConnection, data_version, hold)
 
 
 def open_copy_target(db: str, db_id: str) -> Target:
@@ -132,15 +147,19 @@ def _connect(url: ServerUrl) -> psycopg.Connection[Any]:
         # libpq gives no SQLSTATE for a failed connection.
         if re.search(r'database ".*" does not exist', str(error)):
             raise NoSuchDatabaseError("the server has no such database") from None
-        raise InterruptionError(str(error).partition("\n")[0]) from None
+        is_full = re.search("too many (connections|clients)|connection slots", str(error))
+        raise (NoRoomError if is_full else InterruptionError)(
+            str(error).partition("\n")[0]
+        ) from None
     except UnicodeError:
         raise misspelt_url() from None
 
 
 class PostgresqlConnection:
-    def __init__(self, url: ServerUrl, limits: Limits) -> None:
+    def __init__(self, url: ServerUrl, terms: Terms) -> None:
         self.columns: list[str] = []
         self._url = url
+        self._clock, self._hold, limits = terms.clock, terms.hold, terms.limits
         self._connection = _connect(url)
         self._row_security = RowSecurity(self._connection)
         self._sent: str | None = None
@@ -153,16 +172,16 @@ class PostgresqlConnection:
             "lock_timeout": max(1, round(min(limits.timeout / 20, 1) * 1000)),
             **_STEADY,
             **(_STEADY_SINCE_14 if self._connection.info.server_version >= 140000 else {}),
+            **({"TimeZone": f"'{self._clock.timezone}'"} if self._clock.timezone else {}),
         }
         # The settings are local, so that none reaches another client of a pooler.
-        self._begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY" + "".join(
-            f"; SET LOCAL {name} = {value}" for name, value in settings.items()
-        )
+        self._settings = "".join(f"; SET LOCAL {k} = {value}" for k, value in settings.items())
 
     def facts(self) -> Facts:
         info = self._connection.info
         # Reading a view's definition waits for a lock on its tables.
         self._ask(f"BEGIN READ ONLY; SET LOCAL lock_timeout = '{CONNECT_SECONDS}s'")
+        self._set_zone()
         [(schema, timezone)] = self._ask("SELECT current_schema(), current_setting('TimeZone')")
         if schema is None and "search_path" in self._url.options.get("options", ""):
             raise NoSuchDatabaseError("the database has no such schema")
@@ -173,7 +192,7 @@ class PostgresqlConnection:
             timezone=timezone,
             origin=[info.host, info.port, info.options, *map(self._ask, (_SETTINGS, _VISIBILITY))],
             tables=tables_of(self._ask(_COLUMNS), self._ask(_KEYS)),
-            volatility=Volatility(_VOLATILE.split(), self._ask(_DEFINITIONS)),
+            sources=self._sources(),
             can_write=self._ask(_CAN_WRITE)[0][0],
         )
         self._ask("ROLLBACK")
@@ -181,7 +200,7 @@ class PostgresqlConnection:
 
     def begin(self) -> None:
         self._sent = None
-        self._ask(self._begin)
+        self._start_transaction()
 
     def rows(self, sql: str) -> Generator[Row]:
         require_one_query(sql, "postgresql")
@@ -216,12 +235,46 @@ class PostgresqlConnection:
     def close(self) -> None:
         self._connection.close()
 
+    def _set_zone(self) -> None:
+        if zone := self._clock.timezone:
+            try:
+                self._connection.execute("SELECT set_config('TimeZone', %s, true)", [zone])
+            except psycopg.errors.InvalidParameterValue:
+                cause = f"the server does not know the time zone {zone}"
+                raise InputError("invalid_option", cause, option="timezone") from None
+            except psycopg.Error as error:
+                raise interruption(error) from None
+
+    def _sources(self) -> Sources:
+        has_bodies = self._connection.info.server_version >= 140000
+        definitions = _DEFINITIONS.format(
+            pinned=self._clock.moment is not None,
+            body="pg_get_function_sqlbody(oid)" if has_bodies else "NULL",
+        )
+        volatile = [name for (name,) in self._ask(_VOLATILE_FUNCTIONS)]
+        return Sources([*_VOLATILE.split(), *volatile], self._ask(definitions), CLOCK)
+
+    def _start_transaction(self) -> None:
+        if self._hold is None:
+            self._ask(BEGIN + self._settings)
+            return
+        token = self._hold.token
+        try:
+            self._connection.execute((joining(token) + self._settings).encode())
+        except psycopg.Error as error:
+            if error.diag.source_file != "snapmgr.c":
+                raise interruption(error) from None
+            self._ask("ROLLBACK")
+            self._hold.renew(token)
+            self._ask(joining(self._hold.token) + self._settings)
+
     def _holds_locks_to_check(self, sql: str) -> bool:
         """Hidden rows can also cause an error, such as a division by zero."""
         if self._connection.info.transaction_status != TransactionStatus.INERROR:
             return self._row_security.is_in_use
         # The error released the query's locks. Parsing takes them again, and runs nothing.
-        self._ask(f"ROLLBACK; {self._begin}")
+        self._ask("ROLLBACK")
+        self._start_transaction()
         return (
             self._row_security.is_in_use
             and self._connection.pgconn.prepare(b"", sql.encode()).status == ExecStatus.COMMAND_OK

@@ -8,6 +8,7 @@ import msgspec
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import FileEngine, is_file_name
 from nlsql.engines.registry import SQLITE, entry_for
@@ -31,11 +32,15 @@ class SqliteEngine(FileEngine):
     def __init__(self, db: StrPath, cache: Cache) -> None:
         super().__init__(path_of(db), cache)
         self.version = _core.sqlite_version()
+        self._clock = Clock()
         self._in_folder: dict[str, Path | None] = {}
         self._is_pattern = is_url(db) or PLACEHOLDER in os.fspath(db)
         if not (self._is_pattern or self._location.exists()):
             cause = "no such database file or folder"
             raise InputError("missing_database", cause, file=self._location)
+
+    def pin(self, clock: Clock) -> None:
+        self._clock, self.timezone = clock, clock.own_zone
 
     def _locate(self, db_id: str | None, *, is_alone: bool) -> Path | None:
         if self._is_pattern:
@@ -83,7 +88,7 @@ class SqliteEngine(FileEngine):
     ) -> Generator[Batch]:
         paths = {db_id: str(path) for db_id, path in self._paths.items()}
         work = [(paths[query.db_id], query.sql) for query in queries]
-        pool = _core.SqlitePool(work, limits, jobs)
+        pool = _core.SqlitePool(work, limits, jobs, self._clock)
         try:
             while (ended := pool.poll(_POLL_SECONDS)) is not None:
                 yield ended

@@ -1,9 +1,11 @@
 """Answers a gold file's questions with the pipeline, and freezes the answers."""
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Limits
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite
@@ -60,6 +62,8 @@ def generate_all(
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
     **settings: Any,
 ) -> list[Path]:
     """Writes `out/<name>.jsonl` for each plan, and returns their paths: none, for an estimate.
@@ -76,6 +80,7 @@ def generate_all(
         jobs=jobs,
         cache=cache,
         system_version=system_version,
+        clock=Clock.parse(as_of, timezone),
     )
     gold = gold if isinstance(gold, Gold) else read_gold(Path(gold), gold_fields)
     run = unanswered(gold, question_ids)

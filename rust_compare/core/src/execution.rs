@@ -59,13 +59,16 @@ pub struct Execution<T = Rows<'static>> {
     pub result: Result<T, (ErrorKind, String)>,
     /// Another run on the same data would end the same way, so this one may be cached.
     pub repeatable: bool,
+    /// It read the pinned moment or zone, so it is repeatable only under the same pin.
+    pub reads_pin: bool,
     pub seconds: f64,
 }
 
 impl<T> Execution<T> {
     pub fn timed_out(limits: &Limits, seconds: f64) -> Self {
         let message = format!("stopped at the time limit of {} s", limits.timeout);
-        Self { result: Err((ErrorKind::Timeout, message)), repeatable: false, seconds }
+        let result = Err((ErrorKind::Timeout, message));
+        Self { result, repeatable: false, reads_pin: false, seconds }
     }
 }
 

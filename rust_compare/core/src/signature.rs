@@ -34,6 +34,8 @@ pub fn signature(rule: Rule, header: Option<&Header>, gold: Gold) -> String {
         let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);
         parts.extend(timeout.map(|seconds| format!("timeout:{seconds}")));
         parts.extend(header.timezone.as_ref().map(|zone| format!("timezone:{zone}")));
+        let moment = header.clock.as_ref().and_then(|clock| clock.as_of.as_ref());
+        parts.extend(moment.map(|moment| format!("as-of:{moment}")));
         parts.extend(header.extract.then(|| "extract:yes".into()));
         let extractor = header.extractor.as_ref();
         parts.extend(extractor.map(|used| format!("extractor:{}.{}", used.name, used.version)));

@@ -118,7 +118,8 @@ pub fn glossary(py: Python<'_>) -> PyResult<Object<'_>> {
 
 /// `progress` is called several times a second, and what it raises stops the work.
 #[pyfunction]
-#[pyo3(signature = (snapshot, *, databases, variants, seed, jobs, progress))]
+#[pyo3(signature = (snapshot, *, databases, variants, seed, jobs, clock, progress))]
+#[allow(clippy::too_many_arguments)] // They are keywords in Python.
 pub fn probe(
     py: Python<'_>,
     snapshot: Judged,
@@ -126,12 +127,13 @@ pub fn probe(
     variants: u64,
     seed: u64,
     jobs: Option<usize>,
+    clock: crate::runner::GivenClock,
     progress: Py<PyAny>,
 ) -> Result<Object<'_>> {
     use nlsql_core::probe::{Database, Options, probe};
     let database = |(name, (path, Typed(facts)))| (name, Database { path, facts });
-    let options =
-        Options { databases: databases.into_iter().map(database).collect(), variants, seed, jobs };
+    let databases = databases.into_iter().map(database).collect();
+    let options = Options { databases, variants, seed, jobs, clock: clock.into() };
     let probed = interruptible(py, |check| {
         probe(snapshot.source(), &options, |done, total| {
             check(&|py| progress.call1(py, (done, total)).map(drop))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nlsql_core::execution::{Execution, Limits, Recorder};
 use nlsql_core::frame;
 use nlsql_core::snapshot::QueryResult;
-use nlsql_core::sqlite::{Pool, Query};
+use nlsql_core::sqlite::{Clock, Pool, Query};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use serde::Serialize;
@@ -22,16 +22,28 @@ struct Ended {
     result: QueryResult<'static>,
     repeatable: bool,
     seconds: f64,
+    reads_pin: bool,
 }
 
 fn typed(py: Python<'_>, execution: Execution) -> PyResult<Object<'_>> {
-    let Execution { result, repeatable, seconds } = execution;
+    let Execution { result, repeatable, reads_pin, seconds } = execution;
     let failure =
         |(kind, message): (_, String)| QueryResult::Failure { kind, message: message.into() };
-    EXECUTION.of(
-        py,
-        &Ended { result: result.map_or_else(failure, QueryResult::Rows), repeatable, seconds },
-    )
+    let result = result.map_or_else(failure, QueryResult::Rows);
+    EXECUTION.of(py, &Ended { result, repeatable, seconds, reads_pin })
+}
+
+/// The attributes of `nlsql.engines.clock.Clock` that SQLite needs.
+#[derive(FromPyObject, Default)]
+pub struct GivenClock {
+    milliseconds: Option<i64>,
+    offsets: Vec<(i64, i32)>,
+}
+
+impl From<GivenClock> for Clock {
+    fn from(given: GivenClock) -> Self {
+        Self { milliseconds: given.milliseconds, offsets: given.offsets.into() }
+    }
 }
 
 /// Rows that were given as JSON, with only as many kept as the limits allow.
@@ -87,9 +99,16 @@ pub struct SqlitePool(Mutex<Option<Pool>>);
 #[pymethods]
 impl SqlitePool {
     #[new]
-    fn new(queries: Vec<(PathBuf, String)>, limits: Typed<Limits>, jobs: Option<usize>) -> Self {
+    #[pyo3(signature = (queries, limits, jobs, clock=None))]
+    fn new(
+        queries: Vec<(PathBuf, String)>,
+        limits: Typed<Limits>,
+        jobs: Option<usize>,
+        clock: Option<GivenClock>,
+    ) -> Self {
         let queries = queries.into_iter().map(|(database, sql)| Query { database, sql }).collect();
-        let pool = Pool::start(queries, limits.0, jobs.unwrap_or_else(nlsql_core::cores));
+        let clock = clock.unwrap_or_default().into();
+        let pool = Pool::start(queries, limits.0, clock, jobs.unwrap_or_else(nlsql_core::cores));
         Self(Mutex::new(Some(pool)))
     }
 

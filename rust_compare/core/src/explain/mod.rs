@@ -86,7 +86,8 @@ pub fn explain(source: Source<'_>, options: &Options) -> Result<Vec<Explanation>
         }
         let most = options.exhibits.map_or(Some(1), |extent| extent.candidates);
         for rank in 1..=question.candidates.len().min(most.unwrap_or(usize::MAX)).max(1) {
-            let candidate = question.candidates.get(rank - 1).filter(|one| question.makes_pair(one));
+            let candidate =
+                question.candidates.get(rank - 1).filter(|one| question.makes_pair(one));
             if rank == 1 || candidate.is_some() {
                 explained.push(explain_one(question, rank, candidate, &judge, options)?);
             }

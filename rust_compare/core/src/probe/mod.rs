@@ -44,6 +44,7 @@ pub struct Options {
     pub variants: u64,
     pub seed: u64,
     pub jobs: Option<usize>,
+    pub clock: crate::sqlite::Clock,
 }
 
 #[derive(Debug)]
@@ -131,6 +132,7 @@ pub fn probe(
         for sender in vec![sender; options.jobs.unwrap_or_else(crate::cores).min(cases.len())] {
             let (next, stop, cases, verdict_on) = (&next, &stop, &cases, &verdict_on);
             let work = move || {
+                options.clock.pin();
                 let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 let mut places =
                     places.take_while(|at| *at < cases.len() && !stop.load(Ordering::Relaxed));

@@ -64,7 +64,8 @@ pub fn write(
     for (sql, (side, expected)) in oracle.texts().map(one_line).iter().zip(sides) {
         let rows = query(sql)?;
         // The clock may have moved, so a result that reads it is not compared.
-        (bag(&rows) == bag(expected) || crate::sqlite::take_clock_was_read()).then_some(())?;
+        (bag(&rows) == bag(expected) || crate::sqlite::take_clock_read().machines_clock)
+            .then_some(())?;
         script += &format!("\n{}{sql};\n", listing(side, &rows));
         replayed.push(json(&rows));
     }

@@ -28,6 +28,7 @@ pub struct Header {
     pub extractor: Option<Named<u32>>,
     /// That of the session in which the queries ran.
     pub timezone: Option<String>,
+    pub clock: Option<PinnedClock>,
     pub databases: BTreeMap<String, Database>,
     pub missing: Vec<Missing>,
     /// The stored checksum, less the header's own part of it.
@@ -48,6 +49,14 @@ impl Serialize for Header {
 pub struct Named<Version> {
     pub name: String,
     pub version: Version,
+}
+
+/// What `--as-of` and `--timezone` pinned.
+#[derive(Debug, Clone, Deserialize)]
+pub struct PinnedClock {
+    /// In UTC.
+    pub as_of: Option<String>,
+    pub timezone: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

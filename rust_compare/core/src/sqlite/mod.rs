@@ -15,7 +15,8 @@ use std::sync::Once;
 
 use rusqlite::{Connection, OpenFlags};
 
-pub(crate) use clock::take_was_read as take_clock_was_read;
+pub use clock::Clock;
+pub(crate) use clock::take_read as take_clock_read;
 pub use idle::Sessions;
 pub(crate) use memory::with_budget;
 pub use pool::{Job, Pool, Query};

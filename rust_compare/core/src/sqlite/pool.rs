@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::InterruptHandle;
 
+use super::clock::Clock;
 use super::idle::Sessions;
 use super::session::{Reader, Session};
 use crate::error::Result;
@@ -53,6 +54,7 @@ struct Work<J> {
     jobs: Vec<J>,
     next: AtomicUsize,
     sessions: Arc<Sessions>,
+    clock: Clock,
 }
 
 struct Running {
@@ -78,13 +80,17 @@ pub struct Pool<J: Job = Query> {
 
 impl<J: Job> Pool<J> {
     /// Starts the jobs in their order, so those on one database should stand together.
-    pub fn start(jobs: Vec<J>, limits: Limits, threads: usize) -> Self {
-        Self::with_sessions(jobs, Arc::new(Sessions::new(limits, threads)), threads)
+    pub fn start(jobs: Vec<J>, limits: Limits, clock: Clock, threads: usize) -> Self {
+        Self::new(jobs, Arc::new(Sessions::new(limits, threads)), clock, threads)
     }
 
     pub fn with_sessions(jobs: Vec<J>, sessions: Arc<Sessions>, threads: usize) -> Self {
+        Self::new(jobs, sessions, Clock::default(), threads)
+    }
+
+    fn new(jobs: Vec<J>, sessions: Arc<Sessions>, clock: Clock, threads: usize) -> Self {
         let unreported = jobs.len();
-        let work = Arc::new(Work { jobs, next: AtomicUsize::new(0), sessions });
+        let work = Arc::new(Work { jobs, next: AtomicUsize::new(0), sessions, clock });
         let (sender, receiver) = sync_channel(BACKLOG.min(unreported + 1));
         let workers = (0..threads.max(1).min(unreported)).map(|_| spawn(&work, &sender)).collect();
         Self { work, workers, sender, receiver, unreported }
@@ -174,6 +180,7 @@ fn spawn<J: Job>(work: &Arc<Work<J>>, sender: &SyncSender<Report<J>>) -> (Slot, 
 }
 
 fn serve<J: Job>(work: &Work<J>, slot: &Slot, sender: &SyncSender<Report<J>>) -> Result<()> {
+    work.clock.pin();
     let (sessions, mut held) = (&work.sessions, None::<Session>);
     while let index = work.next.fetch_add(1, Ordering::Relaxed)
         && let Some(job) = work.jobs.get(index)

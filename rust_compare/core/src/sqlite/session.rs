@@ -103,7 +103,7 @@ impl Session {
         let started = Instant::now();
         let result = memory::with_budget(self.limits.max_memory, || self.read(sql, reader));
         let seconds = started.elapsed().as_secs_f64();
-        let (observed, read_clock) = (authorizer::take_observed(), clock::take_was_read());
+        let (observed, read) = (authorizer::take_observed(), clock::take_read());
         let result = match result {
             Ok(recorded) => Ok(recorded),
             Err(failure) => Err(self.explain(failure, sql, observed.was_refused)?),
@@ -111,13 +111,15 @@ impl Session {
         if seconds > self.limits.timeout || matches!(result, Err((ErrorKind::Timeout, _))) {
             return Ok(Execution::timed_out(&self.limits, seconds));
         }
+        let names_machines_zone =
+            !clock::has_pinned_zone() && (self.view_reads_zone || reads_zone(sql));
         // Running out of memory depends on the machine, and on what the connection had cached.
         let repeatable = !(matches!(result, Err((ErrorKind::TooLarge, _)))
-            || read_clock
-            || observed.is_random
-            || self.view_reads_zone
-            || reads_zone(sql));
-        Ok(Execution { result, repeatable, seconds })
+            || read.machines_clock
+            || read.machines_zone
+            || names_machines_zone
+            || observed.is_random);
+        Ok(Execution { result, repeatable, reads_pin: read.pin, seconds })
     }
 
     fn read<R: Reader>(&self, sql: &str, mut reader: R) -> Result<R::Output, Failure> {
