@@ -252,4 +252,5 @@ def changed_databases(old: Score, new: Score) -> list[str]:
 
 def _settings(header: Header) -> dict[str, object]:
     extract = header.extract, header.extractor
-    return {"engine": header.engine, "extract": extract, "timeout": header.limits.get("timeout")}
+    timeout = header.limits.get("timeout")
+    return {"engine": header.engine, "extract": extract, "timeout": timeout, "as-of": header.as_of}
