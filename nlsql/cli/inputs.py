@@ -1,11 +1,13 @@
 """The options that several commands share for their gold and their predictions."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import click
 
 from nlsql.console.command import PATH, options, repeatable_option
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, list[str]]:
@@ -18,7 +20,7 @@ def _mapping(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
     return mapping
 
 
-def mapping_option(names: str, whose: str) -> Any:
+def mapping_option(names: str, whose: str) -> Callable[[_F], _F]:
     text = f"Where {whose} records keep a field, as a dotted path."
     return repeatable_option(names, "OURS=THEIRS", text, callback=_mapping)
 

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -35,11 +35,12 @@ from nlsql.scoring.score import score_all
 from nlsql.systems.run import Onlooker, run_with
 
 _DEFAULTS = RunSettings()
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _table_option(
     names: str, form: str, text: str, separator: str = "=", read: Callable[[str], object] = str
-) -> Any:
+) -> Callable[[_F], _F]:
     def table(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, object]:
         parts = [pair.partition(separator) for pair in given]
         if not all(key.strip() and found for key, found, _value in parts):

@@ -136,12 +136,12 @@ def run_settings(config: Path | None, given: Mapping[str, Any]) -> RunSettings:
     configured = _configured(table)
     if given.keys() & _SYSTEMS:
         configured = {k: v for k, v in configured.items() if k not in (*_SYSTEMS, "system_folder")}
-    merged = {
+    merged: dict[str, Any] = {
         key: {**configured[key], **value}
         for key, value in given.items()
         if isinstance(configured.get(key), Mapping) and isinstance(value, Mapping)
     }
-    return RunSettings(**configured | given | merged)
+    return RunSettings(**{**configured, **given, **merged})
 
 
 def configured_snapshot(table: Table) -> Path:

@@ -17,7 +17,7 @@ from nlsql.settings import nearest
 RUN, GATE = "nlsql", "nlsql-gate"
 _PYPROJECT, _OWN_FILE = "pyproject.toml", "nlsql.toml"
 _MAY_HAVE_A_TABLE = r"""(?m)nlsql.gate|tool\W+nlsql|(^|[{,])\s*["']?nlsql["' ]*[.=]"""
-# A file of another name is laid out as nlsql.toml is, if it has one of these. Else it is the gate's.
+# A file of another name is read like nlsql.toml if it has one of these, or else is the gate's.
 _NOT_THE_GATES = {"gate", "gold", "db", "out", "system_command", "system_python", "system_url"}
 
 
@@ -40,13 +40,13 @@ class Table:
         """What its paths are relative to."""
         return self.file.path.parent if self.file else Path()
 
-    def refuse_unknown(self, known: Sequence[str], *, of_the_gate: Sequence[str] = ()) -> None:
+    def refuse_unknown(self, known: Sequence[str]) -> None:
         """A misspelt budget must not be a budget that is never checked."""
         for key in (key for key in self.values if key not in known):
             close = nearest(key, known)
             hint = f"; did you mean {close.replace('_', '-')}?" if close else ""
-            if key in of_the_gate:
-                hint = f" here; move it under [gate], or in {_PYPROJECT} under [tool.{GATE}]"
+            if self.name == RUN and not close:
+                hint = f"; the gate's go under [gate], or in {_PYPROJECT} under [tool.{GATE}]"
             with self.locating_errors():
                 cause = f"no setting is named {key}{hint}"
                 raise InputError("unknown_option", cause, option=key.replace("_", "-"))
@@ -78,13 +78,12 @@ def find_tables(path: Path | None) -> Tables:
 
 def _only(tables: Sequence[Table]) -> Table | None:
     """One table must not silence another."""
-    first, *others = [table for table in tables if table.file] or [None]
-    if first and others and others[0]:
-        cause = (
-            f"has settings that [tool.{first.name}] in {first.path} would hide; keep one of them"
-        )
-        raise InputError("invalid_toml", cause, file=others[0].path)
-    return first
+    found = [table for table in tables if table.file]
+    if len(found) > 1:
+        first, second = found[:2]
+        cause = f"has settings that [tool.{first.name}] in {first.path} would hide; keep one"
+        raise InputError("invalid_toml", cause, file=second.path)
+    return next(iter(found), None)
 
 
 def _read(path: Path, *, is_named: bool) -> Tables:

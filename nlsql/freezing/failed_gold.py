@@ -41,7 +41,9 @@ def try_golds(run: Run, session: Session, least: int = _ENOUGH_TO_TELL) -> None:
 
 def refuse_failed_golds(path: Path, questions: Iterable[Question]) -> None:
     """As `try_golds`, for questions that have their results."""
-    _refuse(path, ((gold.result for gold in question.golds) for question in _with_gold_query(questions)))
+    _refuse(
+        path, ((gold.result for gold in question.golds) for question in _with_gold_query(questions))
+    )
 
 
 def _with_gold_query(questions: Iterable[Question]) -> list[Question]:

@@ -76,7 +76,7 @@ class Config(Table):
         if self._run.values:
             from nlsql.configuration.run import KEYS
 
-            self._run.refuse_unknown(KEYS, of_the_gate=known)
+            self._run.refuse_unknown(KEYS)
 
 
 def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:

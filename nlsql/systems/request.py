@@ -1,6 +1,5 @@
 """Builds a request, under the names that the system has for its fields."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import orjson
 from nlsql.remote.credentials import names_a_secret
 from nlsql.snapshot.notes import to_json
 from nlsql.systems.calls import Body, Request, invalid
-from nlsql.systems.secrets import expanded, variables_in
+from nlsql.systems.secrets import expanded, values_in
 
 _FIELDS = ("question_id", "question", "db_id", "evidence", "as_of", "history")
 
@@ -44,16 +43,19 @@ class RequestShape:
         self._constants: list[tuple[str, Any]] = []
         self.secrets: list[str] = []
         for path, value in _leaves(constants):
-            if isinstance(value, str):
-                own = expanded(value, "request-constants")
-                self.secrets += [os.environ[name].strip() for name in variables_in(value)]
-                self.secrets += [own] if names_a_secret(path) else []
-            self._constants.append((path, own if isinstance(value, str) else value))
-        _nested([*self._constants, *((path, None) for path in self._paths.values())])
+            text = expanded(value, "request-constants") if isinstance(value, str) else ""
+            self._constants.append((path, text or value))
+            if text:
+                self.secrets += values_in(value)
+                self.secrets += [text] if names_a_secret(path) else []
+        self._mapped(dict.fromkeys(_FIELDS))  # This refuses two values for one path.
 
     def identity(self) -> object:
+        """A new key is not a new request."""
         constants = [
-            (k, v) for k, v in self._constants if not (isinstance(v, str) and names_a_secret(k))
+            (path, value)
+            for path, value in self._constants
+            if not (isinstance(value, str) and names_a_secret(path))
         ]
         return [self._paths, constants]
 
@@ -68,8 +70,9 @@ class RequestShape:
             "as_of": as_of,
             "history": [{"question": text, "reply": _copy(own)} for text, own in turn.earlier],
         }
-        if self._is_plain:
-            return ours
+        return ours if self._is_plain else self._mapped(ours)
+
+    def _mapped(self, ours: Request) -> Request:
         mapped = ((path, ours[name]) for name, path in self._paths.items())
         request: Request = _copy(_nested([*self._constants, *mapped]))
         return request

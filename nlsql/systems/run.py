@@ -146,7 +146,7 @@ def _started(system: System, secrets: Secrets) -> Iterator[None]:
             system.start()
             yield
     except DownError as error:
-        cause = secrets.message(f"{system.name} {error}")
+        cause = f"{system.name} {secrets.message(str(error))}"
         raise InputError("system_down", cause) from None
 
 

@@ -12,7 +12,9 @@ from nlsql.systems.calls import Body
 
 # A password may hold a `$`, so a name without braces counts only as a word of its own.
 _VARIABLE = re.compile(r"\$\{(\w+)\}|(?<!\S)\$([A-Za-z_]\w*)(?!\S)", re.ASCII)
-_SHORTEST_IN_A_MESSAGE = 3
+# Honest SQL may hold one of these by chance.
+_SHORT_WORD = re.compile(r".{,4}|[A-Za-z_]{,7}|[\d.]{,7}")
+_SHORTEST = 3
 _LONGEST_MESSAGE = 2000
 
 
@@ -30,8 +32,9 @@ def expanded(text: str, option: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def variables_in(text: str) -> list[str]:
-    return [braced or bare for braced, bare in _VARIABLE.findall(text)]
+def values_in(text: str) -> list[str]:
+    """What `expanded` has put into it."""
+    return [os.environ[braced or bare].strip() for braced, bare in _VARIABLE.findall(text)]
 
 
 class Secrets:
@@ -41,9 +44,12 @@ class Secrets:
         Those are left in a reply. Else the password `customers` would break honest SQL.
         """
         known = set(filter(None, secrets))
-        self.hide = redactor(known, _SHORTEST_IN_A_MESSAGE)
+        self.hide = redactor(known, _SHORTEST)
         words = public().casefold() if known else ""
-        self._hide_in_reply = redactor(s for s in known if s.casefold() not in words)
+        unmistakable = (
+            s for s in known if not _SHORT_WORD.fullmatch(s) and s.casefold() not in words
+        )
+        self._hide_in_reply = redactor(unmistakable, _SHORTEST)
 
     def message(self, text: str) -> str:
         """It is cut only once they are hidden, so that no part of one is left."""

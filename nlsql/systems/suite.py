@@ -77,19 +77,17 @@ def add_answers(run: Run, answers: Mapping[Key, Answered], repeats: int) -> None
         _with_answers(question, [answers[question.id, n] for n in range(repeats)])
         for question in run.questions
     ]
-    if failed := [own for own in answers.values() if own.accident]:
-        names = list(dict.fromkeys(own.reply.question_id for own in failed))
-        why = failed[0].accident and failed[0].accident.message
-        warn(
-            f"the system failed on {count(len(names), 'question')} ({some(names)}). The first: {why}"
-        )
-    if hidden := {
-        name: None for (name, _), own in answers.items() if REDACTED in (own.answer.sql or "")
-    }:
-        warn(
-            f"a secret was hidden in the reply to {count(len(hidden), 'question')} "
-            f"({some(list(hidden))}), which may change what its SQL does"
-        )
+    failed = {name: own.accident for (name, _), own in answers.items() if own.accident}
+    if failed:
+        name, failure = next(iter(failed.items()))
+        warn(f"the system failed on {_listed(failed)}. On {name}: {failure.message}")
+    changed = {name for (name, _), own in answers.items() if REDACTED in (own.answer.sql or "")}
+    if changed:
+        warn(f"a secret was hidden in the reply to {_listed(changed)}, which may change its SQL")
+
+
+def _listed(question_ids: Collection[str]) -> str:
+    return f"{count(len(question_ids), 'question')} ({some(sorted(question_ids))})"
 
 
 def _with_answers(question: Question, replies: Sequence[Answered]) -> Question:

@@ -1,6 +1,5 @@
 """A system that is a URL, which gets each request by POST."""
 
-import os
 import re
 from collections.abc import Mapping
 from http.client import HTTPException, HTTPResponse, IncompleteRead, InvalidURL
@@ -25,7 +24,7 @@ from nlsql.systems.calls import (
     too_long,
 )
 from nlsql.systems.reply import body_of
-from nlsql.systems.secrets import expanded, variables_in
+from nlsql.systems.secrets import expanded, values_in
 
 _OWN_HEADERS = {
     "Content-Type": "application/json",
@@ -66,11 +65,10 @@ class Url:
         self._opener = build_opener(_AsItIs)
         # A path may be a credential too, as a webhook's is.
         self.name = "://".join(urlsplit(address.url)[:2])
-        named = variables_in(" ".join([url if url.startswith("http") else "", *headers.values()]))
         self.secrets = [
             *address.secrets,
             query,
-            *(os.environ[name].strip() for name in named),
+            *values_in(" ".join([url, *headers.values()])),
             *self._given.values(),
             *(value.rpartition(" ")[2] for value in self._given.values()),
         ]

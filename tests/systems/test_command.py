@@ -89,7 +89,7 @@ def test_no_token_of_the_command_line_is_saved_or_shown():
         if q == 'q0': sys.exit(str(sys.argv) + os.environ['KEY'])
         if q == 'q1': print(json.dumps({'sql': 'SELECT 1', 'text': sys.argv[2]})); sys.exit()
     """
-    line = f"KEY=hush-env {script(echo)} --token hush-flag --password=hush -H 'X-Key: hush-head'"
+    line = f"KEY=hush-env {script(echo)} --token hush7 --password=hush -H 'X-Key: hush-head'"
     done = nlsql_cli(*FLAGS, "--system-command", line)
     assert outcomes() == ["pred_error", "match", "match"]
     assert "[redacted]" in done.err

@@ -79,7 +79,7 @@ def test_a_resumed_follow_up_gets_the_saved_reply():
 @pytest.mark.parametrize(
     ("change", "settings", "calls"),
     [
-        ({}, {"concurrency": 2, "rule": "multiset"}, 4),
+        ({}, {"concurrency": 2, "rule": "bag"}, 4),
         ({"gold_sql": "SELECT 0 + 0"}, {}, 4),
         ({"question": "Other?"}, {}, 6),
         ({}, {"fresh": True}, 6),
@@ -110,7 +110,7 @@ def test_a_new_run_asks_afresh():
 @pytest.mark.parametrize(
     ("changes", "settings", "reason"),
     [
-        ({}, {"db": "absent.sqlite"}, "missing_file"),
+        ({}, {"db": "absent.sqlite"}, "missing_database"),
         ({}, {"out": "shop.sqlite/runs"}, "unwritable_file"),
         ({}, {"out": ".", "name": "suite"}, "overwrites_input"),
         ({}, {"name": "../up"}, "invalid_option"),
@@ -119,7 +119,7 @@ def test_a_new_run_asks_afresh():
         ({}, {"request_fields": {"gold_sql": "a"}}, "invalid_option"),
         ({}, {"request_constants": {"question": "a"}}, "invalid_option"),
         ({"q1": {"question": ""}}, {}, "missing_field"),
-        (dict.fromkeys(["q0", "q1"], {"gold_sql": "SELECT * FROM gone"}), {}, "every_gold_fails"),
+        ({q: {"gold_sql": "SELECT * FROM gone"} for q in ("q0", "q1")}, {}, "every_gold_fails"),
     ],
 )
 def test_a_fault_of_the_set_up_is_found_before_anything_is_asked(changes, settings, reason):
