@@ -16,7 +16,7 @@ from nlsql.wording import count
 @click.command("report")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
 @out_option("HTML", "The file to write.")
-@click.option("--no-rows", is_flag=True, help="Leave out every value of a database.")
+@click.option("--no-rows", is_flag=True, help="Leave out every value of a database, and all prose.")
 @verdict_options
 @allow_partial_option
 @format_option()
@@ -45,7 +45,7 @@ def command(
         no_rows=no_rows,
     )
     what = f"{count(len(written.runs), 'run')}, {written.size / 1e6:.1f} MB"
-    if no_rows:
+    if written.no_rows:
         what += ", no database values"
     line = f"Wrote {out} ({what}). Open it in a browser."
     emit_report(output_format, written.to_dict, [Lines([line])])

@@ -154,7 +154,7 @@ def compare(
         score(run, rule=rule, per_question=True, fields=fields).named(name)
         for run, name in zip((old, new), run_names(paths), strict=True)
     )
-    pairs = paired(before, after, paths)
+    pairs = paired(before, after, paths, advises=True)
     by_slice: dict[tuple[str, str], list[tuple[QuestionOutcome, QuestionOutcome]]] = {}
     for pair in pairs:
         for kind, value in pair[1].slices:
@@ -191,11 +191,12 @@ def change_in(pairs: _Pairs) -> Change:
     )
 
 
-def paired(old: Score, new: Score, paths: Sequence[Path]) -> _Pairs:
-    """Each question's outcome in both runs. Raises unless they answer the same questions."""
+def paired(old: Score, new: Score, paths: Sequence[Path], *, advises: bool = False) -> _Pairs:
+    """Each question's outcome in both runs. Raises unless they answer the same questions, and
+    then, if it `advises`, names what compares such runs."""
 
     def refuse(difference: str, cause: str, names: Iterable[str] = ()) -> NoReturn:
-        advice = "" if difference == "rule" else _BY_VERDICT
+        advice = _BY_VERDICT if advises and difference != "rule" else ""
         raise InputError(
             f"different_{difference}",
             f"cannot be compared with {paths[0]}: {cause}{advice}",
