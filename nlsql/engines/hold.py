@@ -19,7 +19,7 @@ class Hold:
     """What a connection gives to see that state."""
 
     def renew(self, lost: str) -> None:
-        """The server no longer knows the token `lost`. Gets another for the same data, or raises."""
+        """Replaces a token that the server has lost by one for the same data, or raises."""
         raise lost_hold()
 
     def close(self) -> None:

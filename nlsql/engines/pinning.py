@@ -51,22 +51,27 @@ class Tokens:
         self.sql = as_unicode(sql)
         self._placed = _core.tokens(self.sql, dialect)
         self.words = [text.lower() for _, text in self._placed]
+        self.has_set_operation = not {"union", "intersect", "except"}.isdisjoint(self.words)
         self.clauses: list[str] = []
         """The clause that each token stands in. Inside a call's brackets there is none."""
-        self.closers: dict[int, int] = {}
+        self.partners: dict[int, int] = {}
         """The position of each bracket's partner."""
+        self.outermost: set[int] = set()
+        """The tokens that no bracket holds."""
         self.with_commas: set[int] = set()
         """The brackets that hold more than one item."""
         clause, opened = "", list[tuple[int, str]]()
         for at, word in enumerate(self.words):
             if word in (")", "]") and opened:
                 start, clause = opened.pop()
-                self.closers[start] = at
+                self.partners |= {start: at, at: start}
             elif word == "," and opened:
                 self.with_commas.add(opened[-1][0])
             elif word in _CLAUSES and (clause or word == "select") and self[at - 1] != "distinct":
                 clause = word
             self.clauses.append(clause)
+            if not opened:
+                self.outermost.add(at)
             if word in ("(", "["):
                 opened.append((at, clause))
                 clause = ""
@@ -84,8 +89,7 @@ class Tokens:
         if self.clauses[at] != "select" or self[at + 1] not in _AFTER_AN_ITEM:
             return before == "as"
         if before == ")":
-            opener = next((start for start, end in self.closers.items() if end == at - 1), 0)
-            return self[opener - 1] not in ("on", "operator")
+            return self[self.partners.get(at - 1, 0) - 1] not in ("on", "operator")
         return before not in _BEFORE_A_VALUE and bool(re.match(r"""[\w'"\]]""", before))
 
     def is_table(self, first: int) -> bool:
@@ -167,18 +171,20 @@ class Pin:
         if not (self._escaping or self._mention.search(sql)):
             return Pinned(sql)
         tokens = Tokens(sql, self._syntax.dialect)
+        # Where a team has an `age(…)` of its own, only the engine knows which one is called.
         edits = [
-            edit
+            Edit(edit.first, tokens.partners.get(edit.first + 1, edit.last), None)
+            if tokens[edit.first] + "(" in self._own_functions
+            else edit
             for edit in self._edits(tokens)
-            # A team's own `age(person)` is not the engine's.
-            if tokens[edit.first] + "(" not in self._own_functions or edit.text is None
         ]
         escapes = [self._escaping[name] for name in _names(tokens) if name in self._escaping]
         escapes += [tokens.sql[tokens.span(e.first, e.last)] for e in edits if e.text is None]
         parts, spellings, end = [], [], 0
         for edit, text in self._replacements(tokens, edits):
             span = tokens.span(edit.first, edit.last)
-            parts += [sql[end : span.start], text]
+            gap = " " * sql[span.start - 1 : span.start].isalnum()  # As in `SELECT'now'::date`.
+            parts += [sql[end : span.start], gap, text]
             end = span.stop
             if tokens[edit.first] in self._syntax.renamed:
                 spellings.append((text, sql[span]))
@@ -201,7 +207,9 @@ class Pin:
         syntax, word = self._syntax, tokens[at]
         has_bracket, is_qualified = tokens[at + 1] == "(", tokens[at - 1] == "."
         if word in syntax.keywords and not (is_qualified or tokens.is_alias(at)):
-            last = tokens.closers.get(at + 1, at) if has_bracket else at
+            # Any other bracket stays, so that `CURRENT_DATE()` fails where it would with no pin.
+            has_precision = has_bracket and tokens[at + 2].isdecimal() and tokens[at + 3] == ")"
+            last = at + 3 if has_precision and "{precision}" in syntax.keywords[word] else at
             precision = "".join(tokens.words[at + 1 : last + 1])
             return Edit(at, last, syntax.keywords[word].replace("{precision}", precision))
         if not has_bracket or (is_qualified and tokens[at - 2].strip('"') not in syntax.schemas):

@@ -90,7 +90,7 @@ class ServerEngine(Engine):
         data_version: str | None,
         hold: Callable[[ServerUrl, bool], Hold] | None = None,
     ) -> None:
-        """`hold` is told whether the data stands still. If refused, it raises `InterruptionError`."""
+        """`hold` is told if the data stands still. When refused, it raises `InterruptionError`."""
         self.name = url.engine
         self.version = ""
         self._url = url

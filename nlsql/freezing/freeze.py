@@ -73,7 +73,7 @@ def freeze(
     suffix = ".jsonl"
     if shard is not None:
         if clock.is_now:
-            cause = f"each shard would have its own now; give them one time, as in --as-of {clock.as_of}"
+            cause = f"each shard would have its own now; give them all --as-of {clock.as_of}"
             raise InputError("invalid_option", cause, option="as_of")
         shared = {
             "fields": pairs(fields or {}),

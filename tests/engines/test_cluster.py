@@ -177,6 +177,32 @@ def test_other_engines_run_on_the_cluster(cluster, request, name):
     assert freeze(cluster, MANY[:6], db).read_bytes() == freeze(None, MANY[:6], db).read_bytes()
 
 
+def test_workers_read_the_clients_clock(cluster, shop):
+    run = write_jsonl(
+        "run.jsonl",
+        [
+            {
+                "gold_sql": "SELECT '2024-02-12'",
+                "candidates": [{"sql": "SELECT date('now', 'localtime')"}],
+            }
+        ],
+    )
+    clock = {"as_of": "2024-02-11T20:00Z", "timezone": "Asia/Tokyo"}
+    [spread] = nlsql.freeze(run, db=shop, out="out", scheduler=cluster.address, **clock)
+    assert nlsql.score(spread).matched == 1
+
+
+def test_workers_see_the_state_that_the_client_holds(cluster, postgresql, shop):
+    db = postgresql.create("held_for_workers", shop)
+
+    def write(done, total):
+        postgresql.run("held_for_workers", "INSERT INTO item (id) SELECT max(id) + 1 FROM item")
+
+    run = run_file([f"{sql}, pg_sleep(0.02)" for sql in MANY[:12]])
+    [spread] = nlsql.freeze(run, db=db, out="out", scheduler=cluster.address, progress=write)
+    assert nlsql.score(spread).matched == 12
+
+
 def test_a_worker_uses_its_own_copy_and_is_refused_if_that_differs(cluster):
     make_database("copies/shop.sqlite")
     copy = make_database(cluster.folder / "two/copies/shop.sqlite")

@@ -80,7 +80,8 @@ def test_what_is_not_committed_is_neither_read_nor_awaited(either_mysql, execute
 def test_a_poolers_queue_is_no_slow_answer(pgbouncer, execute):
     # Each is well within the limit, and the last waits for longer than that.
     queries = [f"SELECT {n} FROM pg_sleep(0.3)" for n in range(7)]
-    ended = execute(*queries, db=pgbouncer.url("shop", admin=True), timeout=1.5, jobs=7)
+    with pytest.warns(nlsql.InputWarning, match="one snapshot.*pooler has no connection free"):
+        ended = execute(*queries, db=pgbouncer.url("shop", admin=True), timeout=1.5, jobs=7)
     assert [candidate.get("rows") for candidate in ended] == [[[n]] for n in range(7)]
 
 

@@ -82,6 +82,7 @@ _DEFINITIONS = """
     SELECT view_name, sql, 'view' FROM duckdb_views() WHERE NOT internal
     UNION ALL
     SELECT function_name, macro_definition, 'macro' FROM duckdb_functions() WHERE NOT internal
+    UNION ALL SELECT table_name, sql, 'table' FROM duckdb_tables() WHERE sql LIKE '%GENERATED%'
 """
 _VIEWS = """
     SELECT 'view', [database_name, schema_name, view_name], 0, sql

@@ -35,7 +35,7 @@ def _past_the_macros(tokens: Tokens, at: int) -> Edit | None:
     if tokens[at + 1] == "(" and tokens[at - 1] == "." and at + 1 not in tokens.with_commas:
         for first in (at - 2, at - 4):
             if tokens[first].strip('"') == "system" and tokens[first + 1] == ".":
-                return Edit(first, tokens.closers.get(at + 1, at), None)
+                return Edit(first, tokens.partners.get(at + 1, at), None)
     return None
 
 

@@ -30,14 +30,15 @@ def _other(tokens: Tokens, at: int) -> Edit | None:
 
 def _age(tokens: Tokens, at: int) -> Edit | None:
     """`age(t)` is the time from `t` to the start of today."""
-    closer = tokens.closers.get(at + 1)
+    closer = tokens.partners.get(at + 1)
     if closer is None or tokens[at + 1] != "(" or at + 1 in tokens.with_commas:
         return None
     is_another = tokens[at - 1] == "." and tokens[at - 2] != "pg_catalog"
     is_alias = tokens[at - 1] in ("as", ")") and tokens.clauses[at] == "from"
     is_table = tokens[closer + 1] == "as" and tokens[closer + 2] == "("  # `WITH age(n) AS (…)`
     is_of_transaction = tokens[closer - 1].endswith(("xid", "xmin", "xmax"))
-    if is_another or is_alias or is_table or is_of_transaction:
+    is_ambiguous = closer == at + 3 and tokens[at + 2][0] == "'"  # So it fails, as it must.
+    if is_another or is_alias or is_table or is_of_transaction or is_ambiguous:
         return None
     return Edit(at, at + 1, f"age({_TODAY}, " if tokens[at] == "age" else None)
 
@@ -57,8 +58,8 @@ def _special(tokens: Tokens, at: int) -> Edit | None:
     if is_cast or is_converted:
         return Edit(at, at, value)
     is_whole_item = tokens[at - 1] in ("select", ",") and tokens[at + 1] in ("", ",", "as", "from")
-    is_text = is_whole_item and tokens.clauses[at] == "select" and "union" not in tokens.words
-    return None if is_text else Edit(at, at, None)
+    is_shown = is_whole_item and tokens.clauses[at] == "select" and at in tokens.outermost
+    return None if is_shown and not tokens.has_set_operation else Edit(at, at, None)
 
 
 CLOCK = ClockSyntax(
