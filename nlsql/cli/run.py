@@ -139,7 +139,9 @@ def _ending_as_on_ctrl_c() -> Iterator[None]:
 
 
 def _gate_command(snapshot: Path, config: Path | None) -> str:
-    tables, words = find_tables(config), ["nlsql-gate", *(["--config", str(config)] * bool(config))]
+    tables, words = find_tables(config), ["nlsql-gate"]
+    if config:
+        words += ["--config", str(config)]
     is_default = (
         "out" in tables.run.values
         and "responses" not in tables.gate.values

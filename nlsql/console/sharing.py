@@ -34,7 +34,9 @@ def share_process(hide: Callable[[str], str]) -> None:
     It is never undone, since a call that was given up on may still print.
     """
     global _results
-    if sys.stdout is not sys.__stdout__:  # The streams are a calling program's.
+    if (
+        sys.stdout is None or sys.stdout is not sys.__stdout__
+    ):  # The streams are a calling program's.
         return
     own = os.dup(sys.stdout.fileno())
     _results = os.fdopen(own, "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)

@@ -15,7 +15,7 @@ from nlsql.systems.journal import Reply
 from nlsql.systems.request import Prompt, Turn
 from nlsql.wording import count
 
-# After this many failures in a row, a question that was answered is asked again, as a check.
+# After this many failures in a row, or any at the end, an answered question is asked as a check.
 _SUSPICIOUS = 3
 _CHECKS = 3
 # With no answer yet, this many are tried from each end of the suite.
@@ -66,7 +66,9 @@ class Agenda:
 
     @property
     def _needs_check(self) -> bool:
-        return self._failures_in_a_row >= _SUSPICIOUS and self._last_answered is not None
+        ends_in_doubt = bool(self._in_doubt) and len(self.answers) == self.total
+        is_suspicious = ends_in_doubt or self._failures_in_a_row >= _SUSPICIOUS
+        return is_suspicious and self._last_answered is not None
 
     def take(self) -> Turn | None:
         if not self.has_more:
@@ -102,11 +104,9 @@ class Agenda:
         if not is_check:
             self._save(answered.reply)
 
-    def finish(self) -> None:
+    def require_an_answer(self) -> None:
         if self._last_answered is None:
             raise self._answers_nothing()
-        while self._in_doubt:
-            self._save(self._in_doubt.popleft()[1])
 
     def _count_failure(self, is_check: bool) -> None:
         self._failures_in_a_row += 1

@@ -80,7 +80,7 @@ class Asking:
                 while self._workers:
                     if call := self._workers.pop().call:
                         call.stop()
-        self.agenda.finish()
+        self.agenda.require_an_answer()
         if progress:
             progress(self.agenda.total, self.agenda.total)
 

@@ -88,7 +88,7 @@ def test_the_turns_after_a_failed_one_fail_unasked():
     suite(4, q2={"after": "q1"}, q3={"after": "q2"})
     asked = []
     ask(lambda request: asked.append(request["question_id"]) or replying(None)(request))
-    assert (sorted(asked), outcomes()) == (["q0", "q1"], ["match"] + ["pred_error"] * 3)
+    assert (set(asked), outcomes()) == ({"q0", "q1"}, ["match"] + ["pred_error"] * 3)
 
 
 def test_a_subset_brings_its_earlier_turns_and_lacks_the_rest():

@@ -38,7 +38,7 @@ def test_only_the_failures_of_an_outage_are_asked_again():
 
 def test_an_outage_at_the_end_is_seen():
     suite(5)
-    go_down(System(lasts=2))
+    go_down(System(lasts=4))
 
 
 def test_a_system_that_never_answers_is_soon_given_up():
