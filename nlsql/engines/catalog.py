@@ -2,10 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from nlsql.sql.catalog import Relation
 from nlsql.sql.schema import Column, ForeignKey, Table
+
+Ask = Callable[[str], Sequence[Sequence[Any]]]
+"""Runs SQL of our own, and returns its rows."""
 
 _STANDARD_VOLATILE = """
     current_date current_time current_timestamp localtime localtimestamp
@@ -38,6 +42,35 @@ def tables_of(columns: Iterable[Sequence[Any]], keys: Iterable[Sequence[Any]]) -
     return tuple(
         Table(name, tuple(declared[name]), tuple(primary[name]), tuple(foreign[name].values()))
         for name in sorted(declared)
+    )
+
+
+def relations_of(
+    columns: Iterable[Sequence[Any]],
+    views: Iterable[Sequence[Any]],
+    parents: Iterable[Sequence[Any]] = (),
+) -> tuple[Relation, ...]:
+    """The relations, from the rows of an engine's catalog. Each row starts with (schema, name).
+
+    In `columns`, in their order, (column, what generates it) follows. In `views`, the definition
+    does, and in `parents`, (parent's schema, parent's name).
+    """
+    declared = defaultdict[tuple[str, str], dict[str, str | None]](dict)
+    for schema, name, column, expression in columns:
+        declared[schema, name][column] = expression
+    definitions = {(schema, name): sql or "" for schema, name, sql in views}
+    above = defaultdict[tuple[str, str], list[tuple[str, str]]](list)
+    for schema, name, parent_schema, parent in parents:
+        above[schema, name].append((parent_schema, parent))
+    return tuple(
+        Relation(
+            *place,
+            columns=tuple(declared[place]),
+            view=definitions.get(place),
+            generated={column: sql for column, sql in declared[place].items() if sql},
+            parents=tuple(above[place]),
+        )
+        for place in sorted({*declared, *definitions})
     )
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from nlsql.errors import InputError
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Result, Rows
+from nlsql.sql.catalog import Catalog
 
 MAX_SQL_LENGTH = 1_000_000
 _MIB = 1 << 20
@@ -100,6 +101,13 @@ class Engine(Protocol):
         It is a part of the cache's key, and never holds a password.
         """
         return ""
+
+    def catalog(self, db_id: str) -> Catalog:
+        """The tables with the views' definitions, for `must_read` and `must_not_read`.
+
+        It is asked only of a database that is described, and only for a run with such a list.
+        """
+        return Catalog.of_tables(self.describe(db_id).tables)
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""

@@ -18,6 +18,7 @@ from nlsql.engines.pool import Pool
 from nlsql.engines.url import ServerUrl, invalid_url
 from nlsql.errors import InputError, warn
 from nlsql.snapshot.header import Database
+from nlsql.sql.catalog import Catalog
 from nlsql.sql.schema import Table
 
 CONNECT_SECONDS = 10
@@ -51,6 +52,8 @@ class Facts:
 
 class ServerConnection(SharedConnection, Protocol):
     def facts(self) -> Facts: ...
+
+    def catalog(self) -> Catalog: ...
 
 
 def backstop_milliseconds(limits: Limits) -> int:
@@ -118,6 +121,14 @@ class ServerEngine(Engine):
                 if self._data_version is None:
                     batch = [(at, replace(ended, repeatable=False)) for at, ended in batch]
                 yield batch
+
+    def catalog(self, db_id: str) -> Catalog:
+        url = self._facts[self._key(db_id)].url
+        try:
+            with closing(self._connect(url, Limits())) as connection:
+                return connection.catalog()
+        except InterruptionError as error:
+            raise refusal(url, error) from None
 
     def _key(self, db_id: str | None) -> str:
         return (db_id or "") if self._url.is_template else ""

@@ -16,6 +16,7 @@ from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
+from nlsql.freezing.reads import add_reads
 from nlsql.freezing.run import Run
 from nlsql.freezing.shards import keep_own_questions
 from nlsql.snapshot.file import write_snapshot
@@ -100,6 +101,7 @@ def execute_runs(
         block = options.block if options.extract else None
         prepare(run, rule=options.rule, block=block, limits=options.limits)
         keep_own_questions(run, whole)
+        add_reads(run, whole, session)
     queries = [[query for q in run.questions for query in _queries(q)] for run in runs]
     has_suites = _core.is_spider(options.rule)
     suites = {

@@ -122,8 +122,22 @@ def _check_compatible(runs: Sequence[Frozen], *, whole: bool) -> None:
         asked = {question.question_id for question in other.score.per_question}
         shared = [q for q in first.score.per_question if whole or q.question_id in asked]
         paired(replace(first.score, per_question=shared), other.score, [first.path, other.path])
+        _require_same_lists(first, other)
     if len({run.sha256 for run in runs}) < len(runs):
         warn("the same snapshot is given more than once")
+
+
+def _require_same_lists(first: Frozen, other: Frozen) -> None:
+    """An answer was checked against its own run's lists, and only a database can check it anew."""
+    lists = {q.id: ({*q.must_read}, {*q.must_not_read}) for q in first.questions}
+    for question in other.questions:
+        own = {*question.must_read}, {*question.must_not_read}
+        if lists.get(question.id, own) != own:
+            cause = (
+                f"has another must_read or must_not_read for question {question.id} than "
+                f"{first.path}; freeze both with the same gold"
+            )
+            raise InputError("different_questions", cause, file=other.path)
 
 
 def _offers(runs: Sequence[Frozen]) -> Iterator[list[_Offer]]:

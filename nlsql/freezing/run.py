@@ -45,6 +45,8 @@ class Run:
     """How the predictions were frozen before, if their file is a snapshot."""
     records: dict[str, Question] = field(default_factory=dict)
     """Each question as the prediction file's own record has it, by its id in the run."""
+    is_trial: bool = False
+    """It edits some answers of a frozen run, whose gold has been checked already."""
 
     def leave_out(self, question: Question, reason: str) -> None:
         self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))

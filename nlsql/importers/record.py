@@ -113,7 +113,7 @@ def before_freezing(question: Question, header: Header) -> Question:
     """Without what our engines made of it. What ran elsewhere stays: it cannot be had again."""
 
     def gold(answer: Answer) -> Answer:
-        return answer if answer.is_given else answer.without_result()
+        return replace(answer, reads=None) if answer.is_given else answer.without_result()
 
     def prediction(answer: Answer) -> Answer:
         if answer.is_given or not _was_taken_from_reply(answer, header):

@@ -62,7 +62,7 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
     form, effect = _core.check_sql(as_unicode(sql), sqlglot_dialect(dialect))
     try:
         tokens = grammar.tokenize(sql)
-        if _has_false_comment(sql, tokens):
+        if has_false_comment(sql, tokens):
             return Violation.UNPARSED
         if form in _FORMS:
             return _FORMS[form]
@@ -88,7 +88,7 @@ def _grammar(dialect: str) -> Dialect:
         raise InputError("unknown_dialect", cause, dialect=dialect) from None
 
 
-def _has_false_comment(sql: str, tokens: Sequence[Token]) -> bool:
+def has_false_comment(sql: str, tokens: Sequence[Token]) -> bool:
     starts = [0, *(token.end + 1 for token in tokens)]
     ends = [*(token.start for token in tokens), len(sql)]
     return any(_FALSE_COMMENT.search(sql, *gap) for gap in zip(starts, ends, strict=True))

@@ -260,6 +260,7 @@ def _edited_run(parent: Frozen, rewrite: str, edits: _Edits, *, is_whole: bool) 
         inputs=[File(role="predictions", name=as_unicode(path.name), sha256=parent.sha256)],
         missing=list(parent.header.missing),
         parents=[File(name=name, sha256=parent.sha256)],
+        is_trial=True,
     )
 
 

@@ -24,6 +24,7 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.drivers.duckdb_catalog import read_catalog
 from nlsql.engines.drivers.duckdb_files import View, ViewFiles, find_files, literal
 from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
 from nlsql.engines.files import FileEngine
@@ -32,6 +33,7 @@ from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Failure
+from nlsql.sql.catalog import Catalog
 from nlsql.sql.schema import Table
 
 _BATCH_ROWS = 2048
@@ -140,6 +142,13 @@ class DuckdbEngine(FileEngine):
             impure.append("filename")
         self._volatility[db_id] = Volatility([*_VOLATILE.split(), *impure], definitions)
         return Database(digest, msgspec.convert(tables, tuple[Table, ...]))
+
+    def catalog(self, db_id: str) -> Catalog:
+        with closing(_open(self._view_files[db_id])) as instance:
+            try:
+                return read_catalog(lambda sql: instance.execute(sql).fetchall())
+            except duckdb.Error as error:
+                raise _broken(self._paths[db_id], error) from None
 
     def origin(self, db_id: str) -> str:
         # A query may name the catalog, which is named after the file.

@@ -17,6 +17,7 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import STANDARD_TYPES, SourceColumn, SourceTable, Target
+from nlsql.engines.drivers.mysql_catalog import read_catalog
 from nlsql.engines.drivers.mysql_errors import NO_DATABASE, fault_of, interruption, number_of
 from nlsql.engines.drivers.mysql_options import arguments_of
 from nlsql.engines.execution import Limits
@@ -30,6 +31,7 @@ from nlsql.engines.server import (
 )
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import StrPath
+from nlsql.sql.catalog import Catalog
 
 _COM_RESET_CONNECTION = 0x1F
 
@@ -171,6 +173,9 @@ class MysqlConnection:
         if self._has_init_connect is None:
             self._has_init_connect = bool(self._ask("SELECT @@init_connect")[0][0])
         self._is_spent = self._has_init_connect
+
+    def catalog(self) -> Catalog:
+        return read_catalog(self._ask)
 
     def cancel(self) -> None:
         thread = self._connection.thread_id()

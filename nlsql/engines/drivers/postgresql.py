@@ -19,6 +19,7 @@ from nlsql.engines.connection import (
     require_one_query,
 )
 from nlsql.engines.copy.targets import SourceTable, Target
+from nlsql.engines.drivers.postgresql_catalog import read_catalog
 from nlsql.engines.drivers.postgresql_errors import fault_of, interruption
 from nlsql.engines.drivers.postgresql_row_security import RowSecurity
 from nlsql.engines.execution import Limits
@@ -32,6 +33,7 @@ from nlsql.engines.server import (
 )
 from nlsql.engines.url import ServerUrl
 from nlsql.errors import StrPath
+from nlsql.sql.catalog import Catalog
 
 # What would let the same query on the same data differ from itself: workers that add up floats in
 # any order, a scan that joins another midway, and an index that returns a random part of its rows.
@@ -209,6 +211,9 @@ class PostgresqlConnection:
             raise interruption(error) from None
         self._ask("ROLLBACK")
         self._ask("DISCARD ALL")
+
+    def catalog(self) -> Catalog:
+        return read_catalog(self._ask)
 
     def cancel(self) -> None:
         self._connection.cancel_safe(timeout=CONNECT_SECONDS)

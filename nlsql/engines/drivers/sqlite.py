@@ -8,12 +8,14 @@ import msgspec
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
+from nlsql.engines.drivers.sqlite_catalog import read_catalog
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import FileEngine, is_file_name
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
+from nlsql.sql.catalog import Catalog
 from nlsql.sql.schema import Table
 
 _SUFFIXES = (".sqlite", ".sqlite3", ".db")
@@ -77,6 +79,9 @@ class SqliteEngine(FileEngine):
             key, lambda: msgspec.json.encode(_core.sqlite_inspect(path)).decode()
         )
         return Database(digest, msgspec.json.decode(tables, type=tuple[Table, ...]))
+
+    def catalog(self, db_id: str) -> Catalog:
+        return read_catalog(self, db_id)
 
     def _execute(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None

@@ -1,0 +1,1 @@
+"""Tells which tables and columns a query reads, from its text and the database's catalog."""
