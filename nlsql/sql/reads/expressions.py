@@ -11,8 +11,8 @@ from nlsql.sql.reads.names import loosely
 from nlsql.sql.reads.scope import Scope
 
 QUERIES = (exp.Query, exp.Pivot, exp.Summarize, exp.Table)
-# Python and RE2 agree on these, and Python takes no time over them.
-_PLAIN_PATTERN = re.compile(r"(?!.*\)[*+?])(?!(.*[*+]){5})(?!.*\[:)[\w\s.*+?^$|()\[\]-]*")
+# Python and RE2 agree on these, whatever the letter case, and Python takes no time over them.
+_PLAIN_PATTERN = re.compile(r"(?!.*\)[*+?])(?!(.*[*+]){5})(?!.*\[\^)[\w\s.*+?^$|()\[\]-]*")
 
 
 @dataclass
@@ -55,8 +55,8 @@ class Expressions:
             return self.query(tested, scope).everything
         if isinstance(node, QUERIES):
             return self.query(node, scope).everything
-        if isinstance(node, exp.Count) and _is_bare_star(node.this):
-            return NOTHING
+        if isinstance(node, exp.Count) and _is_any_row(node.this, scope):
+            return self.marks(node.expressions, scope)
         if (starred := self._starred(node, scope)) is not None:
             return perhaps(starred.whole_row) if _is_filtered(node) else starred.whole_row
         if isinstance(node, exp.PositionalColumn):
@@ -160,9 +160,8 @@ class Expressions:
             pattern = re.compile(choice.name, re.IGNORECASE)
         except re.error:
             return Shape(others=doubt("the pattern in COLUMNS cannot be read"))
-        matched = union(c.marks for c in star.columns if pattern.search(c.name))
-        is_exact = "[^" not in choice.name
-        return Shape(others=unknown | matched | (NOTHING if is_exact else perhaps(star.whole_row)))
+        matched = union(column.marks for column in star.columns if pattern.search(column.name))
+        return Shape(others=unknown | matched)
 
 
 def _parts(node: exp.Expr) -> list[exp.Expr]:
@@ -179,6 +178,13 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
 def _is_bare_star(node: exp.Expr | None) -> bool:
     star = node.this if isinstance(node, exp.Column) else node
     return isinstance(star, exp.Star) and not any(star.args.values())
+
+
+def _is_any_row(node: exp.Expr | None, scope: Scope) -> bool:
+    """What `count(*)`, `count(t.*)` and `count(t)` count."""
+    if isinstance(node, exp.Column) and not node.is_star:
+        return not node.table and bool(scope.row([node.this])) and not scope.has_column(node.this)
+    return _is_bare_star(node)
 
 
 def _is_plain_star(node: exp.Expr) -> bool:

@@ -85,7 +85,7 @@ class Names:
         exact = set(meanings(self.table_key, self.column_key))
         if exact or (any(part.quoted for part in parts) and not self.catalog.is_partial):
             return exact
-        return set(meanings(_loose_key, _loose_key))
+        return set(meanings(_loose_key, self.column_key)) or set(meanings(_loose_key, _loose_key))
 
     def family(self, relation: Relation, *, with_heirs: bool) -> list[Relation]:
         """The relation, and those that share rows with it as its partitions or its parents."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from sqlglot import exp
 
@@ -46,7 +47,7 @@ class Scope:
         """The source that `[schema.]table` names."""
         for scope in self._outwards():
             if found := scope._sources_named(parts):
-                return found[0].shape if len(found) == 1 else found[0].shape.beside(found[1].shape)
+                return reduce(Shape.beside, (source.shape for source in found))
         return None
 
     def has_column(self, name: exp.Expr) -> bool:
@@ -55,22 +56,19 @@ class Scope:
 
     def column(self, parts: Sequence[exp.Expr]) -> tuple[Marks, bool]:
         """What `[schema.][table.]column[.field]` reads, and whether the column was found."""
-        marks, may_be_hidden = NOTHING, False
-        for scope in self._outwards():
-            if found := scope._own_column(parts):
-                return marks | (perhaps(union(found)) if may_be_hidden else union(found)), True
-            # Engines differ in which clauses see an alias, so the search goes on.
-            if len(parts) == 1 and (key := self.names.column_key(parts[0])) in scope.aliases:
-                marks, may_be_hidden = marks | scope.aliases[key], True
-            for source in scope._sources_named(parts[:-1]) or scope.sources * (len(parts) == 1):
-                marks |= source.shape.others or NOTHING
-                may_be_hidden |= source.is_vague
-        if self.names.dialect not in _WITHOUT_WHOLE_ROWS and (row := self.row(parts[-1:])):
-            return marks | row.whole_row, True
-        if len(parts) > 1 and self.names.dialect == "postgres" and (row := self.row(parts[:-1])):
-            marks |= perhaps(row.whole_row)  # There, `c.to_json` means `to_json(c)`.
-        is_alias = len(parts) == 1 and self.names.column_key(parts[0]) in self.aliases
-        return marks, is_alias
+        if len(parts) == 1:
+            return self._bare(parts[0])
+        marks, is_found = self._search(parts[:1], parts[1])
+        for at in range(2, min(len(parts), 4)):
+            more, is_also_found = self._search(parts[:at], parts[at])
+            marks, is_found = marks | more, is_found or is_also_found
+        if self.names.dialect == "postgres" and not is_found and (row := self.row(parts[:-1])):
+            return marks | perhaps(row.whole_row), False  # There, `c.to_json` means `to_json(c)`.
+        as_struct, is_struct = self._search((), parts[0])
+        if not is_found:
+            return marks | as_struct, is_struct
+        has_structs = self.names.dialect not in (*_WITHOUT_WHOLE_ROWS, "postgres")
+        return marks | (perhaps(as_struct) if has_structs and is_struct else NOTHING), True
 
     def misspelt(self, name: exp.Expr) -> Marks:
         """The columns that a name was meant for, if only its letter case or its table is wrong."""
@@ -78,13 +76,31 @@ class Scope:
         columns = (c for s in self._outwards() for own in s.sources for c in own.shape.columns)
         return union(column.marks for column in columns if loosely(column.name) == wanted)
 
-    def _own_column(self, parts: Sequence[exp.Expr]) -> list[Marks]:
-        for at in reversed(range(min(len(parts), 4))):
-            key = self.names.column_key(parts[at])
-            sources = self._sources_named(parts[:at]) if at else self.sources
-            if found := [marks for source in sources for marks in source.named(key)]:
-                return found
-        return []
+    def _bare(self, name: exp.Expr) -> tuple[Marks, bool]:
+        """A column, an alias of the select list, or a table's whole row."""
+        marks, is_found = self._search((), name)
+        is_alias = self.names.column_key(name) in self.aliases
+        if is_found or self.names.dialect in _WITHOUT_WHOLE_ROWS or not (row := self.row([name])):
+            return marks, is_found or is_alias
+        if not is_alias:
+            return marks | row.whole_row, True
+        # As in `SELECT count(*) AS orders FROM orders HAVING orders > 1`.
+        place = name.find_ancestor(exp.AggFunc, exp.Anonymous, exp.Having, exp.Select)
+        is_sure = isinstance(place, exp.Having) and self.names.dialect != "postgres"
+        return marks if is_sure else marks | perhaps(row.whole_row), True
+
+    def _search(self, table: Sequence[exp.Expr], name: exp.Expr) -> tuple[Marks, bool]:
+        key, marks, may_be_hidden = self.names.column_key(name), NOTHING, False
+        for scope in self._outwards():
+            sources = scope._sources_named(table) if table else scope.sources
+            if found := [own for source in sources for own in source.named(key)]:
+                return marks | (perhaps(union(found)) if may_be_hidden else union(found)), True
+            # Engines differ in which clauses see an alias, so the search goes on.
+            if not table and key in scope.aliases:
+                marks, may_be_hidden = marks | scope.aliases[key], True
+            marks |= union(source.shape.others or NOTHING for source in sources)
+            may_be_hidden |= any(source.is_vague for source in sources)
+        return marks, False
 
     def _sources_named(self, parts: Sequence[exp.Expr]) -> list[Source]:
         if not parts:

@@ -80,8 +80,6 @@ class Tracer:
         """Text that sqlglot and the engine may divide differently."""
         if has_false_comment(sql, tokens):
             return doubt("a comment may hold SQL that runs")
-        if re.search(r'(?i)\bU&"', sql):
-            return doubt("a name is written with escapes")
         odd = [character for character in self.names.catalog.odd_characters if character in sql]
         return doubt(f"a setting of the server changes what {odd[0]} means") if odd else NOTHING
 
@@ -96,10 +94,17 @@ class Tracer:
             if _kind(tokens, at + 1) is TokenType.L_PAREN or self._is_field_call(tokens, at):
                 yield from map(self._routine, self._routines.get(name, [Routine(name)]))
         yield from (_calling(operator) for operator in self._operators if operator in sql)
-        if self.names.catalog.routines is None and self.names.dialect != "sqlite":
-            calls = (call.name.lower() for tree in trees for call in tree.find_all(exp.Anonymous))
-            unknown = (name for name in calls if not builtins.MAKES_ROWS.fullmatch(name))
-            yield from (_calling(name) for name in unknown if name not in self._trusted)
+        calls = (call for tree in trees for call in tree.find_all(exp.Anonymous))
+        yield from (_calling(call.name) for call in calls if self._may_be_unlisted(call))
+
+    def _may_be_unlisted(self, call: exp.Anonymous) -> bool:
+        """Whether it may be a user's routine that the catalog lacks. SQLite stores none."""
+        name, dialect = loosely(call.name), self.names.dialect
+        if self.names.catalog.routines is None:
+            is_known = name in self._trusted or builtins.MAKES_ROWS.fullmatch(name)
+            return dialect != "sqlite" and not is_known
+        # A view of MySQL's may call one that the role cannot see. It then quotes the name.
+        return dialect == "mysql" and isinstance(call.this, exp.Identifier)
 
     def _is_field_call(self, tokens: Sequence[Token], at: int) -> bool:
         """To PostgreSQL, `row.f` is `f(row)`, unless the row has such a column."""
