@@ -60,7 +60,6 @@ FORBIDDEN = {
         SELECT 1 FROM leads NATURAL JOIN customers
         SELECT 1 FROM (leads l JOIN customers c ON c.email = l.email)
         SELECT 1 FROM customers WHERE EXISTS (SELECT * FROM orders WHERE email > '')
-        SELECT (SELECT customer.email FROM orders) FROM customers customer
         SELECT name FROM (SELECT * FROM customers) x
         WITH customers AS (SELECT 1), c AS (SELECT address FROM contacts) SELECT 1 FROM c
         WITH c (a, b, d) AS (SELECT * FROM customers) SELECT d FROM c
@@ -89,6 +88,7 @@ FORBIDDEN = {
     "postgresql": """
         TABLE customers
         SELECT c FROM customers c
+        SELECT (SELECT customer.email FROM orders) FROM customers customer
         SELECT row_to_json(c) FROM customers c
         SELECT to_jsonb(c.*) FROM customers c
         SELECT (c).email FROM customers c

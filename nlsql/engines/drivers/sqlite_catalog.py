@@ -19,13 +19,14 @@ _BORROWS_ROWS = re.compile(r"(?is)\bcontent\s*=\s*['\"`\[]?\w|\busing\s+fts\d(vo
 
 
 def read_catalog(engine: Engine, db_id: str) -> Catalog:
+    tables = engine.describe(db_id).tables
     definitions = {name: (kind, sql) for name, kind, sql in _ask(engine, db_id, _DEFINITIONS)}
     generated = {(table, column) for table, column in _ask(engine, db_id, _GENERATED)}
     virtual = [name for name, (_, sql) in definitions.items() if sql.startswith("CREATE VIRTUAL")]
     # A virtual table keeps its rows in tables such as `<its name>_content`.
     shadows = tuple(f"{name}_" for name in virtual)
     relations = []
-    for table in engine.describe(db_id).tables:
+    for table in tables:
         name, (kind, sql) = table.name, definitions[table.name]
         is_opaque = _BORROWS_ROWS.search(sql) if name in virtual else name.startswith(shadows)
         integers = [(column.name,) for column in table.columns if column.type.upper() == "INTEGER"]
