@@ -103,7 +103,7 @@ def unlabelled_pairs(
 ) -> list[Pair]:
     """Each pair that needs a label, once, with the best-ranked first."""
     verdicts = tally_all(as_paths(responses), labels, judging, listed=None, explains=True)
-    queue = queue_of(verdicts.listed)
+    queue = queue_of(verdicts.listed, verdicts.standings)
     if not verdicts.unworded:
         warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))
     return queue

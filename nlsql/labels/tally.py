@@ -114,6 +114,8 @@ class Pair(NamedTuple):
     """How its result differs from the gold's. This and the rest need a tally that `explains`."""
     note: str | None
     labelled_by: str | None
+    repeats: tuple[int, int] | None = None
+    """In a queue to review: how many repeats gave this answer, of how many."""
 
     @property
     def why(self) -> str:
