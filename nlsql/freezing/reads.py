@@ -29,7 +29,11 @@ def add_reads(run: Run, whole: Sequence[Question], session: Session) -> None:
         return
     lists = _Lists(whole, session)
     if not run.is_trial:
-        lists.require_names(run)
+        if unchecked := lists.require_names(run):
+            warn(
+                f"{run.path}: cannot check the spelling of {some(unchecked)} in must_read or "
+                "must_not_read, since a database is absent or hides some of its names"
+            )
         lists.warn_of_golds(run)
     run.questions = [lists.checked(q) if _listed(q) else q for q in run.questions]
 
@@ -65,8 +69,11 @@ class _Lists:
             golds=lambda gold: gold, predictions=partial(self._with_reads, question)
         )
 
-    def require_names(self, run: Run) -> None:
-        """A default may suit only some databases. So one of those that it applies to must do."""
+    def require_names(self, run: Run) -> list[str]:
+        """Returns the names that may be out of sight.
+
+        A default may suit only some databases, so it is enough that one of its own has a name.
+        """
         first = {(n, self._database(q.db_id)): q for q in run.questions[::-1] for n in _listed(q)}
         absent = {self._database(entry.db_id) for entry in run.missing} - self._questions.keys()
         unchecked = []
@@ -85,11 +92,7 @@ class _Lists:
             )
             file = next((own.name for own in run.inputs if own.role == "gold"), run.path)
             raise InputError("unknown_name", cause, file=file, question_id=question.id, field=field)
-        if unchecked:
-            warn(
-                f"{run.path}: cannot check the spelling of {some(sorted(set(unchecked)))} in "
-                "must_read or must_not_read, since a database is absent or hides some of its names"
-            )
+        return sorted(set(unchecked))
 
     def warn_of_golds(self, run: Run) -> None:
         faults = []
@@ -121,7 +124,7 @@ class _Lists:
             return _NO_DATABASE
         if db_id not in self._catalogs:
             self._session.describe([db_id])
-            self._catalogs[db_id] = self._session.local_engine.catalog(db_id)
+            self._catalogs[db_id] = self._session.engine.catalog(db_id)
         return self._catalogs[db_id]
 
     def _checker(self, db_id: str | None, dialect: str | None = None) -> "Checker":

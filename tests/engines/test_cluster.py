@@ -374,3 +374,11 @@ def test_a_missing_extra_says_how_to_install_it(shop, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster")]:
         monkeypatch.delitem(sys.modules, name)
     assert "pip install '.[cluster]'" in str(refusal(None, scheduler="127.0.0.1:0"))
+
+
+def test_reads_are_checked_through_views_on_a_cluster(cluster):
+    make_database("db/shop.sqlite", f"{SHOP} CREATE VIEW cost AS SELECT price AS p FROM item")
+    line = {"db_id": "shop", "gold_sql": COUNT, "must_not_read": ["item.price"]}
+    run = write_jsonl("run.jsonl", [line | {"candidates": [{"sql": "SELECT p FROM cost"}]}])
+    [snapshot] = nlsql.freeze(run, db="db", out="spread", scheduler=cluster.address)
+    assert read_jsonl(snapshot)[1]["candidates"][0]["reads"] == {"forbidden": ["item.price"]}

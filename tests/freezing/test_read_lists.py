@@ -115,7 +115,9 @@ def test_derived_snapshots_stay_true_to_their_sql():
 def test_a_run_with_no_list_imports_no_parser():
     write_jsonl("run.jsonl", [question(must_not_read=[])])
     freezing = "import sys, nlsql; nlsql.freeze('run.jsonl', db='db', out='out')"
-    subprocess.run([sys.executable, "-c", f"{freezing}; sys.exit('sqlglot' in sys.modules)"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", f"{freezing}; sys.exit('sqlglot' in sys.modules)"], check=True
+    )
 
 
 def test_an_engine_that_tells_only_its_tables():

@@ -108,6 +108,7 @@ FORBIDDEN = {
         SELECT d FROM (orders JOIN customers USING (id)) j (a, b, c, e, f, d)
         WITH customers AS (SELECT email FROM customers) SELECT 1 FROM customers
         WITH "Customers" AS (SELECT 1) SELECT email FROM Customers
+        SELECT 1 FROM orders TABLESAMPLE SYSTEM ((SELECT count(email) FROM customers))
         SELECT email FROM copied
         SELECT email FROM heirs
     """,

@@ -12,6 +12,7 @@ from nlsql.engines.registry import entry_for
 from nlsql.engines.url import is_url, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
+from nlsql.sql.catalog import Catalog
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})")
 
@@ -46,6 +47,9 @@ class ClusterEngine(Engine):
 
     def origin(self, db_id: str) -> str:
         return self._local.origin(db_id)
+
+    def catalog(self, db_id: str) -> Catalog:
+        return self._local.catalog(db_id)
 
     def test_suite(self, db_id: str) -> list[str]:
         return self._local.test_suite(db_id)

@@ -9,6 +9,7 @@ from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite
 from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_runs
 from nlsql.freezing.failed_gold import try_golds
+from nlsql.freezing.reads import check_lists
 from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
 from nlsql.pipeline.configuration import Configuration, configuration_of
@@ -89,6 +90,7 @@ def generate_all(
         tasks = [task_of(question, run.path) for question in run.questions]
         if not job.estimate_only:
             try_golds(run, session)  # Before any model is paid.
+            check_lists(run, session)
         solved = job.run(plans, tasks, session, is_evaluation=True)
     if job.estimate_only:
         return []

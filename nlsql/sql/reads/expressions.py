@@ -69,7 +69,11 @@ class Expressions:
 
     def _column(self, node: exp.Column, scope: Scope) -> Marks:
         parts, parent = _parts(node), node.parent
-        if isinstance(parent, exp.In) and node.arg_key == "field" and scope.names.dialect == "sqlite":
+        if (
+            isinstance(parent, exp.In)
+            and node.arg_key == "field"
+            and scope.names.dialect == "sqlite"
+        ):
             table = exp.Table(this=parts[-1].copy(), db=node.args.get("table"))
             return self.query(table, scope).everything
         is_searched = isinstance(parent, exp.Match) and not scope.has_column(parts[-1])

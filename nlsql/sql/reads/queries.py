@@ -13,6 +13,7 @@ from nlsql.sql.reads.scope import Scope, Source
 
 # Each CTE can double the columns of the one before it.
 _MAX_COLUMNS = 10_000
+_TABLE_OPTIONS = ("sample", "version", "when", "changes", "system_time")
 _LISTS_OF_KEYS = (exp.Tuple, exp.Rollup, exp.Cube, exp.GroupingSets)
 _SET_RETURNING = (exp.Explode, exp.Unnest, exp.GenerateSeries)
 
@@ -74,7 +75,7 @@ class Walk:
 
     def _clauses(self, node: exp.Expr, shape: Shape, scope: Scope, skip: Sequence[str]) -> Marks:
         """What is read by the clauses that filter, group and sort rows of this shape."""
-        found = []
+        found: list[Marks] = []
         for clause in _children(node, but=skip):
             if isinstance(clause, exp.Order | exp.Group | exp.Distinct):
                 found += self._keys(clause, shape, scope)
@@ -84,7 +85,7 @@ class Walk:
 
     def _keys(self, clause: exp.Expr, shape: Shape, scope: Scope) -> Iterator[Marks]:
         """A key may stand for a column of the result, by its place or its name."""
-        if clause.args.get("all") or isinstance(clause, exp.Distinct) and not clause.args.get("on"):
+        if clause.args.get("all") or (isinstance(clause, exp.Distinct) and not clause.args.get("on")):
             yield shape.whole_row
         todo = list(clause.iter_expressions())
         while todo:
@@ -110,7 +111,9 @@ class Walk:
     ) -> Shape:
         # To DuckDB, only the last branch recurs. In another, the name is that of a real table.
         left = self.query(node.this, outer, None if outer.names.dialect == "duckdb" else recursive)
-        right = self.query(node.expression, _knowing(recursive, left, outer) if recursive else outer)
+        right = self.query(
+            node.expression, _knowing(recursive, left, outer) if recursive else outer
+        )
         both = left.beside(right)
         if node.args.get("by_name"):
             shape = _bounded(replace(both, others=both.others or NOTHING))
@@ -148,7 +151,9 @@ class Walk:
         left, scope.star = scope.star, Shape()
         self._add(join.this, scope)
         right, key = scope.star, scope.names.column_key
-        shared = [key(n.this if isinstance(n, exp.Column) else n) for n in join.args.get("using") or ()]
+        shared = [
+            key(n.this if isinstance(n, exp.Column) else n) for n in join.args.get("using") or ()
+        ]
         compared = NOTHING
         if join.method == "NATURAL":
             shared = [column.name for column in left.columns if right.named(column.name)]
@@ -186,7 +191,8 @@ class Walk:
             source = replace(source, alias=name, shape=source.shape.renamed(columns), schema=None)
         if alias or len(scope.sources) == start:
             scope.sources.append(source)
-        scope.star = source.shape
+        options = (child for child in node.iter_expressions() if child.arg_key in _TABLE_OPTIONS)
+        scope.star = source.shape.reading(self.expressions.marks(options, scope))
         for pivot in node.args.get("pivots") or ():
             scope.star = self._pivot(pivot, scope)
         self._join_all(node, scope)
