@@ -34,9 +34,8 @@ def share_process(hide: Callable[[str], str]) -> None:
     It is never undone, since a call that was given up on may still print.
     """
     global _results
-    if (
-        sys.stdout is None or sys.stdout is not sys.__stdout__
-    ):  # The streams are a calling program's.
+    is_ours = sys.stdout is sys.__stdout__
+    if not is_ours:  # The streams are a calling program's.
         return
     own = os.dup(sys.stdout.fileno())
     _results = os.fdopen(own, "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)

@@ -8,6 +8,7 @@ from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn
 from nlsql.freezing.execute import FreezeOptions, find_databases
 from nlsql.freezing.failed_gold import try_golds
+from nlsql.freezing.reads import check_lists
 from nlsql.freezing.run import Run
 from nlsql.freezing.unanswered import evidence_of, own_notes, text_to_ask, unanswered
 from nlsql.importers.gold import Gold
@@ -34,6 +35,7 @@ def checked_run(
             run.leave_out(question, "no_prediction")
     find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
     session.describe(question.db_id or "" for question in run.questions)
+    check_lists(run, session)
     try_golds(run, session, least=2)
     return run
 

@@ -118,6 +118,7 @@ def test_a_new_run_asks_afresh():
         ({}, {"reply_fields": {"sequel": "a"}}, "invalid_option"),
         ({}, {"request_fields": {"gold_sql": "a"}}, "invalid_option"),
         ({}, {"request_constants": {"question": "a"}}, "invalid_option"),
+        ({"q1": {"must_not_read": ["item.prize"]}}, {}, "unknown_name"),
         ({"q1": {"question": ""}}, {}, "missing_field"),
         ({q: {"gold_sql": "SELECT * FROM gone"} for q in ("q0", "q1")}, {}, "every_gold_fails"),
     ],
