@@ -179,7 +179,7 @@ class ServerEngine(Engine):
     def catalog(self, db_id: str) -> Catalog:
         url = self._facts[self._key(db_id)].url
         try:
-            with closing(self._connect(url, Limits())) as connection:
+            with closing(self._connect(url, Terms(Limits(), self._clock))) as connection:
                 return connection.catalog()
         except InterruptionError as error:
             raise refusal(url, error) from None

@@ -93,3 +93,16 @@ def test_one_file_does_not_silence_the_other():
     Path("nlsql.toml").write_text("[gate]\nmin-allowed = 1\n")
     Path("pyproject.toml").write_text("[tool.nlsql-gate]\nmin-allowed = 0\n")
     assert gate_cli("--format", "json").error["reason"] == "invalid_toml"
+
+
+def test_a_release_on_postgresql(postgresql, monkeypatch):
+    postgresql.create("asked")
+    monkeypatch.setenv("DATABASE_URL", postgresql.url("asked"))
+    suite(1, q0={"gold_sql": "SELECT CURRENT_DATE"})
+    Path("nlsql.toml").write_text(RUN.replace("shop.sqlite", "${DATABASE_URL}"))
+    nlsql.run(
+        system_python=lambda request: f"SELECT DATE '{request['as_of'][:10]}'",
+        as_of="2024-02-11T20:00:00Z",
+        timezone="Asia/Tokyo",
+    )
+    assert outcomes() == ["match"]
