@@ -96,7 +96,7 @@ def test_one_file_does_not_silence_the_other():
 
 
 def test_a_release_on_postgresql(postgresql, monkeypatch):
-    postgresql.create("asked")
+    postgresql.create("asked", "shop.sqlite")
     monkeypatch.setenv("DATABASE_URL", postgresql.url("asked"))
     suite(1, q0={"gold_sql": "SELECT CURRENT_DATE"})
     Path("nlsql.toml").write_text(RUN.replace("shop.sqlite", "${DATABASE_URL}"))
