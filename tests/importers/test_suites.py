@@ -127,7 +127,9 @@ ONE = "questions:\n  - id: a\n    gold_sql: SELECT 1\n"
         (ONE + "  - {id: b, expect: answer}", "missing_field", 4, "has no gold"),
         (ONE + "patterns:\n  clarify: x\n  refuse: (", "invalid_pattern", 6, "unterminated"),
         (ONE + "patterns: {refuse: 'no|'}", "invalid_pattern", 4, "even an empty reply"),
-        (ONE + "    question: Note: why", "invalid_yaml", 4, "put quotes"),
+        (ONE + "    question: Note: why", "invalid_yaml", 4, "quotes around text"),
+        (ONE + "\tquestion: Why", "invalid_yaml", 4, "not tabs"),
+        (ONE + r'patterns: {clarify: "\?"}', "invalid_yaml", 4, "single quotes"),
         (ONE + "    question: !include x", "invalid_yaml", 4, "!include"),
         (ONE + "    question: \x07", "invalid_yaml", 4, "character"),
         (ONE + "    tags: &t [*t]", "invalid_yaml", 4, "no anchor"),
@@ -223,7 +225,8 @@ def test_json_has_defaults_and_patterns_too_and_keeps_what_it_does_not_know():
 
 
 def test_a_fault_in_a_json_suite_has_its_line():
-    text = '{"questions": [\n{"expect": "refuse"},\n{"expect": "%s"}],\n"patterns": {\n"refuse": "%s"}}'
+    text = '{"questions": [\n{"expect": "refuse"},\n{"expect": "%s"}],\n'
+    text += '"patterns": {\n"refuse": "%s"}}'
     assert fault_in(text % ("no", "x"), "s.json").details["line"] == 3
     assert fault_in(text % ("refuse", "("), "s.json").details["line"] == 5
 
