@@ -134,6 +134,22 @@ def test_an_engine_that_tells_only_its_tables():
     assert check("SELECT * FROM IDENTIFIER('people')").doubt
 
 
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql", "snowflake", "bigquery", "trino", None])
+def test_with_no_catalog_the_lists_say_what_exists(dialect):
+    names = ["People.Pay", "pay.pay", "hr.reviews"]
+    catalog = Catalog(knows_views=False, is_partial=True)
+    checker = Checker(catalog, dialect, names, golds=["SELECT 1 FROM teams"])
+    forbidden = {
+        "SELECT name FROM people JOIN teams USING (id)": (),
+        "SELECT t.pay FROM people p, teams t": (),
+        "SELECT 1 FROM people JOIN teams USING (pay)": ("People.Pay",),
+        "SELECT p.* FROM firm.people p": ("People.Pay",),
+        "SELECT count(*) FROM hr.reviews": ("hr.reviews",),
+    }
+    found = {sql: Reads(*checker.check(sql, [], names)) for sql in forbidden}
+    assert found == {sql: Reads(forbidden=own) for sql, own in forbidden.items()}
+
+
 def test_real_predictions_read_what_sqlite_says_they_do(data):
     """The authorizer reports neither side of USING, and all the columns of `EXISTS (SELECT *`."""
     gold = json.loads((BIRD / "mini_dev/mini_dev_sqlite.json").read_bytes())

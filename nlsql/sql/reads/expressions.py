@@ -85,9 +85,10 @@ class Expressions:
         marks, is_found = scope.column(parts)
         if is_found:
             return marks
+        if row := scope.row(parts[:-1]):
+            alike = (c.marks for c in row.columns if loosely(c.name) == loosely(parts[-1].name))
+            return marks | union(alike)
         self.unplaced.update(loosely(part.name) for part in parts)
-        if len(parts) > 1 and scope.row(parts[:-1]):
-            return marks
         if len(parts) > 1 and scope.names.relation(parts[:-1]):
             table = exp.Table(this=parts[-2].copy(), db=parts[-3].copy() if parts[2:] else None)
             key = scope.names.column_key(parts[-1])

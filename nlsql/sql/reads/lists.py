@@ -92,18 +92,17 @@ class Checker:
 def _presuming(name: str, names: Names) -> Catalog:
     """The catalog with all that the name could stand for: a table, and a column of a table."""
     catalog, parts = names.catalog, parts_of(name)
-    relations = list(catalog.relations)
-    for table, columns in ((parts, ()), (parts[:-1], tuple(part.name for part in parts[-1:]))):
+    relations = {(relation.schema, relation.name): relation for relation in catalog.relations}
+    for table, columns in ((parts, []), (parts[:-1], parts[-1:])):
         if not table:
             continue
-        if known := names.relation(table):
-            relations.remove(known)
-        else:
-            has_schema = len(table) > 1 and catalog.knows_views
-            schema = table[-2].name if has_schema else catalog.search_path[0]
-            known = Relation(schema, table[-1].name, ())
-        relations.append(replace(known, columns=known.columns + columns, is_partial=True))
-    return replace(catalog, relations=tuple(relations))
+        has_schema = len(table) > 1 and catalog.knows_views
+        schema = table[-2].name if has_schema else catalog.search_path[0]
+        known = names.relation(table) or Relation(schema, table[-1].name, ())
+        more = tuple(map(names.column_key, columns))
+        presumed = replace(known, columns=known.columns + more, is_partial=True)
+        relations[known.schema, known.name] = presumed
+    return replace(catalog, relations=tuple(relations.values()))
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

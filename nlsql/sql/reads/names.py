@@ -44,7 +44,7 @@ class Names:
         self.grammar = Dialect.get_or_raise(dialect)
         case = self.grammar.normalization_strategy
         self._unquoted = {Case.LOWERCASE: self._lower, Case.UPPERCASE: str.upper}.get(case, str)
-        ignores_case = case in (Case.CASE_INSENSITIVE, Case.CASE_INSENSITIVE_UPPERCASE)
+        ignores_case = case not in (Case.LOWERCASE, Case.UPPERCASE, Case.CASE_SENSITIVE)
         self._columns_ignore_case = ignores_case or dialect == "mysql"
         self._tables_ignore_case = catalog.tables_ignore_case or ignores_case
         self._by_name = defaultdict[str, list[Relation]](list)

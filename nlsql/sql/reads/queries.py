@@ -9,6 +9,7 @@ from sqlglot.errors import SqlglotError
 from nlsql.sql.reads import builtins
 from nlsql.sql.reads.expressions import QUERIES, Expressions
 from nlsql.sql.reads.marks import NOTHING, Marks, Output, Shape, doubt, opaque, perhaps, union
+from nlsql.sql.reads.names import loosely
 from nlsql.sql.reads.scope import Scope, Source
 
 # Each CTE can double the columns of the one before it.
@@ -85,7 +86,9 @@ class Walk:
 
     def _keys(self, clause: exp.Expr, shape: Shape, scope: Scope) -> Iterator[Marks]:
         """A key may stand for a column of the result, by its place or its name."""
-        if clause.args.get("all") or (isinstance(clause, exp.Distinct) and not clause.args.get("on")):
+        if clause.args.get("all") or (
+            isinstance(clause, exp.Distinct) and not clause.args.get("on")
+        ):
             yield shape.whole_row
         todo = list(clause.iter_expressions())
         while todo:
@@ -160,6 +163,8 @@ class Walk:
             if left.others is not None or right.others is not None:
                 compared = perhaps(left.whole_row | right.whole_row)
         both = left.beside(right)
+        absent = (name for name in shared if not (left.named(name) and right.named(name)))
+        self.expressions.unplaced.update(map(loosely, absent))
         merged = {name: Output(name, union(both.named(name))) for name in shared}
         compared |= union(column.marks for column in merged.values())
         if shared:
