@@ -104,7 +104,7 @@ def test_sqlite_is_pinned_with_no_change_to_the_sql(shop):
 @pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe"])
 def test_sqlites_local_time_follows_the_zones_changes(shop, zone):
     times = range(1704067199, 1735689600, 1800)
-    sql = f"""WITH t(s) AS (SELECT {times.start} UNION ALL SELECT s + 1800 FROM t LIMIT {len(times)})
+    sql = f"""WITH t(s) AS (SELECT {times[0]} UNION ALL SELECT s + 1800 FROM t LIMIT {len(times)})
         SELECT datetime(s, 'unixepoch', 'localtime') FROM t"""
     [answer] = answers(freeze([("SELECT 1", sql)], shop, timezone=zone))
     local = [[f"{datetime.fromtimestamp(time, ZoneInfo(zone)):%F %T}"] for time in times]
@@ -127,9 +127,7 @@ STANDARD = {
     "CURRENT_DATE, now(), CURRENT_TIMESTAMP": f"{_DAY}, {_TS}, {_TS}",
     "LOCALTIMESTAMP, LOCALTIME": f"{_LOCAL}, TIME '05:00:00.123'",
     "CURRENT_TIME::text, transaction_timestamp()": f"'05:00:00.123+09', {_TS}",
-    "age(TIMESTAMP '2024-02-01 01:00')::text": "(INTERVAL '10 days 23 hours')::text",
     "age(TIMESTAMPTZ '2024-02-01 01:00+09')::text": "(INTERVAL '10 days 23 hours')::text",
-    "age(DATE '2024-02-01')::text": "'11 days'",
     "age(DATE '2024-02-03', DATE '2024-02-01')::text": "'2 days'",
     "extract(day FROM now())::int, NOW /* ! */ ( )::date": f"12, {_DAY}",
     "CURRENT_DATE - 1, count(*) FROM item GROUP BY CURRENT_DATE - 1": f"{_DAY} - 1, 4",
@@ -144,6 +142,7 @@ def test_postgresql_is_pinned_by_tokens(postgresql):
     table = STANDARD | {
         "statement_timestamp(), clock_timestamp(), pg_catalog.now()": f"{_TS}, {_TS}, {_TS}",
         "CURRENT_TIMESTAMP(0), LOCALTIME (1)": "TIMESTAMPTZ '2024-02-11 20:00Z', TIME '05:00:00.1'",
+        "age(DATE '2024-02-01')::text, age(TIMESTAMP '2024-02-11')::text": "'11 days', '1 day'",
         "timeofday()": "'Mon Feb 12 05:00:00.123000 2024 JST'",
         "'now'::timestamp, 'Today'::date, date('now')": f"{_LOCAL}, {_DAY}, {_DAY}",
         "CAST('yesterday' AS date), ('now'::text)::date": f"{_DAY} - 1, {_DAY}",
@@ -204,12 +203,12 @@ def test_postgresql_names_what_escapes_and_never_caches_it(postgresql, shop):
     escaping.append("SELECT age(1)")
     pairs = [("SELECT today FROM plain", sql) for sql in escaping]
     names = "the view recent, the function day, 'today', \"now\"(), age(1), so 5 queries"
+    totals = []
     for expected in (6, 5):
-        totals = []
         with pytest.warns(nlsql.InputWarning, match=re.escape(names)):
             run = freeze(
                 pairs, db, data_version="1", progress=lambda _, n: totals.append(n), **TOKYO
-            )  # noqa: B023
+            )
         assert totals[-1] == expected
     assert answers(run)[-1].rows.values() == [[1]]
 
@@ -220,7 +219,7 @@ def test_duckdb_is_pinned_in_views_and_macros(duckdb, shop):
         "pinned",
         "CREATE MACRO last_week() AS current_date - 7",
         "CREATE VIEW recent AS SELECT last_week() AS day, now() AS at",
-        "CREATE TABLE made (n INT, day AS (current_date + n)); INSERT INTO made VALUES (1)",
+        "CREATE TABLE made (n INT, day AS (today() + n)); INSERT INTO made VALUES (1)",
     )
     table = STANDARD | {
         "today(), get_current_timestamp(), current_localtimestamp()": f"{_DAY}, {_TS}, {_LOCAL}",

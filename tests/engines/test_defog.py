@@ -1,7 +1,6 @@
 """defog's suite, whose golds read the clock, on a real PostgreSQL."""
 
 import re
-import warnings
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,7 +11,7 @@ from nlsql.snapshot.file import read_snapshot
 
 from support import write_jsonl
 
-FILES = ["questions_gen", "instruct_basic", "instruct_advanced"]
+READS_CLOCK = re.compile(r"(?i)current_(date|time)|now\(|\bage\([^,()]*\)")
 
 
 @pytest.fixture(scope="module")
@@ -24,29 +23,28 @@ def defog(postgresql, data):
     return postgresql.url("defog_{db_id}")
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote)")
+@pytest.mark.parametrize("name", ["questions_gen", "instruct_basic", "instruct_advanced"])
 def test_its_golds_match_themselves_and_one_moment_gives_one_snapshot(defog, data, name):
     gold = data / f"defog/{name}_postgres.csv"
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(joined by ';'|quote)", nlsql.InputWarning)
-        questions = read_gold(gold).questions
+    # The dumps date their rows from the day on which they are loaded.
+    today = datetime.now(UTC)
+
+    def freeze(questions, out, as_of=today):
         answers = [{"question_id": q.id, "predicted_sql": q.golds[-1].sql} for q in questions]
         run = write_jsonl("run.jsonl", answers)
-        # The dumps date their rows from the day on which they are loaded.
-        today = datetime.now(UTC)
-        first, second, later = (
-            nlsql.freeze(run, gold=gold, db=defog, out=out, as_of=as_of, cache=False)[0]
-            for out, as_of in [("a", today), ("b", today), ("c", today + timedelta(days=400))]
-        )
-    score = nlsql.score(first)
-    assert score.matched == score.questions == len(questions)
-    assert first.read_bytes() == second.read_bytes()
+        options = {"as_of": as_of, "cache": False, "allow_missing": True}
+        return nlsql.freeze(run, gold=gold, db=defog, out=out, **options)[0]
 
-    now, then = (read_snapshot(path).questions for path in (first, later))
-    pinned = {q.id for q in now if q.gold.executed_sql}
-    reads_clock = re.compile(r"(?i)current_(date|time)|now\(|\bage\([^,()]*\)")
-    assert pinned == {q.id for q in now if reads_clock.search(q.gold.sql)}
-    moved = {a.id for a, b in zip(now, then, strict=True) if a.gold.result != b.gold.result}
-    print(name, len(now), len(pinned), len(moved))
-    assert moved
-    assert moved <= pinned
+    questions = read_gold(gold).questions
+    whole = freeze(questions, "whole")
+    assert nlsql.score(whole).matched == len(questions)
+
+    timed = [question for question in questions if READS_CLOCK.search(question.gold.sql)]
+    changed = [q.id for q in read_snapshot(whole).questions if q.gold.executed_sql]
+    assert changed == [question.id for question in timed]
+    first, second = freeze(timed, "first"), freeze(timed, "second")
+    assert first.read_bytes() == second.read_bytes()
+    later = freeze(timed, "later", today + timedelta(days=400))
+    now, then = ([q.gold.result for q in read_snapshot(run).questions] for run in (first, later))
+    assert now != then

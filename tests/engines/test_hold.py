@@ -16,13 +16,17 @@ END_HOLDER = """
 """
 
 
+@pytest.fixture(scope="module")
+def _database(postgresql):
+    postgresql.create("live")
+    postgresql.run("live", "CREATE TABLE event (id serial)")
+
+
 @pytest.fixture
-def live(postgresql, request):
-    """The name of a new database with a table `event`."""
-    name = "live_" + "".join(filter(str.isalnum, request.node.name))[-40:].lower()
-    postgresql.create(name)
-    postgresql.run(name, "CREATE TABLE event (id serial)")
-    return name
+def live(postgresql, _database):
+    """The name of a database with a table `event`."""
+    yield "live"
+    postgresql.run(None, "ALTER DATABASE live RESET ALL", "ALTER DATABASE live CONNECTION LIMIT -1")
 
 
 @contextmanager

@@ -15,7 +15,10 @@ _MACROS = {
     "get_current_time": "() AS {moment}::TIMETZ",
     "current_localtime": "() AS {moment}::TIMESTAMP::TIME",
     "current_localtimestamp": "() AS {moment}::TIMESTAMP",
-    "age": "(a) AS system.main.age({moment}::DATE, a), (a, b) AS system.main.age(a, b)",
+    # DuckDB counts the age of a time that has no zone from the date in UTC.
+    "age": """(a) AS system.main.age(
+        if(typeof(a) = 'TIMESTAMP WITH TIME ZONE', {moment}::DATE, DATE '{utc_date}'), a
+    ), (a, b) AS system.main.age(a, b)""",
 }
 _KEYWORDS = ("current_time", "current_timestamp", "localtime", "localtimestamp")
 
@@ -24,7 +27,7 @@ def macros(moment: datetime, own: Container[str]) -> str:
     """The statements that pin a connection. They hide none of the database's `own` macros."""
     value = f"TIMESTAMPTZ '{moment.isoformat()}'"
     return ";".join(
-        f'CREATE TEMPORARY MACRO "{name}"{body.format(moment=value)}'
+        f'CREATE TEMPORARY MACRO "{name}"{body.format(moment=value, utc_date=moment.date())}'
         for name, body in _MACROS.items()
         if name not in own
     )

@@ -74,7 +74,7 @@ class ExportedSnapshot(Hold):
 
 def _ask(connection: psycopg.Connection[Any], sql: str) -> list[str]:
     """The first row of the last statement. psycopg's own methods take no time limit."""
-    wire, deadline, row = connection.pgconn, monotonic() + _PATIENCE_SECONDS, []
+    wire, deadline, row = connection.pgconn, monotonic() + _PATIENCE_SECONDS, list[str]()
     try:
         wire.send_query(sql.encode())
         with DefaultSelector() as selector:
