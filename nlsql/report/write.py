@@ -40,12 +40,13 @@ def write_report(
     """Writes one HTML file that needs no server and no network. It opens on the last run.
 
     `policy` is a `gate.Policy`, for verdicts other than the usual ones. `no_rows` leaves out every
-    value of a database.
+    value of a database, and every reply's prose.
     """
     paths = list({real_path(path): path for path in as_paths(snapshots)}.values())
     if not paths:
         raise InputError("missing_option", "name at least one snapshot", option="snapshots")
     file, label_files, policy = Path(out), as_paths(labels), policy or Readiness()
+    no_rows = no_rows or policy.no_rows
     refuse_to_overwrite(file, [*paths, *label_files])
     named = dict(zip(run_names(paths), paths, strict=True))
     with _each_warning_once():
