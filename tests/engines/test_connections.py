@@ -195,12 +195,16 @@ def test_a_lost_connection_is_tried_again(server, shop):
         "mysql": ("id", "state = 'User sleep'", "KILL {}"),
     }[server.name]
     find = f"{server.busy.replace('count(*)', column)} AND {asleep}"
-    # It is slow until the table is emptied.
-    slow = SLEEP[server.name].format(f"150 * ({COUNT})")
+    # It is slow until a change, which on PostgreSQL must show through the run's snapshot.
+    measure, change = COUNT, "DELETE FROM item"
+    if server.name == "postgresql":
+        server.run("lost", "CREATE SEQUENCE pause MINVALUE 0 START 4")
+        measure, change = "SELECT last_value FROM pause", "SELECT setval('pause', 0)"
+    slow = SLEEP[server.name].format(f"150 * ({measure})")
     with ThreadPoolExecutor() as threads:
         frozen = threads.submit(queries_run, url, slow, jobs=1)
         until(lambda: server.run(None, find))
-        server.run("lost", "DELETE FROM item", kill.format(*server.run(None, find)[0]))
+        server.run("lost", change, kill.format(*server.run(None, find)[0]))
     frozen.result()
     assert read_jsonl("out/run.jsonl")[1]["candidates"][0]["rows"] == [[1]]
 
