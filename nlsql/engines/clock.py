@@ -109,7 +109,7 @@ def _zone_named(name: str) -> str:
     zones = {zone.lower(): zone for zone in available_timezones() - {"localtime", "Factory"}}
     if zone := zones.get(name.strip().lower()):
         return zone
-    nearest = [zones[near] for near in get_close_matches(name.lower(), zones, n=1)]
+    nearest = [zones[near] for near in get_close_matches(name.lower(), zones, n=1, cutoff=0.8)]
     example = nearest[0] if nearest else "UTC or Asia/Tokyo"
     cause = f"no time zone is named {name!r}; give --timezone a name such as {example}"
     raise InputError("invalid_option", cause, option="timezone")
