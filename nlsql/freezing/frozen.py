@@ -65,12 +65,6 @@ class Frozen:
             cause = f"was frozen in the time zone {own}, but {whose} has {zone}"
             raise InputError("different_timezone", cause, file=self.path)
 
-    def refuse_repeats(self, command: str) -> None:
-        """For what takes a question's first candidate to be its answer."""
-        if self.score.repeats:
-            cause = f"has repeats, and {command} needs a run that asks each question once"
-            raise InputError("has_repeats", cause, file=self.path)
-
     def require_moment(self, as_of: str | None, whose: StrPath) -> None:
         """Results from two moments must not meet in one snapshot."""
         if (own := self.header.as_of) != as_of:
@@ -79,6 +73,12 @@ class Frozen:
                 f"{as_of or 'none'}; give both the same --as-of"
             )
             raise InputError("different_moment", cause, file=self.path)
+
+    def refuse_repeats(self, command: str) -> None:
+        """For what takes a question's first candidate to be its answer."""
+        if self.score.repeats:
+            cause = f"has repeats, and {command} needs a run that asks each question once"
+            raise InputError("has_repeats", cause, file=self.path)
 
     def child_header(self) -> Header:
         """The header of a snapshot that has these same answers."""
