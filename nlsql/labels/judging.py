@@ -77,6 +77,7 @@ class Judging:
 
     rule: Annotated[str, one_of(*_core.rule_names())] | None = None
     labels_only: Flag = False
+    accept: Texts = ()
     accept_weak: Flag = False
     on_mismatch: Annotated[str, one_of("unlabelled", "rejected")] = "unlabelled"
     stale_on_result_change: Flag = False

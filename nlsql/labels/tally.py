@@ -23,6 +23,7 @@ REASONS = {
     "carry_over": "same result as a labelled pair",
     "judge": "model-labelled",
     "match": "matches the gold",
+    "accepted": "differs only in accepted ways",
     "mismatch": "differs from the gold",
     "weak_empty": "weak match: no values",
     "weak_no_table": "weak match: reads no table",
@@ -118,6 +119,8 @@ class Pair(NamedTuple):
     """How its result differs from the gold's. This and the rest need a tally that `explains`."""
     note: str | None
     labelled_by: str | None
+    would_accept: Sequence[str]
+    """The fewest and tightest further words of `accept` that would allow it, if any would."""
     repeats: tuple[int, int] | None = None
     """In a queue to review: how many repeats gave this answer, of how many."""
 
@@ -162,6 +165,8 @@ class Tally(Struct, frozen=True):
     decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
     """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
+    would_accept: Sequence[tuple[Sequence[str], int]]
+    """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
     watched: Mapping[str, Sequence[str]]
     standings: Sequence[Standing]
     """Those of the repeated questions, or of all if that was asked for."""

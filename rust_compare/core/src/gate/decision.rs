@@ -17,6 +17,8 @@ pub enum Reason {
     /// A model's label.
     Judge,
     Match,
+    /// It differs from the gold only in ways that `accept` names.
+    Accepted,
     Mismatch,
     WeakEmpty,
     WeakNoTable,

@@ -63,6 +63,8 @@ pub struct Tally {
     pub decisions: Vec<(Decision, u64)>,
     /// Those that block a release, and those whose result changed; the most urgent first.
     pub listed: Vec<Pair>,
+    /// Each [`Pair::would_accept`] among all the open pairs, with their number; commonest first.
+    pub would_accept: Vec<(Vec<String>, u64)>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     /// In the snapshot's order.
     pub standings: Vec<Standing>,
@@ -100,6 +102,7 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         widest: total.widest,
         decisions: total.decisions.into_iter().collect(),
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
+        would_accept: Vec::new(),
         watched: total.watched,
         standings: total.standings,
         model_labels: all_labels.by_models,

@@ -44,6 +44,8 @@ pub struct Pair {
     pub difference: Option<String>,
     pub note: Option<String>,
     pub labelled_by: Option<String>,
+    /// The fewest and tightest further words of `accept` that would allow it.
+    pub would_accept: Vec<String>,
 }
 
 impl Pair {
@@ -87,6 +89,7 @@ impl Pair {
             difference: difference.flatten(),
             note: remark.map(|remark| remark.note.to_string()),
             labelled_by: remark.and_then(|remark| remark.by.as_deref()).map(Into::into),
+            would_accept: Vec::new(),
         })
     }
 }
