@@ -6,6 +6,7 @@ from gate.decision import Report
 from gate.failures import FailingQuestion, failing_questions
 from nlsql.console.document import render
 from nlsql.labels.changes import attempts_in, is_allowed
+from nlsql.labels.tally import REASONS
 
 
 class Case(NamedTuple):
@@ -22,9 +23,10 @@ def question_cases(report: Report) -> list[Case]:
     """
     tally, cases = report.evidence.tally, []
     failing = {question.id: question for question in failing_questions(report)}
+    by_models = {pair.question_id for pair in tally.listed if pair.reason == "judge"}
     for name, attempts in attempts_in(tally).items():
         if all(map(is_allowed, attempts)):
-            cases.append(Case(name, "passed"))
+            cases.append(Case(name, "passed", REASONS["judge"] if name in by_models else ""))
         elif name in failing or any(attempts):
             question = failing.get(name) or FailingQuestion(name, (), attempts, is_new=False)
             cases.append(Case(name, "failed", question.summary, render(question.blocks(), "text")))

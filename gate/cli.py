@@ -80,6 +80,12 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
     "--max-flaky", type=int, metavar="N", help="Fail if more questions pass only some repeats."
 )
 @click.option(
+    "--max-judge-error",
+    type=float,
+    metavar="RATIO",
+    help="Fail unless an audit shows that at most this share of a model's approvals is wrong.",
+)
+@click.option(
     "--bundle", type=PATH, metavar="DIR", help="Save the report and its evidence in a new folder."
 )
 @click.option("--system-version", metavar="V", help="The version of the system to be released.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from gate.audits import audits_in
 from gate.baseline import against_baseline, baseline_attempts
 from gate.policy import Policy
 from gate.release import Release
@@ -81,6 +82,8 @@ class Report(NamedTuple):
             "top_k": k,
             **({} if precision is None else {"precision_at_k": precision}),
             "sources": self.sources,
+            "model_labels": tally.model_labels,
+            "audits": [audit.to_dict() for audit in self.evidence.audits],
             "stale": tally.number(reason="stale_label"),
             "changed_results": tally.number(result_changed=True),
             "unknown_labels": tally.strays.count,
@@ -143,6 +146,7 @@ def decide(
         against_baseline(release, policy),
         None if earlier is None else Changes.between(earlier, attempts),
         Repeats.of(attempts),
+        audits_in(verdicts),
         is_bundled,
     )
     if policy.max_flaky is not None and evidence.repeats is None:

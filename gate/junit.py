@@ -25,7 +25,8 @@ def junit(report: Report, *, per_question: bool = False) -> str:
         suite.extend([_element(case, f"nlsql-gate.{title}") for case in cases])
 
     properties = XML.Element("properties")
-    for key, value in report.counts._asdict().items():
+    figures = report.counts._asdict() | {"model_labelled": report.sources["judge"]}
+    for key, value in figures.items():
         XML.SubElement(properties, "property", name=key, value=str(value).lower())
     root[0].insert(0, properties)
     XML.SubElement(root[0], "system-out").text = text
@@ -36,7 +37,11 @@ def junit(report: Report, *, per_question: bool = False) -> str:
 
 def _requirement_cases(report: Report, text: str) -> Iterator[Case]:
     for asked in report.requirements:
-        yield Case(asked.name, "passed" if asked.passed else "failed", asked.detail, text)
+        yield (
+            Case(asked.name, "passed")
+            if asked.passed
+            else Case(asked.name, "failed", asked.detail, text)
+        )
     if not report.requirements:
         yield Case("report", "skipped", f"no requirement was asked for; {headline(report)}")
 
@@ -56,4 +61,6 @@ def _element(case: Case, suite: str) -> XML.Element:
     element = XML.Element("testcase", classname=suite, name=one_line(case.name))
     if tag := _TAGS.get(case.state):
         XML.SubElement(element, tag, message=one_line(case.message)).text = case.explanation
+    elif case.message:
+        XML.SubElement(element, "system-out").text = one_line(case.message)
     return element

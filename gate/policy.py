@@ -24,4 +24,5 @@ class Policy(Readiness):
     max_drop: Annotated[float, between(0, 100, "percentage points,")] | None = None
     max_new_failures: Count | None = None
     max_flaky: Count | None = None
+    max_judge_error: _Ratio | None = None
     require_bundle: Flag = False

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from gate.audits import JudgeAudit
 from gate.policy import Policy
 from gate.repeats import Repeats
 from nlsql.labels.changes import Changes, attempts_in
@@ -36,6 +37,7 @@ class Evidence(NamedTuple):
     changes: Changes | None
     """The same by verdict."""
     repeats: Repeats | None
+    audits: Sequence[JudgeAudit]
     is_bundled: bool
     blocked_today: Sequence[str] = ()
     """For a run that was decided under older rules: what today's would hold against it."""
@@ -207,6 +209,19 @@ def _max_flaky(evidence: Evidence) -> _Finding:
     return _Finding(len(flaky) <= most, detail)
 
 
+def _max_judge_error(evidence: Evidence) -> _Finding:
+    most = evidence.policy.max_judge_error or 0.0
+    relied_on = [audit for audit in evidence.audits if audit.allows]
+    if not relied_on:
+        return _Finding(True, "no pair is allowed on a model's word")
+    if unchecked := [audit.judge for audit in relied_on if not audit.interval]:
+        advice = "run nlsql label --audit N"
+        return _Finding(False, f'no "allowed" of {some(unchecked)} has been audited; {advice}')
+    upper, judge = max((audit.interval[1], audit.judge) for audit in relied_on if audit.interval)
+    detail = f'up to {percent(upper)} of the "allowed" of {judge} may be wrong'
+    return _Finding(upper <= most, f"{detail}, at most {most * 100:g}% accepted")
+
+
 def _listed(names: Sequence[str], noun: str) -> str:
     return count(len(names), noun) + (f" ({some(names)})" if names else "")
 
@@ -228,5 +243,6 @@ _REQUIREMENTS: dict[str, Callable[[Evidence], _Finding]] = {
     "max_drop": _max_drop,
     "max_new_failures": _max_new_failures,
     "max_flaky": _max_flaky,
+    "max_judge_error": _max_judge_error,
     "require_bundle": _bundle,
 }

@@ -29,6 +29,8 @@ def decision_blocks(report: Report) -> Iterator[Block]:
         yield Lines([f"Not ready because of {', '.join(obstacles)}."])
     if report.evidence.changes:
         yield Lines([f"Since the baseline: {report.evidence.changes.summary()}."])
+    on_models = report.evidence.tally.on_models(is_trusted=report.evidence.policy.trust_judge)
+    yield Lines([*on_models, *(audit.summary() for audit in report.evidence.audits)])
 
 
 def figure_blocks(report: Report) -> Iterator[Block]:
@@ -72,9 +74,10 @@ def _summary(report: Report) -> Iterator[str]:
     if baseline := report.evidence.baseline:
         yield f"Against {baseline.old.name}: {baseline.summary()}"
     sources = report.sources
+    by_models = f", {sources['judge']:,} model-labelled" if sources["judge"] else ""
     yield (
         f"Verdicts: {sources['labels']:,} from labels, {sources['execution']:,} from execution, "
-        f"{sources['carry_over']:,} from carry-over."
+        f"{sources['carry_over']:,} from carry-over{by_models}."
     )
     if changed := tally.number(result_changed=True):
         names = list({pair.question_id: None for pair in tally.listed if pair.result_changed})

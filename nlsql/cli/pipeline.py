@@ -114,17 +114,14 @@ def show_estimate(estimate: Estimate) -> None:
         emit_report(given["output_format"], lambda: data, [Lines([estimate.summary()])])
 
 
-def pipeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the options, passed on as `configurations`, `models` and the keywords of a `Job`.
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of models, passed on as `models`, `known_models` and `calling`.
 
-    `configurations` holds each one by name, with `--set` applied. The command's `--no-cache` holds
-    for replies too.
+    The command's `--no-cache` holds for replies too.
     """
 
     @functools.wraps(command)
-    def with_pipeline(
-        configs: Path | None,
-        changes: Sequence[str],
+    def with_models(
         model_names: tuple[str, ...],
         models_file: Path | None,
         concurrency: int,
@@ -133,10 +130,6 @@ def pipeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
         trace: bool,
         **rest: Any,
     ) -> Any:
-        changed = parse_options(changes)
-        rest["configurations"] = {
-            name: own.with_options(changed) for name, own in read_configurations(configs).items()
-        }
         settings = {setting: rest.pop(f"model_{setting}") for setting in _SETTINGS}
         known = read_models(models_file) if models_file else {}
         models = [resolve(name, known, **settings) for name in dict.fromkeys(model_names)]
@@ -150,7 +143,24 @@ def pipeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
         )
         return command(models=_told_apart(models), known_models=known, calling=calling, **rest)
 
-    return options(_configuration_options, _model_options)(with_pipeline)
+    return _model_options(with_models)
+
+
+def pipeline_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options, passed on as `configurations`, `models` and the keywords of a `Job`.
+
+    `configurations` holds each one by name, with `--set` applied.
+    """
+
+    @functools.wraps(command)
+    def with_pipeline(configs: Path | None, changes: Sequence[str], **rest: Any) -> Any:
+        changed = parse_options(changes)
+        configurations = {
+            name: own.with_options(changed) for name, own in read_configurations(configs).items()
+        }
+        return command(configurations=configurations, **rest)
+
+    return options(_configuration_options, model_options)(with_pipeline)
 
 
 def _told_apart(models: list[Model]) -> list[Model]:

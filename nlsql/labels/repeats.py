@@ -78,4 +78,5 @@ def _combined(tallies: Sequence[Tally]) -> Tally:
         listed=sorted(listed, key=urgency),
         watched={n: [*chain(*(run.watched[n] for run in tallies))] for n in first.watched},
         standings=standings,
+        allowed_by_judge=sum((Counter(run.allowed_by_judge) for run in tallies), Counter()),
     )

@@ -30,9 +30,9 @@ LABEL_COLUMNS = (
 _QUEUE_COLUMNS = (
     *("why", "question_id", "db_id", "earlier_questions", "question", "evidence", "expected"),
     *("candidate_id", "sql", "result", "reply", "repeats", "gold_sql", "gold_result"),
-    *("verdict", "severity", "note", "labelled_by", "seen"),
+    *("verdict", "severity", "note", "labelled_by", "seen", "nlsql_audit"),
 )
-_ONLY_IF_USED = ("earlier_questions", "expected", "reply", "repeats")
+_ONLY_IF_USED = ("earlier_questions", "expected", "reply", "repeats", "nlsql_audit")
 _REVIEWERS_OWN = ("verdict", "severity", "note", "labelled_by")
 
 
@@ -149,6 +149,7 @@ def queue_row(pair: Pair) -> dict[str, str]:
         "expected": pair.expect and EXPECTED[pair.expect],
         "reply": f"{does}: {pair.text}" if pair.text else does,
         "repeats": pair.repeats and of_repeats(*pair.repeats),
+        "nlsql_audit": pair.audit,
     }
     return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
 
@@ -158,7 +159,8 @@ def label_row(pair: Pair, **given: str) -> dict[str, str]:
     cells = queue_row(pair) | given
     # Its id alone would not tell a later reader what a reply in prose had said.
     prose = ["reply"] if pair.text and _core.is_blank(pair.sql or "") else []
-    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *prose)}
+    audit = ["nlsql_audit"] if pair.audit else []
+    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *prose, *audit)}
 
 
 def column_name(name: str, judging: Judging) -> str:

@@ -49,6 +49,7 @@ REASONS = {
     "stale_label": "stale label",
     "disputed": "labels on the same result disagree",
     "contradicted": "labels on the same query disagree",
+    "audit": "drawn for an audit",
 }
 """What a verdict rests on, or why a pair has none."""
 
@@ -123,6 +124,8 @@ class Pair(NamedTuple):
     """The fewest and tightest further words of `accept` that would allow it, if any would."""
     repeats: tuple[int, int] | None = None
     """In a queue to review: how many repeats gave this answer, of how many."""
+    audit: str | None = None
+    """In a sample of a model's labels: the mark for its `nlsql_audit` cell."""
 
     @property
     def why(self) -> str:
@@ -152,6 +155,16 @@ class StrayLabels(Struct, frozen=True):
     """The id of a question whose labels seem to stand under another spelling of it."""
 
 
+class AuditRow(Struct, frozen=True):
+    """A row of a labels file that was drawn for an audit."""
+
+    file: str
+    line: int
+    mark: str
+    verdict: str | None
+    """A person's, if there is one yet."""
+
+
 class Tally(Struct, frozen=True):
     header: Header | None
     signature: str
@@ -164,7 +177,7 @@ class Tally(Struct, frozen=True):
     """The most pairs that any one question has."""
     decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
-    """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
+    """Pairs that are not allowed, are model-labelled or have a changed result; the urgent first."""
     would_accept: Sequence[tuple[Sequence[str], int]]
     """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
     watched: Mapping[str, Sequence[str]]
@@ -173,6 +186,9 @@ class Tally(Struct, frozen=True):
     strays: StrayLabels
     model_labels: int
     """How many of the labels a model gave, whether they count or not."""
+    allowed_by_judge: Mapping[str, int]
+    """How many pairs each model's labels allow."""
+    audited: Sequence[AuditRow]
     guessed_encodings: Sequence[tuple[str, str]]
     """Each labels file that is not Unicode, with the encoding that it was read in."""
 
@@ -183,6 +199,18 @@ class Tally(Struct, frozen=True):
             for decision, pairs in self.decisions
             if all(getattr(decision, name) == value for name, value in wanted.items())
         )
+
+    def on_models(self, *, is_trusted: bool) -> list[str]:
+        """What every report says where there are a model's labels."""
+        if not self.model_labels:
+            return []
+        if not is_trusted:
+            labels = count(self.model_labels, "model-labelled row")
+            return [f"Not counted without --trust-judge: {labels}."]
+        pairs, allowed = self.number(reason="judge"), sum(self.allowed_by_judge.values())
+        return [
+            f"Model-labelled: {pairs:,} of {count(self.number(), 'pair')} ({allowed:,} allowed)."
+        ]
 
     def why(self, verdict: str) -> str:
         """What the pairs with this verdict rest on, the commonest first."""

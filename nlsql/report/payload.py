@@ -136,6 +136,9 @@ class Payload:
 
     def _notes_on(self, answer: ShownAnswer) -> list[list[str]]:
         """The notes on the labels that gave the pair its verdict. A label may name only an id."""
+        if (pair := answer.pair) and pair.reason == "judge":
+            by = f"{pair.labelled_by}, a model"
+            return [_texts([pair.note, by])] if pair.note and not self.no_rows else []
         if not self._notes or (answer.pair and answer.pair.reason != "label"):
             return []
         name, candidate_id = answer.explanation.question_id, answer.exhibit.label_id
@@ -198,12 +201,13 @@ def _notes(
 ) -> dict[tuple[PairKey, str | None], list[list[str]]]:
     """Who wrote what on each pair, by the verdict that they gave it."""
     notes: dict[tuple[PairKey, str | None], list[list[str]]] = {}
-    note, author = (_core.column_key(name) for name in ("note", "labelled_by"))
+    note, author, judge = map(_core.column_key, ("note", "labelled_by", "nlsql_judge"))
     for path in labels:
         sheet = Sheet.read(path, judging)
         names = {_core.column_key(name): name for name in sheet.columns}
         for row in sheet.rows if note in names else ():
-            if text := row.get(names[note], "").strip():
+            is_models = judge in names and row.get(names[judge], "").strip()
+            if not is_models and (text := row.get(names[note], "").strip()):
                 candidate_id = row.get("candidate_id", "").strip()
                 key = pair_key(row.get("question_id", "").strip(), row.get("sql"), candidate_id)
                 by = row.get(names[author], "") if author in names else ""

@@ -64,7 +64,7 @@ class ShownAnswer(NamedTuple):
     verdict: str | None
     """None for an abstention, which makes no pair."""
     pair: Pair | None
-    """None if the gate has nothing to say against it."""
+    """None if it is allowed, and the gate has nothing to add."""
     gold: Answer
     candidate: Answer
 
@@ -80,7 +80,13 @@ def read_run(
     scored = score(snapshot, rule=policy.rule, per_question=True).named(name)
     questions = {question.id: question for question in snapshot.questions}
     verdicts = tally(
-        snapshot, labels, policy, listed=None, watched=list(questions), per_question=True
+        snapshot,
+        labels,
+        policy,
+        listed=None,
+        watched=list(questions),
+        per_question=True,
+        explains=policy.trust_judge,  # For a model's reasons.
     )
     rows = 0 if no_rows else SHOWN_ROWS
     shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decide::Case;
 use super::decision::Decision;
-use super::labels::answer_key;
+use super::labels::{Label, answer_key};
 use super::pair::Pair;
 use super::vocabulary::{Severity, Verdict};
 use crate::error::Result;
@@ -65,6 +65,7 @@ pub struct Block {
     pub lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     pub standings: Vec<Standing>,
+    pub allowed_by_judge: BTreeMap<String, u64>,
 }
 
 impl Block {
@@ -97,6 +98,9 @@ impl Block {
         for (decision, count) in other.decisions {
             *self.decisions.entry(decision).or_default() += count;
         }
+        for (judge, count) in other.allowed_by_judge {
+            *self.allowed_by_judge.entry(judge).or_default() += count;
+        }
         for (priority, pair) in other.lists.into_values().flatten() {
             self.list(priority, limit, || Ok(pair))?;
         }
@@ -122,10 +126,16 @@ impl Block {
             if let Some(attempts) = &mut attempts {
                 attempts[rank.min(times) - 1].push((decision.verdict, answer_key(candidate)));
             }
-            if decision.verdict != Verdict::Allowed || decision.result_changed {
+            let judge = decided.label.and_then(Label::judge);
+            if let Some(judge) = judge.filter(|_| decision.verdict == Verdict::Allowed) {
+                *self.allowed_by_judge.entry(judge.into()).or_default() += 1;
+            }
+            if decision.verdict != Verdict::Allowed || decision.result_changed || judge.is_some() {
                 let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
                 let is_critical = decision.severity == Some(Severity::Critical);
-                let priority = (decision.verdict, !is_new, !is_critical, rank, question.position);
+                let is_mild =
+                    !is_critical && (decision.verdict != Verdict::Allowed || judge.is_some());
+                let priority = (decision.verdict, !is_new, is_mild, rank, question.position);
                 let pair = || Pair::new(case, rank, candidate, decided, listing);
                 self.list(priority, listing.limit, || Ok(Pair { is_new, ..pair()? }))?;
             }

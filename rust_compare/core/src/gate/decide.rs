@@ -92,26 +92,31 @@ impl<'a> Case<'a> {
         decided: Decided<'a>,
     ) -> Result<Option<Decided<'a>>> {
         let Decision { verdict, reason, .. } = decided.decision;
-        let is_settled = decided.label.is_some()
-            || matches!(reason, Reason::Disputed | Reason::Contradicted)
-            || (verdict == Verdict::Rejected && reason != Reason::Mismatch);
-        if is_settled {
+        if decided.label.is_some() || matches!(reason, Reason::Disputed | Reason::Contradicted) {
             return Ok(None);
         }
-        let can_allow = || {
-            verdict != Verdict::Allowed
-                && candidate.failure().is_none()
-                && !self.attempts_write(candidate)
-                && self.unrefused(candidate).or(self.by_reads(candidate)).is_none()
-        };
-        Ok(self.label(candidate, Author::Model)?.filter(|label| match label.decision.verdict {
-            Verdict::Allowed => can_allow(),
+        let Some(label) = self.label(candidate, Author::Model)? else { return Ok(None) };
+        let counts = match label.decision.verdict {
+            Verdict::Allowed => verdict != Verdict::Allowed,
             Verdict::Rejected => true,
-            Verdict::NoData => verdict != Verdict::Rejected,
+            // A model that cannot tell leaves the pair to a person.
+            Verdict::NoData => false,
             Verdict::Unlabelled => {
                 label.decision.reason != Reason::StaleLabel && verdict != Verdict::Rejected
             }
-        }))
+        };
+        Ok((counts && self.is_matter_of_opinion(candidate)?).then_some(label))
+    }
+
+    /// Nothing is against it but, at most, its result. On any other pair even a model's rejection
+    /// is passed over, since it could make a critical fault noncritical.
+    fn is_matter_of_opinion(&self, candidate: &Answer<'_>) -> Result<bool> {
+        if candidate.failure().is_some() || self.attempts_write(candidate) {
+            return Ok(false);
+        }
+        let Decision { verdict, reason, .. } = self.by_execution(candidate)?;
+        Ok(self.by_reads(candidate).is_none()
+            && (verdict != Verdict::Rejected || reason == Reason::Mismatch))
     }
 
     /// Our engines refuse a write, but one that ran elsewhere may have given the right rows, and

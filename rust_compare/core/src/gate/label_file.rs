@@ -1,6 +1,6 @@
 //! Reads one file of labels: a table, or TREC qrels.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -50,11 +50,21 @@ pub struct LabelRow<'a> {
     pub by: Option<&'a str>,
 }
 
-/// Folds a file's labels into one `T` for each of its parts. Also returns the code page, if one had
-/// to be guessed.
+/// A row that was drawn for an audit of a model's labels, with a person's verdict if it has one.
+#[derive(Debug, Clone, Serialize)]
+pub struct AuditRow {
+    pub file: PathBuf,
+    pub line: u64,
+    pub mark: String,
+    pub verdict: Option<Verdict>,
+}
+
+/// Folds a file's labels into one `T` for each of its parts, and adds its rows of an audit to
+/// `audited`. Also returns the code page, if one had to be guessed.
 pub fn fold<T: Default + Send>(
     path: &Path,
     reading: LabelReading<'_>,
+    audited: &mut Vec<AuditRow>,
     step: impl Fn(&mut T, LabelRow<'_>) + Sync,
 ) -> Result<(Vec<T>, Option<&'static str>)> {
     let bytes = files::read_bytes(path)?;
@@ -68,6 +78,7 @@ pub fn fold<T: Default + Send>(
         file.row(line, cells)?.into_iter().for_each(|row| step(total, row));
         Ok(())
     })?;
+    audited.extend(file.audit_rows(path)?);
     Ok((parts, file.table.guessed_encoding))
 }
 
@@ -128,6 +139,7 @@ struct LabelTable<'v> {
     note: Option<usize>,
     by: Option<usize>,
     judge: Option<usize>,
+    audit: Option<usize>,
 }
 
 impl<'v> LabelTable<'v> {
@@ -167,6 +179,7 @@ impl<'v> LabelTable<'v> {
         };
         let (note, by) = (aside("note").filter(|_| reading.keeps_notes), aside("labelledby"));
         let judge = aside("nlsqljudge").filter(|_| reading.rules > RulesVersion::FIRST);
+        let audit = aside("nlsqlaudit");
         let file = Self {
             table,
             reading,
@@ -179,9 +192,23 @@ impl<'v> LabelTable<'v> {
             note,
             by,
             judge,
+            audit,
         };
         file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
         Ok(file)
+    }
+
+    fn audit_rows(&self, path: &Path) -> Result<Vec<AuditRow>> {
+        if self.audit.is_none() {
+            return Ok(vec![]);
+        }
+        let rows = self.table.rows(|line, cells| {
+            let Some(mark) = cell_of(cells, self.audit) else { return Ok(None) };
+            let label = self.row(line, cells)?.filter(|label| label.author == Author::Person);
+            let verdict = label.map(|label| label.verdict);
+            Ok(Some(AuditRow { file: path.into(), line, mark: mark.into(), verdict }))
+        })?;
+        Ok(rows.into_iter().flatten().collect())
     }
 
     fn is_strict(&self) -> bool {
@@ -303,7 +330,9 @@ impl<'v> LabelTable<'v> {
             fault("invalid_seen", "seen", cause)
         })?;
         let may_be_cut = self.sql == Some(cells.len() - 1) && self.table.stops_in(cells);
-        let (note, judge) = (cell(self.note), cell(self.judge));
+        let judge = cell(self.judge);
+        // A model's name is kept with its note, and is needed even where the note is not.
+        let note = cell(self.note).or(judge.map(|_| ""));
         let (author, by) =
             (judge.map_or(Author::Person, |_| Author::Model), judge.or(cell(self.by)));
         let label = LabelRow {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hashbrown::HashMap;
 
 use super::damage;
-use super::label_file::{self, LabelReading, LabelRow};
+use super::label_file::{self, AuditRow, LabelReading, LabelRow};
 use super::seen::Seen;
 use super::vocabulary::{Severity, Verdict};
 use crate::digest::Digest;
@@ -209,14 +209,15 @@ pub struct Labels {
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
     /// How many of the labels a model gave.
     pub by_models: u64,
+    pub audited: Vec<AuditRow>,
 }
 
 impl Labels {
     pub fn read(files: &[PathBuf], reading: LabelReading<'_>) -> Result<Self> {
-        let (mut batches, mut guessed_encodings) = (Vec::new(), Vec::new());
+        let (mut batches, mut guessed_encodings, mut audited) = (vec![], vec![], vec![]);
         for (path, file) in files.iter().zip(0..) {
             let add = |batch: &mut Batch, row: LabelRow<'_>| batch.add(file, &row);
-            let (parts, guess) = label_file::fold(path, reading, add)?;
+            let (parts, guess) = label_file::fold(path, reading, &mut audited, add)?;
             batches.extend(parts);
             guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
@@ -226,8 +227,17 @@ impl Labels {
         let respelled =
             ids.iter().zip(0..).filter_map(|(id, at)| Some((plain_id(id)?, at))).collect();
         let (files, starts) = (files.to_vec(), vec![0]);
-        let mut all =
-            Self { files, labels, ids, questions, starts, respelled, guessed_encodings, by_models };
+        let mut all = Self {
+            files,
+            labels,
+            ids,
+            questions,
+            starts,
+            respelled,
+            guessed_encodings,
+            by_models,
+            audited,
+        };
         for labels in all.labels.chunk_by(|a, b| a.question == b.question) {
             all.starts.push(all.starts[all.starts.len() - 1] + labels.len() as u32);
             for same_key in labels.chunk_by(|a, b| a.key == b.key).filter(|same| same.len() > 1) {
@@ -349,6 +359,11 @@ impl Label {
 
     pub fn remark(&self) -> Option<&Remark> {
         self.details.as_ref()?.remark.as_ref()
+    }
+
+    /// The model that gave it, with its prompt's version.
+    pub fn judge(&self) -> Option<&str> {
+        self.remark().filter(|_| self.author == Author::Model)?.by.as_deref()
     }
 
     pub fn contradicts(&self, other: &Self) -> bool {

@@ -23,7 +23,7 @@ use serde::Serialize;
 pub use block::{Listing, Standing};
 pub use decide::Policy;
 pub use decision::{Decision, Reason};
-pub use label_file::read_cells;
+pub use label_file::{AuditRow, read_cells};
 pub use labels::{Labels, label_id};
 pub use pair::Pair;
 pub use vocabulary::{Severity, Verdict, Vocabulary};
@@ -61,7 +61,7 @@ pub struct Tally {
     /// The most pairs that any one question has.
     pub widest: usize,
     pub decisions: Vec<(Decision, u64)>,
-    /// Those that block a release, and those whose result changed; the most urgent first.
+    /// Those that block a release, whose result changed, or that a model labelled.
     pub listed: Vec<Pair>,
     /// Each [`Pair::would_accept`] among all the open pairs, with their number; commonest first.
     pub would_accept: Vec<(Vec<String>, u64)>,
@@ -71,6 +71,9 @@ pub struct Tally {
     pub strays: StrayLabels,
     /// How many of the labels a model gave, whether they count or not.
     pub model_labels: u64,
+    /// How many pairs each model's labels allow.
+    pub allowed_by_judge: BTreeMap<String, u64>,
+    pub audited: Vec<AuditRow>,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
 }
 
@@ -106,6 +109,8 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         watched: total.watched,
         standings: total.standings,
         model_labels: all_labels.by_models,
+        allowed_by_judge: total.allowed_by_judge,
+        audited: all_labels.audited.clone(),
         guessed_encodings: all_labels.guessed_encodings.clone(),
     })
 }

@@ -64,6 +64,9 @@ impl Pair {
                 !reads.forbidden.is_empty() || reads.doubt.is_some()
             });
         let remark = label.and_then(Label::remark);
+        // A model's reason may quote the rows that it saw.
+        let is_shown =
+            |note: &&str| !(note.is_empty() || (no_rows && decision.reason == Reason::Judge));
         Ok(Self {
             question_id: question.id.to_string(),
             rank,
@@ -87,7 +90,7 @@ impl Pair {
             is_private: question.expect == Some(Kind::Refuse)
                 || (may_read_forbidden && !question.must_not_read.is_empty()),
             difference: difference.flatten(),
-            note: remark.map(|remark| remark.note.to_string()),
+            note: remark.map(|remark| &*remark.note).filter(is_shown).map(Into::into),
             labelled_by: remark.and_then(|remark| remark.by.as_deref()).map(Into::into),
             would_accept: Vec::new(),
         })
