@@ -1,15 +1,13 @@
 """The earlier run that a release is held against: by verdict, and by outcome."""
 
-import warnings
 from typing import TYPE_CHECKING
 
 from gate.policy import Policy
 from gate.release import Release
 from nlsql import _core
-from nlsql.errors import InputError, InputWarning, warn
+from nlsql.errors import InputError, warn
 from nlsql.files.disk import real_path
-from nlsql.labels.changes import Attempts, attempts_in
-from nlsql.labels.tally import tally
+from nlsql.labels.changes import Attempts, earlier_attempts
 
 if TYPE_CHECKING:
     from nlsql.scoring.comparison import Comparison
@@ -27,14 +25,7 @@ def baseline_attempts(release: Release, policy: Policy) -> Attempts | None:
     if is_required and real_path(path) in map(real_path, release.responses):
         warn(f"{path} is its own baseline, so no failure can be new; name an earlier run")
     try:
-        # Labels for the questions that were added since are no strays.
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
-            rules = release.rules_version
-            return attempts_in(
-                tally(
-                    path, release.labels, policy, listed=0, per_question=True, rules_version=rules
-                )
-            )
+        return earlier_attempts(path, release.labels, policy, release.rules_version)
     except InputError:
         if is_required:
             raise

@@ -175,7 +175,7 @@ def _decide(
         )
 
     if todo:
-        _write_queue(todo, release, policy)
+        _write_queue(todo, release, policy, baseline if report.evidence.changes else None)
     for path, form in [(junit, "junit"), (markdown, "markdown")]:
         if path:
             write_text(path, _rendered(report, form, per_question=junit_per_question))
@@ -210,10 +210,13 @@ def _rendered(report: Report, output_format: str, *, per_question: bool) -> str:
     return junit(report, per_question=per_question)
 
 
-def _write_queue(path: Path, release: Release, policy: Policy) -> None:
-    from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
+def _write_queue(path: Path, release: Release, policy: Policy, baseline: Path | None) -> None:
+    from nlsql.labels.queue import unlabelled_pairs
+    from nlsql.labels.sheet import write_unlabelled
 
-    pairs = unlabelled_pairs(release.responses, release.labels, policy)
+    pairs = unlabelled_pairs(
+        release.responses, release.labels, policy, baseline=baseline, required=policy.require_pass
+    )
     write_unlabelled(path, pairs, policy)
     tell(f"Wrote {count(len(pairs), 'pair')} to {path}")
 

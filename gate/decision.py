@@ -81,6 +81,9 @@ class Report(NamedTuple):
             "top_k": k,
             **({} if precision is None else {"precision_at_k": precision}),
             "sources": self.sources,
+            "would_accept": [
+                {"accept": list(w), "pairs": n} for w, n in tally.would_accept[:LISTED]
+            ],
             "stale": tally.number(reason="stale_label"),
             "changed_results": tally.number(result_changed=True),
             "unknown_labels": tally.strays.count,

@@ -76,6 +76,10 @@ def _answer(pair: Pair, *, with_gold: bool) -> Iterator[Block]:
     said = []
     if pair.difference and not pair.is_private:
         said.append(f"What differs: {pair.difference}.")
+    if pair.would_accept:
+        said.append(
+            f"If that is fine, add accept: [{', '.join(pair.would_accept)}] to the question."
+        )
     if pair.note:
         said.append(f"Note from {pair.labelled_by or 'the reviewer'}: {pair.note}")
     yield Lines(said)

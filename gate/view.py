@@ -9,6 +9,7 @@ from nlsql.labels.tally import VERDICTS, Pair
 from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
+_SHOWN_SUGGESTIONS = 3
 _CANDIDATE_WIDTH = 56
 
 
@@ -100,6 +101,10 @@ def pair_row(pair: Pair) -> list[str]:
 
 
 def _advice(report: Report) -> Iterator[str]:
+    for words, pairs in report.evidence.tally.would_accept[:_SHOWN_SUGGESTIONS]:
+        if pairs > 1:
+            ways = " and ".join(words)
+            yield f"{pairs:,} differ only in {ways}: add --accept {','.join(words)}"
     if report.counts.unlabelled:
         yield "To label the rest, add --write-unlabelled todo.csv, or run nlsql label."
     if report.evidence.missing:

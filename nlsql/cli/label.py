@@ -12,8 +12,9 @@ from nlsql.files.disk import refuse_to_overwrite
 from nlsql.labels.config import load_config
 from nlsql.labels.flags import judging_options
 from nlsql.labels.judging import Judging
+from nlsql.labels.queue import unlabelled_pairs
 from nlsql.labels.review import review
-from nlsql.labels.sheet import merge_labels, unlabelled_pairs
+from nlsql.labels.sheet import merge_labels
 from nlsql.wording import count
 
 
@@ -23,6 +24,9 @@ from nlsql.wording import count
 @click.option(
     "--labelled-by", "by", metavar="NAME", help="Who is labelling.  [default: your login name]"
 )
+@click.option(
+    "--baseline", type=PATH, metavar="SNAPSHOT", help="Ask first about what is new since this run."
+)
 @repeatable_option("--merge", "FILE", "Add this file's rows, and ask nothing.", type=PATH)
 def command(
     responses: Sequence[Path],
@@ -30,6 +34,7 @@ def command(
     config: Path | None,
     out: Path | None,
     by: str | None,
+    baseline: Path | None,
     merge: Sequence[Path],
     **flags: Any,
 ) -> None:
@@ -47,11 +52,16 @@ def command(
     known = [path for path in labels if path != out]
     if out.is_file():
         known.append(out)
-    pairs = unlabelled_pairs(responses, known, judging)
+    baseline = baseline or next(filter(Path.is_file, configured.paths("baseline")), None)
+    required = configured.texts("require_pass")
+    pairs = unlabelled_pairs(responses, known, judging, baseline=baseline, required=required)
     added = review(pairs, out, judging, reviewer=by or _login_name(), ask=_ask)
-    tell(
-        f"Added {count(added, 'label')} to {out}; {count(len(pairs) - added, 'pair')} left to label"
-    )
+    # One label may settle other pairs too, so those that are left are counted afresh.
+    if added and all(map(Path.is_file, responses)):
+        left = len(unlabelled_pairs(responses, list(dict.fromkeys([*known, out])), judging))
+    else:
+        left = len(pairs) - added
+    tell(f"Added {count(added, 'label')} to {out}; {count(left, 'pair')} left to label")
 
 
 def _target(out: Path | None, labels: Sequence[Path]) -> Path:

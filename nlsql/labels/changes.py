@@ -1,9 +1,14 @@
 """How each question fared by verdict: over repeats, and from one run to the next."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 
-from nlsql.labels.tally import Attempt, Tally
+from nlsql import _core
+from nlsql.errors import InputWarning
+from nlsql.labels.judging import Judging
+from nlsql.labels.tally import Attempt, Tally, tally
 from nlsql.wording import count, some
 
 Attempts = Mapping[str, Sequence[Attempt]]
@@ -13,6 +18,17 @@ Attempts = Mapping[str, Sequence[Attempt]]
 def attempts_in(tally: Tally) -> Attempts:
     """A tally has every question only if it was made with `per_question`."""
     return {standing.question_id: standing.attempts for standing in tally.standings}
+
+
+def earlier_attempts(
+    run: Path, labels: Sequence[Path], judging: Judging, rules_version: int = _core.RULES_VERSION
+) -> Attempts:
+    """Those of a baseline, under today's labels."""
+    # Labels for the questions that were added since are no strays.
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        return attempts_in(
+            tally(run, labels, judging, listed=0, per_question=True, rules_version=rules_version)
+        )
 
 
 def is_allowed(attempt: Attempt) -> bool:

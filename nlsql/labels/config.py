@@ -35,6 +35,11 @@ class Config(Table):
             names = checked(key, self.values[key], kind)
         return [self.folder / name for name in as_list(names)]
 
+    def texts(self, key: str) -> Sequence[str]:
+        with self.locating_errors():
+            found: Sequence[str] = checked(key.replace("_", "-"), self.values.get(key, ()), Texts)
+        return found
+
     def path_or(self, key: str, given: Path | None) -> Path | None:
         return given or next(iter(self.paths(key)), None)
 

@@ -13,13 +13,12 @@ from nlsql.console.document import Table, to_csv
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, locked, replacing
 from nlsql.labels.judging import Judging
-from nlsql.labels.repeats import tally_all
-from nlsql.labels.tally import Pair, Standing, warn_of_unworded
+from nlsql.labels.queue import decisions_in
+from nlsql.labels.tally import Pair
 from nlsql.names import pairs
 from nlsql.wording import DOES, EXPECTED, of_repeats
 
 Row = Mapping[str, str]
-PairKey = tuple[str, int | str | None]
 
 LABEL_COLUMNS = (
     *("question_id", "candidate_id", "sql", "verdict", "severity", "note"),
@@ -28,12 +27,19 @@ LABEL_COLUMNS = (
 """Those of a label that is given through us."""
 
 _QUEUE_COLUMNS = (
-    *("why", "question_id", "db_id", "earlier_questions", "question", "evidence", "expected"),
-    *("candidate_id", "sql", "result", "reply", "repeats", "gold_sql", "gold_result"),
-    *("verdict", "severity", "note", "labelled_by", "seen"),
+    *("why", "difference", "same_result", "question_id", "db_id", "earlier_questions", "question"),
+    *("evidence", "expected", "candidate_id", "sql", "result", "reply", "repeats", "gold_sql"),
+    *("gold_result", "verdict", "severity", "would_accept", "accept", "note", "labelled_by"),
+    "seen",
 )
-_ONLY_IF_USED = ("earlier_questions", "expected", "reply", "repeats")
-_REVIEWERS_OWN = ("verdict", "severity", "note", "labelled_by")
+_ONLY_IF_USED = (
+    *("difference", "same_result", "earlier_questions", "expected", "reply", "repeats"),
+    *("would_accept", "accept"),
+)
+_REVIEWERS_OWN = ("verdict", "severity", "accept", "note", "labelled_by")
+
+_AS_ABOVE = "The same result as an earlier row. Left blank, it gets that row's verdict."
+_YES = ("yes", "y", "x", "true")
 
 
 @dataclass
@@ -98,43 +104,6 @@ def _filled(row: Row) -> frozenset[tuple[str, str]]:
     return frozenset((name, cell) for name, cell in row.items() if cell)
 
 
-def unlabelled_pairs(
-    responses: Path | Sequence[Path], labels: Sequence[Path], judging: Judging
-) -> list[Pair]:
-    """Each pair that needs a label, once, with the best-ranked first."""
-    verdicts = tally_all(as_paths(responses), labels, judging, listed=None, explains=True)
-    queue = queue_of(verdicts.listed, verdicts.standings)
-    if not verdicts.unworded:
-        warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))
-    return queue
-
-
-def queue_of(listed: Iterable[Pair], standings: Iterable[Standing] = ()) -> list[Pair]:
-    """The unlabelled pairs among `listed`, without those that an earlier one's label covers.
-
-    With the tally's `standings`, each says how many repeats it stands for.
-    """
-    tries = {standing.question_id: len(standing.attempts) for standing in standings}
-
-    def first_of(alike: Sequence[Pair]) -> Pair:
-        asked = tries.get(alike[0].question_id, 1)
-        return alike[0]._replace(repeats=(min(len(alike), asked), asked)) if asked > 1 else alike[0]
-
-    distinct: dict[PairKey, list[Pair]] = {}
-    for pair in listed:
-        if pair.verdict == "unlabelled":
-            distinct.setdefault(pair_key(pair.question_id, pair.sql, pair.candidate_id), []).append(
-                pair
-            )
-    return list(map(first_of, distinct.values()))
-
-
-def pair_key(question_id: str, sql: str | None, candidate_id: str | None) -> PairKey:
-    """Equal for the pairs that one label covers."""
-    has_sql = sql and not _core.is_blank(sql)
-    return question_id, _core.fingerprint(sql or "") if has_sql else candidate_id
-
-
 def queue_row(pair: Pair) -> dict[str, str]:
     """What a reviewer sees of a pair. With a verdict, it is a label."""
     # The prose never stands alone in its cell, where "No data" would pass for a shifted verdict.
@@ -143,6 +112,7 @@ def queue_row(pair: Pair) -> dict[str, str]:
         **pair._asdict(),
         **dict.fromkeys(_REVIEWERS_OWN),
         "why": pair.why,
+        "would_accept": ";".join(pair.would_accept),
         "earlier_questions": "\n".join(
             f"{n}. {q}" for n, q in enumerate(pair.earlier_questions, 1)
         ),
@@ -158,7 +128,8 @@ def label_row(pair: Pair, **given: str) -> dict[str, str]:
     cells = queue_row(pair) | given
     # Its id alone would not tell a later reader what a reply in prose had said.
     prose = ["reply"] if pair.text and _core.is_blank(pair.sql or "") else []
-    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *prose)}
+    approval = ["accept"] if cells["accept"] else []
+    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *approval, *prose)}
 
 
 def column_name(name: str, judging: Judging) -> str:
@@ -172,11 +143,52 @@ def column_name(name: str, judging: Judging) -> str:
 def write_unlabelled(path: Path, queue: Iterable[Pair], judging: Judging) -> None:
     """Writes the pairs for a reviewer. It replaces only an earlier such file that is untouched."""
     refuse_to_lose_work(path, judging)
-    rows = list(map(queue_row, queue))
-    unused = {name for name in _ONLY_IF_USED if not any(row[name] for row in rows)}
-    names = {name: column_name(name, judging) for name in _QUEUE_COLUMNS if name not in unused}
+    rows = [row for pairs in decisions_in(queue) for row in _rows_for(pairs, judging)]
+    used = {name for row in rows for name, cell in row.items() if cell}
+    used |= {"accept"} if "would_accept" in used else set()
+    kept = (name for name in _QUEUE_COLUMNS if name in used or name not in _ONLY_IF_USED)
+    names = {name: column_name(name, judging) for name in kept}
     cells: list[Row] = [{header: row[name] for name, header in names.items()} for row in rows]
     Sheet(list(names.values()), cells).write(path)
+
+
+def _rows_for(alike: Sequence[Pair], judging: Judging) -> list[Row]:
+    """Where a label carries over, one row stands for all the pairs that have its result."""
+    first, *others = map(queue_row, alike)
+    if others and judging.carry_over:
+        answers = "\n\n".join(row["sql"] or row["candidate_id"] for row in others)
+        return [first | {"same_result": f"Your verdict also holds for:\n\n{answers}"}]
+    return [first, *(row | {"same_result": _AS_ABOVE} for row in others)]
+
+
+def _completed(sheet: Sheet, judging: Judging) -> Sheet:
+    """With what a reviewer's short cuts stand for: a yes under `accept`, and a row left blank."""
+    accept, offer, same = (
+        column_name(name, judging) for name in ("accept", "would_accept", "same_result")
+    )
+
+    def approved(row: Row) -> Row:
+        offered, given = row.get(offer, ""), row.get(accept, "").strip().lower()
+        is_approval = offered and given in (*_YES, offered)
+        if is_approval and row.get("verdict", "").strip() in ("", "allowed"):
+            return {**row, "verdict": "allowed", accept: offered}
+        return row
+
+    def place(row: Row) -> tuple[str | None, ...]:
+        return row.get("question_id"), row.get("seen"), row.get(column_name("why", judging))
+
+    rows = list(map(approved, sheet.rows))
+    leaders: dict[object, list[Row]] = {}
+    for row in (row for row in rows if row.get(same) != _AS_ABOVE):
+        leaders.setdefault(place(row), []).append(row)
+
+    def followed(row: Row) -> Row:
+        found = leaders.get(place(row), [])
+        if row.get(same) != _AS_ABOVE or row.get("verdict", "").strip() or len(found) != 1:
+            return row
+        return {name: found[0][name] for name in _REVIEWERS_OWN if name in found[0]} | dict(row)
+
+    return Sheet(sheet.columns, list(map(followed, rows)))
 
 
 def refuse_to_lose_work(path: Path, judging: Judging) -> None:
@@ -260,5 +272,5 @@ def merge_labels(
     with updating(Path(out), judging, adding=paths) as sheet:
         before = len(sheet.rows)
         for path in paths:
-            sheet.extend(Sheet.read(path, judging))
+            sheet.extend(_completed(Sheet.read(path, judging), judging))
     return len(sheet.rows) - before

@@ -115,6 +115,8 @@ class Pair(NamedTuple):
     """The baseline had nothing against its question, and did not give this unlabelled answer."""
     is_private: bool
     """Its rows and its prose may hold what the suite forbids."""
+    goes_by_result: bool
+    """Its rows are evidence enough, so a verdict on the same rows can stand for it."""
     difference: str | None
     """How its result differs from the gold's. This and the rest need a tally that `explains`."""
     note: str | None

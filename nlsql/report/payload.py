@@ -11,15 +11,8 @@ from msgspec.structs import replace
 from nlsql import _core
 from nlsql.console.escape import printable, spreadsheet
 from nlsql.labels.judging import Judging
-from nlsql.labels.sheet import (
-    LABEL_COLUMNS,
-    PairKey,
-    Sheet,
-    column_name,
-    label_row,
-    pair_key,
-    queue_of,
-)
+from nlsql.labels.queue import PairKey, decisions_in, pair_key, queue_of
+from nlsql.labels.sheet import LABEL_COLUMNS, Sheet, column_name, label_row
 from nlsql.labels.tally import REASONS, Pair
 from nlsql.report.runs import ReportedRun, ShownAnswer
 from nlsql.scoring.explain import Excerpt, Shown, glossary, read_faults
@@ -37,7 +30,7 @@ class Payload:
     def __init__(self, labels: Sequence[Path], judging: Judging, *, no_rows: bool) -> None:
         self.no_rows = no_rows
         self._judging = judging
-        self._has_replies = False
+        self._has_replies = self._has_offers = False
         self._numbers: dict[bytes, int] = {}
         self._runs: dict[str, _Data] = {}
         # A reviewer's note may well quote a value.
@@ -53,16 +46,20 @@ class Payload:
         pairs = [answer.pair for own in answers for answer in own if answer.pair]
         if self.no_rows:
             pairs = [pair._replace(text=None) for pair in pairs]
-        queue = queue_of(sorted(pairs, key=lambda pair: pair.rank))
+        queue = queue_of(sorted(pairs, key=lambda pair: (not pair.is_new, pair.rank)))
+        self._has_offers |= any(pair.would_accept for pair in queue)
         self._has_replies |= any("reply" in label_row(pair) for pair in queue)
         self._runs[run.name] = {
             "questions": [self._question(question, own) for question, own in questions],
-            "queue": [[*places[p.question_id, p.rank], self._share(_label(p))] for p in queue],
+            "queue": [
+                [*places[alike[0].question_id, alike[0].rank], self._share(_decision(alike))]
+                for alike in decisions_in(queue)
+            ],
         }
 
     def to_json(self, runs: Mapping[str, _Data]) -> bytes:
         """`runs` are by name, in the report's order, each with what else is known of it."""
-        columns = [*LABEL_COLUMNS, *["reply"] * self._has_replies]
+        columns = [*LABEL_COLUMNS, *["accept"] * self._has_offers, *["reply"] * self._has_replies]
         return orjson.dumps(
             {
                 "runs": [self._runs[name] | more for name, more in runs.items()],
@@ -118,6 +115,8 @@ class Payload:
             hasText=bool(explanation.text),
             # A reply in prose may well quote a value.
             text=None if self.no_rows else _text(explanation.text),
+            difference=pair and _text(pair.difference),
+            wouldAccept=pair and list(pair.would_accept),
             resultChanged=pair and pair.result_changed,
             notes=self._notes_on(answer),
             gold=self._side(exhibit.gold, answer.gold),
@@ -182,6 +181,12 @@ def _text(text: str | None) -> str | None:
 
 def _texts(values: Iterable[object]) -> list[str]:
     return [printable(str(value)) for value in values]
+
+
+def _decision(alike: Sequence[Pair]) -> _Data:
+    """Pairs with the same result are answered once."""
+    shown = _texts(pair.sql or pair.candidate_id for pair in alike[1:])
+    return {"labels": list(map(_label, alike)), "others": shown}
 
 
 def _label(pair: Pair) -> _Data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as replace_setting
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from nlsql.analysis.diagnosis import Bucket, buckets, main_causes
 from nlsql.files.disk import sha256
 from nlsql.importers.recorded import recorded
+from nlsql.labels.changes import attempts_in, possibly_allowed
 from nlsql.labels.counts import Counts
 from nlsql.labels.judging import Readiness
 from nlsql.labels.tally import Pair, Tally, tally
@@ -70,17 +72,31 @@ class ShownAnswer(NamedTuple):
 
 
 def read_run(
-    name: str, path: Path, labels: Sequence[Path], policy: Readiness, *, no_rows: bool
+    name: str,
+    path: Path,
+    labels: Sequence[Path],
+    policy: Readiness,
+    *,
+    no_rows: bool,
+    earlier: ReportedRun | None,
 ) -> tuple[ReportedRun, list[list[ShownAnswer]]]:
     """The run, and each question's answers in the order of `score.per_question`.
 
-    A question's first answer is the one that decides its outcome.
+    A question's first answer is the one that decides its outcome. What has failed since the
+    `earlier` run is reviewed first.
     """
     snapshot = read_snapshot(path, policy.fields)
     scored = score(snapshot, rule=policy.rule, per_question=True).named(name)
     questions = {question.id: question for question in snapshot.questions}
     verdicts = tally(
-        snapshot, labels, policy, listed=None, watched=list(questions), per_question=True
+        snapshot,
+        labels,
+        replace_setting(policy, no_rows=no_rows),
+        listed=None,
+        watched=list(questions),
+        per_question=True,
+        explains=True,
+        baseline=earlier and possibly_allowed(attempts_in(earlier.tally)),
     )
     rows = 0 if no_rows else SHOWN_ROWS
     shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)

@@ -7,7 +7,8 @@ import pytest
 
 import nlsql
 from nlsql.labels.judging import Judging
-from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
+from nlsql.labels.queue import unlabelled_pairs
+from nlsql.labels.sheet import write_unlabelled
 
 from gating import check, decision, fill_in, freeze_run, question, write_run
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import nlsql
 from nlsql.labels.judging import Judging
+from nlsql.labels.queue import unlabelled_pairs
 from nlsql.labels.review import review
-from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
+from nlsql.labels.sheet import write_unlabelled
 
 from gating import (
     FAILED,

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from nlsql.labels.judging import Judging
-from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
+from nlsql.labels.queue import unlabelled_pairs
+from nlsql.labels.sheet import write_unlabelled
 
 from gating import (
     GOLD,

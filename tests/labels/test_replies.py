@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from nlsql.labels.judging import Judging
+from nlsql.labels.queue import unlabelled_pairs
 from nlsql.labels.review import review
-from nlsql.labels.sheet import unlabelled_pairs, write_unlabelled
+from nlsql.labels.sheet import write_unlabelled
 
 from gating import WRONG, check, fill_in, question, verdicts, write_run
 from replies import SUITE

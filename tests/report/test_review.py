@@ -116,3 +116,16 @@ def test_a_stale_label_is_asked_again_under_a_teams_own_columns(show):
     press(page, "r")
     download(page)
     assert verdicts(gate.check("run.jsonl", ["old.csv", "labels.csv"], policy)) == (0, 1, 0, 3)
+
+
+def test_one_key_answers_for_one_result_and_one_makes_a_standing_approval(show):
+    wider = [{"sql": f"SELECT a, {n} FROM t", "rows": [[1, n], [2, n]]} for n in (8, 9)]
+    again = WRONG | {"sql": "SELECT b FROM t LIMIT 9"}
+    write_run(question("q0", WRONG, again), question("q1", *wider))
+    page = show(address="#review")
+    expect(page.locator("#pair")).to_contain_text(again["sql"])
+    press(page, "yc")
+    expect(page.locator("#pair")).to_contain_text("accept: [extra_columns]")
+    press(page, "y")
+    assert [row["accept"] for row in download(page)] == ["", "", "extra_columns"]
+    assert verdicts(check()) == (2, 2, 0, 0)

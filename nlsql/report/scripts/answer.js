@@ -36,6 +36,8 @@ function diagnosis(question, answer, run) {
     answer.times && [el("dt", "Given in"), el("dd", answer.times)],
     [el("dt", "Outcome"), el("dd", badge(answer.outcome), el("span", said))],
     answer.verdict && [el("dt", "Verdict"), el("dd", verdictLine(answer, said))],
+    answer.difference && [el("dt", "Differs"), el("dd", answer.difference)],
+    answer.wouldAccept && [el("dt", "To allow"), el("dd", el("code", `accept: [${answer.wouldAccept.join(", ")}]`))],
     answer.reads && [el("dt", "Reads"), el("dd", answer.reads.join(" "))],
     answer.counterexample && [el("dt", "Probe"), el("dd", answer.counterexample.causes.join("; "))],
     tags.length > 0 && [el("dt", "Tags"), el("dd", tags.map(tagLink))],

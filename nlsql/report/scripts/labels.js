@@ -1,16 +1,19 @@
 // A reviewer's labels: kept under each pair's own key, and written as CSV.
 
-/** Each distinct unlabelled pair of these runs, in the gate's order. */
+/** Each open decision of these runs, in the gate's order: a pair, and the `others` that have its result. */
 function queueOf(runs) {
-  const queue = new Map();
+  const [queue, taken] = [[], new Set()];
   for (const run of runs) {
-    for (const [at, candidate, label] of run.queue) {
-      const { key, cells } = shared(label);
+    for (const [at, candidate, decision] of run.queue) {
+      const { labels, others } = shared(decision);
+      const own = labels.filter(({ key }) => !taken.has(key));
+      if (!own.length) continue;
+      for (const { key } of own) taken.add(key);
       const question = run.questions[at];
-      if (!queue.has(key)) queue.set(key, { key, cells, run, question, answer: question.answers[candidate] });
+      queue.push({ key: own[0].key, labels: own, others, run, question, answer: question.answers[candidate] });
     }
   }
-  return [...queue.values()];
+  return queue;
 }
 
 /** A pair's work: `note`, and `given`, its verdicts so far, of which the last holds. */
@@ -21,15 +24,15 @@ const labelOf = (pair) => workOn(pair).given.at(-1);
 function changeWork(pair, change) {
   const work = workOn(pair);
   change(work);
-  storage.set(`label:${pair.key}`, work.note || work.given.length ? work : null);
+  for (const { key } of pair.labels) storage.set(`label:${key}`, work.note || work.given.length ? work : null);
 }
 
 let lastTime = 0;
 
-function giveLabel(pair, verdict, severity) {
+function giveLabel(pair, verdict, severity, accept) {
   // Undo goes by time, so no two labels may share one.
   lastTime = Math.max(Date.now(), lastTime + 1);
-  changeWork(pair, ({ given }) => given.push({ verdict, severity, by: storage.get("reviewer"), time: lastTime }));
+  changeWork(pair, ({ given }) => given.push({ verdict, severity, accept, by: storage.get("reviewer"), time: lastTime }));
 }
 
 function latestLabelled(pairs) {
@@ -43,12 +46,13 @@ const unlikeFormula = (text) => (/^(['\s]*[=+\-@]|'*[\t\r])/.test(text) ? `'${te
 const csvCell = (text) => (/[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
 function labelsCsv(pairs) {
-  const rows = pairs.filter(labelOf).map((pair) => {
-    const { verdict, severity, by, time } = labelOf(pair);
+  const rows = pairs.flatMap(({ labels }) => labels).filter(labelOf).map((pair) => {
+    const { verdict, severity, accept, by, time } = labelOf(pair);
     const cells = {
       ...pair.cells,
       verdict,
       severity,
+      accept,
       note: unlikeFormula(workOn(pair).note.trim()),
       labelled_by: unlikeFormula((by || storage.get("reviewer") || "").trim()),
       labelled_at: new Date(time).toISOString().replace(/\.\d+Z$/, "+00:00"),

@@ -2,6 +2,7 @@
 
 const VERDICT_KEYS = {
   a: ["allowed", ""],
+  y: ["allowed", ""],
   r: ["rejected", "noncritical"],
   c: ["rejected", "critical"],
   n: ["no_data", ""],
@@ -36,6 +37,12 @@ function pairBlocks(pair) {
     el("p.place", `Pair ${number(desk.at + 1)} of ${number(desk.queue.length)} · ${pair.run.name}`, given),
     questionHeading(pair.question),
     answerBlocks(pair.question, pair.answer, pair.run),
+    pair.others.length > 0 &&
+      el(
+        "section.alike",
+        el("h3", `The same result, and so the same answer, for ${counted(pair.others.length, "other")}`),
+        pair.others.map((sql) => el("pre.plain", highlighted(sql))),
+      ),
   ];
 }
 
@@ -53,12 +60,14 @@ function showReview(run, state) {
   Object.assign(byId("note"), { value: pair ? workOn(pair).note : "", disabled: !pair });
   byId("keys").hidden = !queue.length;
   const label = pair && labelOf(pair);
-  const usable = { u: done, k: desk.at, d: queueOf(report.runs).some(labelOf) };
+  const usable = { y: Boolean(pair?.answer.wouldAccept), u: done, k: desk.at, d: queueOf(report.runs).some(labelOf) };
   for (const button of byId("review").querySelectorAll("[data-key]")) {
     const { key } = button.dataset;
     button.disabled = !(usable[key] ?? pair);
     const [verdict, severity] = VERDICT_KEYS[key] ?? [];
-    if (verdict) button.ariaPressed = label?.verdict === verdict && label?.severity === severity;
+    if (verdict) {
+      button.ariaPressed = label?.verdict === verdict && label?.severity === severity && Boolean(label?.accept) === (key === "y");
+    }
   }
   fill(byId("pair"), pair ? pairBlocks(pair) : summary(queue.length - done));
 }
@@ -71,7 +80,8 @@ function reviewKey(key, event) {
   // A key that is held down must not label pairs that nobody has seen.
   if (event.repeat) return;
   if (Object.hasOwn(VERDICT_KEYS, key) && pair) {
-    giveLabel(pair, ...VERDICT_KEYS[key]);
+    if (key === "y" && !pair.answer.wouldAccept) return;
+    giveLabel(pair, ...VERDICT_KEYS[key], key === "y" ? pair.answer.wouldAccept.join(";") : undefined);
     moveTo(nextOpen(desk.at));
   } else if (key === "u") {
     const latest = latestLabelled(desk.queue);

@@ -50,9 +50,9 @@ pub struct Standing {
     pub attempts: Vec<Vec<(Verdict, u64)>>,
 }
 
-/// Which list a pair is in, then its place there: new failures, critical pairs and the best
-/// ranked come first.
-type Priority = (Verdict, bool, bool, usize, u64);
+/// Which list a pair is in, then its place there: new failures, critical pairs, watched
+/// questions and the best ranked come first.
+type Priority = (Verdict, [bool; 3], usize, u64);
 
 #[derive(Default)]
 pub struct Block {
@@ -125,7 +125,8 @@ impl Block {
             if decision.verdict != Verdict::Allowed || decision.result_changed {
                 let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
                 let is_critical = decision.severity == Some(Severity::Critical);
-                let priority = (decision.verdict, !is_new, !is_critical, rank, question.position);
+                let can_wait = [!is_new, !is_critical, watched.is_none()];
+                let priority = (decision.verdict, can_wait, rank, question.position);
                 let pair = || Pair::new(case, rank, candidate, decided, listing);
                 self.list(priority, listing.limit, || Ok(Pair { is_new, ..pair()? }))?;
             }

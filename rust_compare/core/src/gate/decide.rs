@@ -69,10 +69,17 @@ impl<'a> Case<'a> {
         Ok(self.labels.carried(candidate, author)?.filter(|carried| {
             match carried.decision.verdict {
                 Verdict::Unlabelled => true,
-                Verdict::Allowed => !self.wrote(candidate) && !self.may_be_luck(candidate),
+                Verdict::Allowed => self.goes_by_result(candidate),
                 _ => !self.wrote(candidate),
             }
         }))
+    }
+
+    /// Whether an approval of the same rows can stand for it.
+    pub fn goes_by_result(&self, candidate: &Answer<'_>) -> bool {
+        candidate.rows().is_some_and(|rows| !rows.summary.blank)
+            && !self.wrote(candidate)
+            && !self.may_be_luck(candidate)
     }
 
     /// Whether its rows may be right although its SQL is not.

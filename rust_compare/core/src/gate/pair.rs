@@ -40,6 +40,8 @@ pub struct Pair {
     pub is_new: bool,
     /// Its rows and its prose may hold what the suite forbids.
     pub is_private: bool,
+    /// Its rows are evidence enough, so a verdict on the same rows can stand for it.
+    pub goes_by_result: bool,
     /// How its result differs from the gold's.
     pub difference: Option<String>,
     pub note: Option<String>,
@@ -86,6 +88,11 @@ impl Pair {
             is_new: false,
             is_private: question.expect == Some(Kind::Refuse)
                 || (may_read_forbidden && !question.must_not_read.is_empty()),
+            goes_by_result: case.goes_by_result(candidate)
+                && !matches!(
+                    decision.reason,
+                    Reason::StaleLabel | Reason::Disputed | Reason::Contradicted
+                ),
             difference: difference.flatten(),
             note: remark.map(|remark| remark.note.to_string()),
             labelled_by: remark.and_then(|remark| remark.by.as_deref()).map(Into::into),
