@@ -96,7 +96,7 @@ def read_run(
         watched=list(questions),
         per_question=True,
         explains=True,
-        baseline=earlier and possibly_allowed(attempts_in(earlier.tally)),
+        baseline=possibly_allowed(attempts_in(earlier.tally)) if earlier else None,
     )
     rows = 0 if no_rows else SHOWN_ROWS
     shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
