@@ -84,6 +84,9 @@ class Report(NamedTuple):
             "sources": self.sources,
             "model_labels": tally.model_labels,
             "audits": [audit.to_dict() for audit in self.evidence.audits],
+            "would_accept": [
+                {"accept": list(w), "pairs": n} for w, n in tally.would_accept[:LISTED]
+            ],
             "stale": tally.number(reason="stale_label"),
             "changed_results": tally.number(result_changed=True),
             "unknown_labels": tally.strays.count,

@@ -14,9 +14,10 @@ from nlsql.labels.auditing import draw, record_draw
 from nlsql.labels.config import load_config
 from nlsql.labels.flags import judging_options
 from nlsql.labels.judging import Judging
+from nlsql.labels.queue import unlabelled_pairs
 from nlsql.labels.repeats import tally_all
 from nlsql.labels.review import review
-from nlsql.labels.sheet import merge_labels, unlabelled_pairs, write_unlabelled
+from nlsql.labels.sheet import merge_labels, write_unlabelled
 from nlsql.labels.tally import Pair
 from nlsql.wording import count
 
@@ -26,6 +27,9 @@ from nlsql.wording import count
 @out_option("CSV", "The file to add labels to.  [default: the first --labels]", required=False)
 @click.option(
     "--labelled-by", "by", metavar="NAME", help="Who is labelling.  [default: your login name]"
+)
+@click.option(
+    "--baseline", type=PATH, metavar="SNAPSHOT", help="Ask first about what is new since this run."
 )
 @repeatable_option("--merge", "FILE", "Add this file's rows, and ask nothing.", type=PATH)
 @click.option(
@@ -44,6 +48,7 @@ def command(
     config: Path | None,
     out: Path | None,
     by: str | None,
+    baseline: Path | None,
     merge: Sequence[Path],
     audit: int | None,
     seed: int | None,
@@ -76,11 +81,16 @@ def command(
         else:
             _audit(sample, out, judging, by or _login_name())
         return
-    pairs = unlabelled_pairs(responses, known, judging)
+    baseline = baseline or next(filter(Path.is_file, configured.paths("baseline")), None)
+    required = configured.texts("require_pass")
+    pairs = unlabelled_pairs(responses, known, judging, baseline=baseline, required=required)
     added = review(pairs, out, judging, reviewer=by or _login_name(), ask=_ask)
-    tell(
-        f"Added {count(added, 'label')} to {out}; {count(len(pairs) - added, 'pair')} left to label"
-    )
+    # One label may settle other pairs too, so those that are left are counted afresh.
+    if added and all(map(Path.is_file, responses)):
+        left = len(unlabelled_pairs(responses, list(dict.fromkeys([*known, out])), judging))
+    else:
+        left = len(pairs) - added
+    tell(f"Added {count(added, 'label')} to {out}; {count(left, 'pair')} left to label")
 
 
 def _sample(

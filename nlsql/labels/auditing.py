@@ -13,7 +13,8 @@ from typing import NamedTuple
 from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.labels.judging import Judging
-from nlsql.labels.sheet import Row, Sheet, column_name, label_row, pair_key, updating
+from nlsql.labels.queue import pair_key
+from nlsql.labels.sheet import Row, Sheet, column_name, label_row, updating
 from nlsql.labels.tally import AuditRow, Pair, Tally
 
 _MARK = re.compile(r"(?P<judge>.+) #(?P<pair>[0-9a-f]{12})[0-9a-f]{6}", re.DOTALL)
@@ -99,6 +100,8 @@ def _blinded(pair: Pair) -> Pair:
         is_new=False,
         note=None,
         labelled_by=None,
+        would_accept=(),
+        goes_by_result=False,  # One answer for several pairs would be one draw counted as many.
     )
 
 

@@ -137,6 +137,16 @@ def test_a_damaged_mark_is_refused():
     assert (error.reason, error.details["line"]) == ("invalid_audit", 2)
 
 
+def test_pairs_with_one_result_are_audited_one_by_one():
+    queries = [f"SELECT b FROM t WHERE b > {n}" for n in range(2)]
+    write_run(question("q", *(WRONG | {"sql": sql} for sql in queries)))
+    rows = [["q", sql, "allowed", "", "m"] for sql in queries]
+    write_labels(*rows, header=[*HEADER, "nlsql_judge"], path="model.csv")
+    audit("2", "--carry-over", keys="ar")
+    (found,) = bounded(1)[1]
+    assert (found["checked_allowed"], found["wrong_allowed"]) == (2, 1)
+
+
 def test_an_audit_needs_a_models_labels():
     judged([])
     write_run(question("q", WRONG))

@@ -10,7 +10,8 @@ from nlsql import _core
 from nlsql.errors import InputError, warn_guessed_encoding
 from nlsql.files.disk import real_path, refuse_pipe, refuse_to_overwrite
 from nlsql.labels.judging import Judging
-from nlsql.labels.sheet import Sheet, check_updatable, unlabelled_pairs
+from nlsql.labels.queue import unlabelled_pairs
+from nlsql.labels.sheet import Sheet, check_updatable
 from nlsql.labels.tally import Pair, tally
 from nlsql.pipeline.judge import prompt
 from nlsql.pipeline.models.calls import Planned, key_of

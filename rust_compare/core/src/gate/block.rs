@@ -50,9 +50,9 @@ pub struct Standing {
     pub attempts: Vec<Vec<(Verdict, u64)>>,
 }
 
-/// Which list a pair is in, then its place there: new failures, critical pairs and the best
-/// ranked come first.
-type Priority = (Verdict, bool, bool, usize, u64);
+/// Which list a pair is in, then its place there: new failures, critical pairs, watched
+/// questions and the best ranked come first.
+type Priority = (Verdict, [bool; 3], usize, u64);
 
 #[derive(Default)]
 pub struct Block {
@@ -133,9 +133,11 @@ impl Block {
             if decision.verdict != Verdict::Allowed || decision.result_changed || judge.is_some() {
                 let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
                 let is_critical = decision.severity == Some(Severity::Critical);
-                let is_mild =
-                    !is_critical && (decision.verdict != Verdict::Allowed || judge.is_some());
-                let priority = (decision.verdict, !is_new, is_mild, rank, question.position);
+                // Among the allowed, a changed result comes before a model's label.
+                let is_urgent =
+                    is_critical || (decision.verdict == Verdict::Allowed && judge.is_none());
+                let can_wait = [!is_new, !is_urgent, watched.is_none()];
+                let priority = (decision.verdict, can_wait, rank, question.position);
                 let pair = || Pair::new(case, rank, candidate, decided, listing);
                 self.list(priority, listing.limit, || Ok(Pair { is_new, ..pair()? }))?;
             }
