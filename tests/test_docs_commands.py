@@ -30,7 +30,7 @@ from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.embedding import embedder
 
 from commands import COMMANDS, PAGES, environment
-from replay import ReplayServer, Response
+from replay import ReplayServer, Response, completion
 from support import (
     BIRD,
     DATA,
@@ -172,11 +172,13 @@ LOOK_UP = socket.getaddrinfo
 
 
 class Providers(ReplayServer):
-    """Also answers in the way of Ollama's own interface."""
+    """Also answers in the way of Ollama's own interface, and as a judge."""
 
     def answer(self, received):
         if received.path == "/api/generate":
             return Response(body={"response": "SELECT 1", "done": True})
+        if b"cannot_tell" in received.body:
+            return completion(json.dumps({"reason": "A stand-in", "verdict": "allowed"}))
         return super().answer(received)
 
 
