@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 import nlsql
+from nlsql.labels.judging import Readiness
+from nlsql.report.study import study
 
 from gating import (
     FAILED,
@@ -143,3 +145,14 @@ def test_a_merge_keeps_it_a_models():
     write_labels(["q", RIGHT["sql"], "allowed", ""])
     assert nlsql_cli("label", "--merge", model_says("allowed"), "--out", "labels.csv").code == 0
     assert decision(check()) == OPEN
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_the_html_report_never_gives_its_reason_as_a_persons(is_trusted):
+    write_run(question("q", WRONG if is_trusted else RIGHT))
+    model_says("allowed", sql=(WRONG if is_trusted else RIGHT)["sql"], note="Looks fine")
+    snapshots, labels = {"run": Path("run.jsonl")}, [Path("model.csv")]
+    studied = study(snapshots, labels, Readiness(trust_judge=is_trusted), no_rows=False)
+    data = studied.payload.to_json({"run": {}}).decode()
+    assert ('[["Looks fine","model-0, a model"]]' in data) == ("Looks fine" in data) == is_trusted
+    assert ('"reason":"model-labelled"' in data) == is_trusted
