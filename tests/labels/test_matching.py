@@ -137,7 +137,7 @@ def test_a_label_carries_over_to_the_same_result_only_when_asked(verdict):
     assert decision(check())[0] == "unlabelled"
     report = check(carry_over=True)
     assert decision(report)[:2] == (verdict, "carry_over")
-    assert report.sources == {"labels": 0, "execution": 0, "carry_over": 1}
+    assert report.sources == {"labels": 0, "execution": 0, "carry_over": 1, "judge": 0}
 
 
 @pytest.mark.parametrize(
