@@ -40,6 +40,8 @@ from nlsql.wording import count
 @repeatable_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
 @repeatable_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
 @click.option("--facts", "facts_file", type=PATH, metavar="FILE", help="Such facts, one a line.")
+@click.option("--learn-facts", is_flag=True, help="Also take such facts from today's rows.")
+@click.option("--write-facts", type=PATH, metavar="FILE", help="Save the facts, to edit them.")
 @count_option("--variants", DEFAULT_VARIANTS, "The most variants to try for one pair.", least=1)
 @count_option("--seed", 0, "Chooses the variants.", metavar="S")
 @count_option("--examples", 1, "Findings to print in full, the shortest first.")
@@ -61,6 +63,8 @@ def command(
         result = probe(scripts=scripts, facts=facts, progress=progress, **options)
     if result.suspects:
         tell(f"Wrote {count(len(result.suspects), 'script')} to {scripts / result.score.name}")
+    if options["write_facts"]:
+        tell(f"Wrote {options['write_facts']}")
     if result.snapshot:
         tell(f"Wrote {result.snapshot}")
     emit_report(output_format, result.to_dict, probe_blocks(result, examples))

@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 
 from nlsql.engines.cache import Cache
+from nlsql.engines.catalog import quoted
 from nlsql.engines.execution import Engine
 from nlsql.errors import InputError, StrPath, needing_extra
 
@@ -39,6 +40,13 @@ class EngineEntry:
     """The mark around a quoted name."""
     has_schemas: bool = False
     """It describes a table outside the default schema as `schema.table`."""
+
+    def quoted(self, name: str) -> str:
+        return quoted(name, self.quote)
+
+    def quoted_table(self, name: str) -> str:
+        """`name` is as the engine describes the table."""
+        return ".".join(map(self.quoted, name.split(".", 1) if self.has_schemas else [name]))
 
     def load(self) -> ModuleType:
         if self.extra is None:

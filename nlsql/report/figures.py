@@ -131,7 +131,8 @@ def origin(run: ReportedRun, policy: Readiness) -> Iterator[tuple[str, str]]:
             yield "Sample", f"{sample.size} of {count(sample.of, 'question')}, seed {sample.seed}"
         if probe := header.probe:
             variants = count(probe.variants, "variant")
-            yield "Probed", f"on up to {variants} a match, seed {probe.seed}"
+            facts = f", under {count(len(probe.facts), 'fact')}" if probe.facts else ""
+            yield "Probed", f"on up to {variants} a match, seed {probe.seed}{facts}"
     usual, unusual = Readiness(), []
     for entry in fields(Readiness):
         if (value := getattr(policy, entry.name)) != getattr(usual, entry.name):

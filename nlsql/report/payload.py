@@ -107,6 +107,7 @@ class Payload:
             outcome=explanation.outcome,
             weakness=explanation.weakness and REASONS[f"weak_{explanation.weakness}"],
             suspect=explanation.suspect,
+            breaks=explanation.suspect and _broken_facts(answer.candidate),
             cause=explanation.cause,
             summary=self._share(explanation.summary),
             tags=self._share(sorted(explanation.tags)),
@@ -209,6 +210,14 @@ def _notes(
                 by = row.get(names[author], "") if author in names else ""
                 notes.setdefault((key, row.get("verdict", "")), []).append(_texts([text, by]))
     return notes
+
+
+def _broken_facts(candidate: Answer) -> list[str] | None:
+    """They name columns and quote no value, so a report without rows has them too."""
+    match read_note(candidate.notes, "suspect"):
+        case {"breaks": list(facts)}:
+            return _texts(facts)
+    return None
 
 
 def _counterexample(candidate: Answer) -> _Data | None:

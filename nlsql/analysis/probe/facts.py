@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nlsql import _core
 from nlsql.engines.catalog import quoted
 from nlsql.engines.execution import Query
+from nlsql.engines.registry import EngineEntry, entry_named
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn, warn_guessed_encoding
 from nlsql.snapshot.header import Database
@@ -16,6 +17,9 @@ from nlsql.sql.schema import Table
 
 _LINE = re.compile(r"(unique|not[-_ ]null|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
 _QUOTES = "\"'`[] "
+
+_Tables = Mapping[str, Sequence[Table]]
+"""One database's, by the `_key` of their names."""
 
 
 class Declared(NamedTuple):
@@ -41,32 +45,62 @@ class Fact:
     parent: str = ""
     references: tuple[str, ...] = ()
 
-    def written(self, databases: Mapping[str, Database]) -> str:
-        """As a user would declare it: with its database, if it could be taken for another's."""
+    @property
+    def place(self) -> str:
         target = f"={self.parent}.{','.join(self.references)}" if self.parent else ""
-        place = f"{self.table}.{','.join(self.columns)}{target}"
-        homes = [
-            name for name, db in databases.items() if _locate(self.kind, place, name, db.tables)
-        ]
-        prefix = f"{self.db_id}:" if len(homes) > 1 else ""
-        return f"{self.kind.replace('_', '-')} {prefix}{place}"
+        return f"{self.table}.{','.join(self.columns)}{target}"
 
     def views(self) -> str:
         """A query that returns a row if the fact is about a view, which has no rows to vary."""
         names = ", ".join(quoted(name, "'") for name in (self.table, self.parent))
         return f"SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN ({names})"
 
-    def breaches(self) -> str:
-        """A query that returns a row if the data contradicts the fact."""
-        columns = [f"own.{quoted(column)}" for column in self.columns]
-        rows = f"SELECT 1 FROM {quoted(self.table)} AS own WHERE"
-        are_set = " AND ".join(f"{column} NOT NULL" for column in columns)
+    def breaches(self, engine: EngineEntry, first_rows: int | None = None) -> str:
+        """A query that returns a row if the data, or its first rows, contradict the fact."""
+        columns = [f"own.{engine.quoted(column)}" for column in self.columns]
+        listed, source = ", ".join(columns), engine.quoted_table(self.table)
+        if first_rows:
+            source = f"(SELECT {listed} FROM {source} AS own LIMIT {first_rows})"
+        rows = f"SELECT 1 FROM {source} AS own WHERE"
         if self.kind == "not_null":
-            return f"{rows} NOT ({are_set}) LIMIT 1"
+            return f"{rows} NOT ({_are_set(columns)}) LIMIT 1"
         if self.kind == "unique":
-            return f"{rows} {are_set} GROUP BY {', '.join(columns)} HAVING count(*) > 1 LIMIT 1"
-        keys = f"SELECT {', '.join(map(quoted, self.references))} FROM {quoted(self.parent)}"
-        return f"{rows} {are_set} AND (({', '.join(columns)}) IN ({keys})) IS NOT 1 LIMIT 1"
+            return f"{rows} {_are_set(columns)} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
+        keys = [f"parent.{engine.quoted(column)}" for column in self.references]
+        parents = f"{engine.quoted_table(self.parent)} AS parent WHERE {_are_set(keys)}"
+        is_orphan = f"({listed}) NOT IN (SELECT {', '.join(keys)} FROM {parents})"
+        return f"{rows} {_are_set(columns)} AND {is_orphan} LIMIT 1"
+
+
+def _are_set(columns: Iterable[str]) -> str:
+    return " AND ".join(f"{column} IS NOT NULL" for column in columns)
+
+
+class Schemas:
+    """A run's databases, in which a fact's text is looked up."""
+
+    def __init__(self, databases: Mapping[str, Database]) -> None:
+        self._tables: dict[str, dict[str, list[Table]]] = {db_id: {} for db_id in databases}
+        for db_id, database in databases.items():
+            for table in database.tables:
+                self._tables[db_id].setdefault(_key(table.name), []).append(table)
+
+    def locate(self, kind: str, place: str) -> list[Fact]:
+        """The fact in each database that has its columns."""
+        found = (_locate(kind, place, db_id, tables) for db_id, tables in self._tables.items())
+        return list(filter(None, found))
+
+    def written(self, fact: Fact) -> str:
+        """As a user would declare it: with its database, if it could be taken for another's."""
+        prefix = f"{fact.db_id}:" if len(self.locate(fact.kind, fact.place)) > 1 else ""
+        return f"{fact.kind.replace('_', '-')} {prefix}{fact.place}"
+
+    def line(self, fact: Fact) -> str:
+        """For a file of facts. A name with a line break, say, would not be read back."""
+        text = self.written(fact)
+        if text.isprintable() and self.locate(fact.kind, text.partition(" ")[2]) == [fact]:
+            return text
+        return f"# Its names cannot be declared: {text!r}"
 
 
 def read_facts(path: Path) -> Iterator[Declared]:
@@ -81,16 +115,12 @@ def read_facts(path: Path) -> Iterator[Declared]:
 def resolve(declarations: Iterable[Declared], session: Session) -> list[Fact]:
     """Each fact, in every one of the session's databases that has its columns, and checked."""
     facts: dict[Fact, Declared] = {}
+    schemas = Schemas(session.databases)
     for declared in declarations:
         if not (match := _LINE.fullmatch(declared.text.strip().removeprefix("--"))):
             raise declared.error("invalid_fact", "must start with unique, not-null or foreign-key")
         kind = re.sub("[- ]", "_", match[1].casefold())
-        found = [
-            fact
-            for db_id, database in session.databases.items()
-            if (fact := _locate(kind, match[2], db_id, database.tables))
-        ]
-        if not found:
+        if not (found := schemas.locate(kind, match[2])):
             form = "TABLE.COLUMN=PARENT.COLUMN" if kind == "foreign_key" else "TABLE.COLUMN"
             raise declared.error("unknown_column", f"no database of the run has this {form}")
         facts |= dict.fromkeys(found, declared)
@@ -98,7 +128,7 @@ def resolve(declarations: Iterable[Declared], session: Session) -> list[Fact]:
     return list(facts)
 
 
-def returns_no_row(
+def _returns_no_row(
     session: Session, facts: Iterable[Fact], sql_of: Callable[[Fact], str]
 ) -> dict[Fact, bool | None]:
     """Whether a query about each fact returns no row; `None` where it fails or times out."""
@@ -108,12 +138,20 @@ def returns_no_row(
     return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
 
 
+def are_obeyed(
+    session: Session, facts: Iterable[Fact], first_rows: int | None = None
+) -> dict[Fact, bool | None]:
+    """Whether today's rows obey each fact; `None` where the check fails or times out."""
+    engine = entry_named(session.engine.name)
+    return _returns_no_row(session, facts, lambda fact: fact.breaches(engine, first_rows))
+
+
 def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
     """A false fact would hide real findings, and one about a view would do nothing."""
-    for fact, is_of_tables in returns_no_row(session, facts, Fact.views).items():
+    for fact, is_of_tables in _returns_no_row(session, facts, Fact.views).items():
         if is_of_tables is False:
             raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
-    for fact, is_true in returns_no_row(session, facts, Fact.breaches).items():
+    for fact, is_true in are_obeyed(session, facts).items():
         if is_true is False:
             raise facts[fact].error("false_fact", f"the rows of {fact.db_id} contradict it")
         if is_true is None:
@@ -123,7 +161,7 @@ def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
             )
 
 
-def _locate(kind: str, text: str, db_id: str, tables: Sequence[Table]) -> Fact | None:
+def _locate(kind: str, text: str, db_id: str, tables: _Tables) -> Fact | None:
     sides = text.removeprefix(f"{db_id}:").split("=") if kind == "foreign_key" else [text]
     places = [_columns(side.removeprefix(f"{db_id}:"), tables) for side in sides]
     match places:
@@ -134,17 +172,17 @@ def _locate(kind: str, text: str, db_id: str, tables: Sequence[Table]) -> Fact |
     return None
 
 
-def _columns(text: str, tables: Sequence[Table]) -> tuple[str, tuple[str, ...]] | None:
+def _columns(text: str, tables: _Tables) -> tuple[str, tuple[str, ...]] | None:
     """Names may hold dots, so each dot is tried as the one after the table."""
-
-    def key(name: str) -> str:
-        return name.strip(_QUOTES).casefold()
-
     for dot in re.finditer(r"\.", text):
         head, tail = text[: dot.start()], text[dot.end() :]
-        for table in (table for table in tables if key(table.name) == key(head)):
-            known = {key(column.name): column.name for column in table.columns}
-            wanted = [key(name) for name in ([tail] if key(tail) in known else tail.split(","))]
+        for table in tables.get(_key(head), ()):
+            known = {_key(column.name): column.name for column in table.columns}
+            wanted = [_key(name) for name in ([tail] if _key(tail) in known else tail.split(","))]
             if all(name in known for name in wanted):
                 return table.name, tuple(known[name] for name in wanted)
     return None
+
+
+def _key(name: str) -> str:
+    return name.strip(_QUOTES).casefold()

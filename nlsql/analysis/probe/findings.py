@@ -52,6 +52,13 @@ class Counterexample(TypedDict):
     gold_rows: list[list[Any]]
     rows: list[list[Any]]
     replay: str
+    breaks: NotRequired[Sequence[str]]
+
+
+class LearnedFact(TypedDict):
+    fact: str
+    rows: int
+    """Those with a value in its column. The fewer, the likelier that it holds by chance."""
 
 
 class Probed(Struct, frozen=True):
@@ -82,14 +89,17 @@ class Suspect:
     """A script for the sqlite3 shell."""
     script: Path | None = None
     """Where that was saved."""
+    breaks: Sequence[str] = ()
+    """The facts of today's data that these rows break, if no rows that obey them would do."""
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(to_builtins(self, enc_hook=str))
+        return dict(to_builtins(self, enc_hook=str)) | {"breaks": list(self.breaks)}
 
 
 @dataclass(frozen=True)
 class Probe:
     suspects: Sequence[Suspect]
+    """Those that need data unlike today's come last."""
     same_sql: int
     """Matches whose SQL is the gold's own."""
     agreed: int
@@ -98,6 +108,7 @@ class Probe:
     """Each has `question_id`, `rank` and `reason`."""
     score: Score
     snapshot: Path | None
+    learned_facts: Sequence[LearnedFact] = ()
 
     @property
     def pairs(self) -> int:
@@ -105,7 +116,11 @@ class Probe:
 
     def facts_to_consider(self) -> list[tuple[str, int]]:
         """Facts that today's data obeys, each with the number of suspects that break it."""
-        named = (cause.get("fact") for suspect in self.suspects for cause in suspect.causes)
+        named = (
+            fact
+            for suspect in self.suspects
+            for fact in dict.fromkeys([*suspect.breaks, *(c.get("fact") for c in suspect.causes)])
+        )
         return Counter(filter(None, named)).most_common()
 
     def to_dict(self) -> dict[str, Any]:
@@ -115,6 +130,7 @@ class Probe:
             "same_sql": self.same_sql,
             "agreed": self.agreed,
             "untested": list(self.untested),
+            "learned_facts": list(self.learned_facts),
             "score": self.score.to_dict(),
             "snapshot": self.snapshot and str(self.snapshot),
         }

@@ -1,22 +1,30 @@
 """Probes a frozen run, and writes it again with its suspects marked."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
-from nlsql import _core
-from nlsql.analysis.probe.facts import Declared, Fact, read_facts, resolve, returns_no_row
-from nlsql.analysis.probe.findings import Cause, Counterexample, Probe, Suspect, save_scripts
+from nlsql.analysis.probe.facts import Declared, Fact, Schemas, are_obeyed, read_facts, resolve
+from nlsql.analysis.probe.findings import (
+    Cause,
+    Counterexample,
+    LearnedFact,
+    Probe,
+    Suspect,
+    save_scripts,
+)
+from nlsql.analysis.probe.learning import facts_text
+from nlsql.analysis.probe.search import Found, Search
 from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
-from nlsql.files.disk import check_writable, refuse_to_overwrite, stem
+from nlsql.files.disk import check_writable, refuse_to_overwrite, stem, write_text
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.snapshot.file import write_snapshot
 from nlsql.snapshot.header import ProbeSettings
@@ -25,9 +33,6 @@ from nlsql.snapshot.notes import notes_of
 
 DEFAULT_VARIANTS = 2000
 _FACT_AGAINST = {"null": "not_null", "repeated": "unique"}
-
-_Found = Mapping[tuple[str, int], Counterexample]
-"""By the question's id and the candidate's rank."""
 
 
 def probe(
@@ -38,6 +43,8 @@ def probe(
     scripts: StrPath | None = None,
     facts: str | Iterable[str] = (),
     facts_file: StrPath | None = None,
+    learn_facts: bool = False,
+    write_facts: StrPath | None = None,
     variants: int = DEFAULT_VARIANTS,
     seed: int = 0,
     jobs: int | None = None,
@@ -47,6 +54,7 @@ def probe(
 
     `out` is a `.jsonl` file, or a folder, for a snapshot in which they are marked as suspect.
     `scripts` is a folder for their scripts. A fact is written as in `unique colour.name`.
+    `learn_facts` adds those that today's rows obey, and `write_facts` is a file to save them in.
     """
     path = Path(snapshot)
     numbers = ("variants", variants, 1), ("seed", seed, 0), ("jobs", 1 if jobs is None else jobs, 1)
@@ -54,6 +62,10 @@ def probe(
         if not least <= value < 2**32:
             cause = f"{name} must be from {least} to {2**32 - 1:,}"
             raise InputError("invalid_option", cause, option=name)
+    if write_facts is not None and not learn_facts:
+        raise InputError(
+            "missing_option", "--write-facts needs --learn-facts", option="learn_facts"
+        )
     frozen = read_frozen(path, stem(path))
     target = None if out is None else _target(Path(out), frozen)
     declared = list(map(Declared, [facts] if isinstance(facts, str) else facts))
@@ -63,25 +75,28 @@ def probe(
     with open_session(db, limits=Limits(timeout=timeout, max_memory=max_memory)) as session:
         engine, databases = session.engine, frozen.databases(session, db)
         assert isinstance(engine, SqliteEngine)
-        known = resolve(declared, session)
-        probed = _core.probe(
-            Snapshot(path, frozen.header, frozen.questions),
-            databases={
-                name: (engine.path(name), [fact for fact in known if fact.db_id == name])
-                for name in databases
-            },
-            variants=variants,
-            seed=seed,
-            jobs=jobs,
-            progress=progress or (lambda _done, _total: None),
-        )
-        found = {(p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)}
-        suspects = _suspects(frozen.questions, found, session)
+        known, schemas = resolve(declared, session), Schemas(databases)
+        run = Snapshot(path, frozen.header, frozen.questions)
+        search = Search(session, run, variants, seed, jobs, progress or (lambda _done, _all: None))
+        learnt: dict[Fact, int] = {}
+        for name in databases if learn_facts else ():
+            learnt |= search.learn(name, known)
+        if write_facts is not None:
+            inputs = [path, *map(engine.path, databases), *([facts_file] if facts_file else ())]
+            refuse_to_overwrite(Path(write_facts), map(Path, inputs))
+            write_text(Path(write_facts), facts_text(schemas, known, learnt))
+        probed = search.run([*known, *learnt])
+        found: Found = {
+            (p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)
+        }
+        if not learn_facts:
+            found = search.prefer_likely(found, known, done=len(probed))
+        suspects = _suspects(frozen.questions, found, session, schemas)
 
     if scripts is not None:
         suspects = save_scripts(suspects, Path(scripts, frozen.score.name))
     if target:
-        written = tuple(sorted(fact.written(databases) for fact in known))
+        written = tuple(sorted(map(schemas.written, [*known, *learnt])))
         header = structs.replace(
             frozen.child_header(), probe=ProbeSettings(variants, seed, written)
         )
@@ -93,7 +108,9 @@ def probe(
         if pair.status == "untested"
     ]
     score = replace(frozen.score, suspect=sum(suspect.rank == 1 for suspect in suspects))
-    return Probe(suspects, statuses["same_sql"], statuses["agrees"], untested, score, target)
+    learned = [LearnedFact(fact=schemas.written(fact), rows=rows) for fact, rows in learnt.items()]
+    same_sql, agreed = statuses["same_sql"], statuses["agrees"]
+    return Probe(suspects, same_sql, agreed, untested, score, target, learned)
 
 
 def _target(out: Path, frozen: Frozen) -> Path:
@@ -117,7 +134,7 @@ def _require_sqlite(frozen: Frozen, db: StrPath) -> None:
     raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
 
 
-def _marked(question: Question, found: _Found) -> Question:
+def _marked(question: Question, found: Found) -> Question:
     """With each counterexample on its candidate, in the place of an earlier probe's."""
 
     def marked(rank: int, answer: Answer) -> Answer:
@@ -130,7 +147,9 @@ def _marked(question: Question, found: _Found) -> Question:
     return structs.replace(question, candidates=candidates)
 
 
-def _suspects(questions: Sequence[Question], found: _Found, session: Session) -> list[Suspect]:
+def _suspects(
+    questions: Sequence[Question], found: Found, session: Session, schemas: Schemas
+) -> list[Suspect]:
     """Each cause gets the fact that would rule it out, if today's data obeys that fact."""
     by_id = {question.id: question for question in questions}
 
@@ -140,15 +159,16 @@ def _suspects(questions: Sequence[Question], found: _Found, session: Session) ->
         return Fact(db_id, kind, table, (column,)) if db_id and kind and table and column else None
 
     wanted = {against(name, cause) for name, rank in found for cause in found[name, rank]["causes"]}
-    is_true = returns_no_row(session, filter(None, wanted), Fact.breaches)
+    is_true = are_obeyed(session, filter(None, wanted))
 
     def suspect(name: str, rank: int, example: Counterexample) -> Suspect:
         question, causes = by_id[name], []
         for cause in example["causes"]:
             fact = against(name, cause)
-            written = fact.written(session.databases) if fact and is_true[fact] else None
+            written = schemas.written(fact) if fact and is_true[fact] else None
             causes.append(cause | {"fact": written})
         texts = question.text, question.gold.sql, question.candidates[rank - 1].sql
         return replace(Suspect(name, rank, question.db_id or "", *texts, **example), causes=causes)
 
-    return [suspect(*pair, example) for pair, example in found.items()]
+    suspects = [suspect(*pair, example) for pair, example in found.items()]
+    return sorted(suspects, key=lambda own: bool(own.breaks))

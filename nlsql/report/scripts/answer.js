@@ -38,6 +38,7 @@ function diagnosis(question, answer, run) {
     answer.verdict && [el("dt", "Verdict"), el("dd", verdictLine(answer, said))],
     answer.reads && [el("dt", "Reads"), el("dd", answer.reads.join(" "))],
     answer.counterexample && [el("dt", "Probe"), el("dd", answer.counterexample.causes.join("; "))],
+    answer.breaks && [el("dt", "Needs"), el("dd", `Data unlike today's, which breaks: ${answer.breaks.join("; ")}`)],
     tags.length > 0 && [el("dt", "Tags"), el("dd", tags.map(tagLink))],
   );
 }

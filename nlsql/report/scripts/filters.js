@@ -46,7 +46,8 @@ function filtered(run, state, except) {
     return active.every((name) => keys[name].has(state[name])) && words.every((word) => text.includes(word));
   });
   const isNamed = (question) => question.id === state.search?.trim();
-  return found.sort((a, b) => isNamed(b) - isNamed(a));
+  const isLast = (question) => state.outcome === "suspect" && Boolean(question.answers[0].breaks);
+  return found.sort((a, b) => isNamed(b) - isNamed(a) || isLast(a) - isLast(b));
 }
 
 /** Each option says how many questions it would leave. */

@@ -5,7 +5,8 @@ const listed = { address: null, questions: [], open: null };
 
 function listItem(question) {
   const [first] = question.answers;
-  const doubt = first.suspect ? "suspect" : first.weakness && "weak";
+  const suspicion = first.breaks ? "suspect on data unlike today's" : "suspect";
+  const doubt = first.suspect ? suspicion : first.weakness && "weak";
   const facts = [question.id, first.cause ?? doubt, question.repeats ?? (question.answers.length === 1 && first.verdict)];
   return el(
     "a.item",

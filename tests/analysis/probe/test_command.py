@@ -145,7 +145,7 @@ def test_a_fact_about_a_view_is_refused():
 def test_a_fact_whose_check_times_out_is_taken_with_a_warning(run, monkeypatch):
     limits = nlsql.Limits(timeout=0.01)
     (hasty,) = nlsql.freeze("run.jsonl", db="shop.sqlite", out="hasty", limits=limits)
-    monkeypatch.setattr(Fact, "breaches", lambda fact: ENDLESS)
+    monkeypatch.setattr(Fact, "breaches", lambda *_: ENDLESS)
     with pytest.warns(nlsql.InputWarning, match="unique item.kind: taken on trust"):
         nlsql.probe(hasty, db="shop.sqlite", facts="unique item.kind", variants=1)
 
