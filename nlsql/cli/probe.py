@@ -38,6 +38,7 @@ from nlsql.wording import count
 )
 @repeatable_option("--unique", "TABLE.COLUMN", "No value repeats here.")
 @repeatable_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
+@repeatable_option("--not-empty", "TABLE", "This always has a row.")
 @repeatable_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
 @click.option("--facts", "facts_file", type=PATH, metavar="FILE", help="Such facts, one a line.")
 @click.option("--learn-facts", is_flag=True, help="Also take such facts from today's rows.")
@@ -50,6 +51,7 @@ from nlsql.wording import count
 def command(
     unique: Sequence[str],
     not_null: Sequence[str],
+    not_empty: Sequence[str],
     foreign_key: Sequence[str],
     scripts: Path,
     examples: int,
@@ -57,7 +59,12 @@ def command(
     **options: Any,
 ) -> None:
     """Find matches that are luck, on small variants of their SQLite database."""
-    given = {"unique": unique, "not-null": not_null, "foreign-key": foreign_key}
+    given = {
+        "unique": unique,
+        "not-null": not_null,
+        "not-empty": not_empty,
+        "foreign-key": foreign_key,
+    }
     facts = [f"{kind} {place}" for kind, places in given.items() for place in places]
     with progress_bar("Probing matches") as progress:
         result = probe(scripts=scripts, facts=facts, progress=progress, **options)

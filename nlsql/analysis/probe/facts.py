@@ -15,7 +15,9 @@ from nlsql.errors import InputError, warn, warn_guessed_encoding
 from nlsql.snapshot.header import Database
 from nlsql.sql.schema import Table
 
-_LINE = re.compile(r"(unique|not[-_ ]null|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
+_LINE = re.compile(r"(unique|not[-_ ]null|not[-_ ]empty|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
+_KINDS = "unique, not-null, not-empty or foreign-key"
+_FORMS = {"foreign_key": "TABLE.COLUMN=PARENT.COLUMN", "not_empty": "TABLE"}
 _QUOTES = "\"'`[] "
 
 _Tables = Mapping[str, Sequence[Table]]
@@ -41,14 +43,14 @@ class Fact:
     db_id: str
     kind: str
     table: str
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     parent: str = ""
     references: tuple[str, ...] = ()
 
     @property
     def place(self) -> str:
         target = f"={self.parent}.{','.join(self.references)}" if self.parent else ""
-        return f"{self.table}.{','.join(self.columns)}{target}"
+        return f"{self.table}.{','.join(self.columns)}{target}" if self.columns else self.table
 
     def views(self) -> str:
         """A query that returns a row if the fact is about a view, which has no rows to vary."""
@@ -59,6 +61,8 @@ class Fact:
         """A query that returns a row if the data, or its first rows, contradict the fact."""
         columns = [f"own.{engine.quoted(column)}" for column in self.columns]
         listed, source = ", ".join(columns), engine.quoted_table(self.table)
+        if self.kind == "not_empty":
+            return f"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM {source})"
         if first_rows:
             source = f"(SELECT {listed} FROM {source} AS own LIMIT {first_rows})"
         rows = f"SELECT 1 FROM {source} AS own WHERE"
@@ -118,10 +122,10 @@ def resolve(declarations: Iterable[Declared], session: Session) -> list[Fact]:
     schemas = Schemas(session.databases)
     for declared in declarations:
         if not (match := _LINE.fullmatch(declared.text.strip().removeprefix("--"))):
-            raise declared.error("invalid_fact", "must start with unique, not-null or foreign-key")
+            raise declared.error("invalid_fact", f"must start with {_KINDS}")
         kind = re.sub("[- ]", "_", match[1].casefold())
         if not (found := schemas.locate(kind, match[2])):
-            form = "TABLE.COLUMN=PARENT.COLUMN" if kind == "foreign_key" else "TABLE.COLUMN"
+            form = _FORMS.get(kind, "TABLE.COLUMN")
             raise declared.error("unknown_column", f"no database of the run has this {form}")
         facts |= dict.fromkeys(found, declared)
     _check(facts, session)
@@ -162,6 +166,9 @@ def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
 
 
 def _locate(kind: str, text: str, db_id: str, tables: _Tables) -> Fact | None:
+    if kind == "not_empty":
+        named = tables.get(_key(text.removeprefix(f"{db_id}:")), ())
+        return Fact(db_id, kind, named[0].name) if named else None
     sides = text.removeprefix(f"{db_id}:").split("=") if kind == "foreign_key" else [text]
     places = [_columns(side.removeprefix(f"{db_id}:"), tables) for side in sides]
     match places:

@@ -58,7 +58,7 @@ class Counterexample(TypedDict):
 class LearnedFact(TypedDict):
     fact: str
     rows: int
-    """Those with a value in its column. The fewer, the likelier that it holds by chance."""
+    """Those that it rests on. The fewer, the likelier that it holds by chance."""
 
 
 class Probed(Struct, frozen=True):

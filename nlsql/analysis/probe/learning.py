@@ -58,7 +58,8 @@ def learn_facts(
     for link in _obeyed(session, links):
         best_links.setdefault((link.table, link.columns), link)
     facts += [*unique, *best_links.values()]
-    learnt = {fact: values[fact.table, fact.columns[0]] for fact in facts}
+    learnt = {Fact(db_id, "not_empty", t): n for t, n in rows.items() if n >= LEAST_VALUES}
+    learnt |= {fact: values[fact.table, fact.columns[0]] for fact in facts}
     return dict(sorted(learnt.items(), key=lambda item: (item[0].table, -item[1])))
 
 

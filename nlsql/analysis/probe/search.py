@@ -127,7 +127,7 @@ class Search:
 
 
 def _broken(example: Counterexample, facts: Collection[Fact]) -> list[Fact]:
-    """Learnt facts are of one column each. One that the variant leaves out is read by no query."""
+    """No learnt fact has two columns. A column that the variant leaves out is read by no query."""
     cells = {
         (table["name"], column): [row[at] for row in table["rows"]]
         for table in example["tables"]
@@ -144,4 +144,8 @@ def _broken(example: Counterexample, facts: Collection[Fact]) -> list[Fact]:
         keys = cells.get((fact.parent, fact.references[0]))
         return keys is not None and any(value not in keys for value in values)
 
-    return list(filter(is_broken, facts))
+    empty = {table["name"] for table in example["tables"] if not table["rows"]}
+    # Shrinking empties every table that it can, so that is the last thing to blame.
+    return [fact for fact in facts if fact.columns and is_broken(fact)] or [
+        fact for fact in facts if fact.kind == "not_empty" and fact.table in empty
+    ]

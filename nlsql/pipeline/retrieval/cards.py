@@ -187,9 +187,8 @@ def _on_one_line(text: str) -> str:
 
 
 def _name(name: str, dialect: str) -> str:
-    return quoted(name, entry_named(dialect).quote)
+    return entry_named(dialect).quoted(name)
 
 
 def _table_name(name: str, dialect: str) -> str:
-    parts = name.split(".", 1) if entry_named(dialect).has_schemas else [name]
-    return ".".join(_name(part, dialect) for part in parts)
+    return entry_named(dialect).quoted_table(name)

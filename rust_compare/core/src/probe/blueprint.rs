@@ -20,6 +20,7 @@ const LONGEST_SAMPLE: usize = 200;
 pub enum Fact {
     Unique { table: String, columns: Vec<String> },
     NotNull { table: String, columns: Vec<String> },
+    NotEmpty { table: String },
     ForeignKey { table: String, columns: Vec<String>, parent: String, references: Vec<String> },
 }
 
@@ -38,6 +39,7 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub unique_keys: Vec<Vec<usize>>,
     pub foreign_keys: Vec<ForeignKey>,
+    pub not_empty: bool,
 }
 
 pub struct Column {
@@ -102,6 +104,9 @@ impl Blueprint {
     fn declare(&mut self, number: usize, fact: &Fact) {
         match fact {
             Fact::NotNull { table, columns } => self.declare_not_null(table, columns),
+            Fact::NotEmpty { table } => {
+                self.find(table).into_iter().for_each(|at| self.tables[at].not_empty = true);
+            }
             Fact::ForeignKey { table, columns, parent, references } => {
                 self.declare_link(table, columns, parent, references);
             }
@@ -197,6 +202,7 @@ impl Table {
             columns: columns.collect::<Result<_, _>>()?,
             unique_keys: Vec::new(),
             foreign_keys: Vec::new(),
+            not_empty: false,
         };
         table.read_unique_indexes(connection)?;
         Ok(table)

@@ -207,9 +207,11 @@ impl<'s> Oracle<'s> {
         [&self.contests[0].gold.sql, &self.contests[0].pred.sql]
     }
 
-    /// `None` if a query fails on it. Rows that break a constraint are taken out of the variant.
+    /// `None` if a query fails on it, or it lacks rows that it must have.
+    /// Rows that break a constraint are taken out of the variant.
     pub fn examine(&mut self, variant: &mut Variant) -> Option<Results> {
         self.loader.load(self.plan, variant)?;
+        (!variant.lacks_rows(self.plan)).then_some(())?;
         let first = &mut self.contests[0];
         let (gold, pred) = (run(&mut first.gold.statement)?, run(&mut first.pred.statement)?);
         let is_live = [bag(&gold), bag(&pred)] != self.on_empty;

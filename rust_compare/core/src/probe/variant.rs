@@ -54,6 +54,12 @@ impl Variant {
         self.tables.iter().map(Vec::len).sum()
     }
 
+    /// Whether a table that a query names is empty, though a fact says that it never is.
+    pub fn lacks_rows(&self, plan: &Plan<'_>) -> bool {
+        let mut tables = plan.tables.iter().zip(&self.tables);
+        tables.any(|(planned, rows)| planned.is_named && planned.table.not_empty && rows.is_empty())
+    }
+
     /// Removes the rows whose parent is absent, and says whether there were any.
     pub fn prune(&mut self, plan: &Plan<'_>) -> bool {
         let before = self.size();
