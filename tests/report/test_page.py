@@ -108,6 +108,17 @@ def test_a_probes_counterexample_is_shown_with_the_accuracy_without_it(show):
     expect(page.locator(".counterexample")).to_contain_text("Table item")
 
 
+def test_a_suspect_that_needs_data_unlike_todays_is_listed_last_and_marked(show):
+    unlike = suspect(None) | {"breaks": [f"not-null {MARKUP}"]}
+    write_run(
+        question("unlike", RIGHT | {"suspect": unlike}),
+        question("likely", RIGHT | {"suspect": suspect(1)}),
+    )
+    page = show(address="#questions?outcome=suspect&question=unlike")
+    expect(page.locator("#list .item small")).to_contain_text(["likely", "unlike today's"])
+    expect(page.locator("#detail")).to_contain_text(f"which breaks: not-null {MARKUP}")
+
+
 def test_a_gold_informed_run_is_an_upper_bound_and_is_never_ready(show):
     write_run(question("q", RIGHT, gold_informed=True))
     headline = show().locator(".headline")

@@ -90,7 +90,8 @@ def _count(
             sql = f"SELECT count(*), {counts} FROM {engine.quoted_table(table.name)}"
             scans[Query(db_id, sql)] = table.name, names
     session.run(scans)
-    rows, values = {}, {}
+    rows: dict[str, int] = {}
+    values: dict[tuple[str, str], int] = {}
     for query, (name, names) in scans.items():
         if result := session[query].rows:
             rows[name], *numbers = result.values()[0]

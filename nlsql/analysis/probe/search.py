@@ -74,7 +74,7 @@ class Search:
         `done` is the number of pairs that progress has counted so far.
         """
         db_ids = {question.id: question.db_id or "" for question in self.snapshot.questions}
-        tables = defaultdict(set)
+        tables = defaultdict[str, set[str]](set)
         for (name, _), example in found.items():
             tables[db_ids[name]] |= {table["name"] for table in example["tables"]}
         learnt = {db_id: self.learn(db_id, known, only) for db_id, only in tables.items()}

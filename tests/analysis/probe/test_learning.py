@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import nlsql
@@ -160,10 +159,10 @@ def test_a_fact_whose_check_times_out_is_not_learnt(monkeypatch):
     assert not [fact for fact in facts if fact.startswith(("unique", "foreign-key"))]
 
 
-def test_another_engine_gives_the_same_facts():
-    with duckdb.connect("towns.duckdb") as connection:
-        connection.execute(TOWNS)
-    with open_session("towns.duckdb", limits=nlsql.Limits()) as session:
+def test_other_engines_give_the_same_facts(engine):
+    engine.create("towns")
+    engine.run("towns", *TOWNS.strip().splitlines())
+    with open_session(engine.url("towns"), limits=nlsql.Limits()) as session:
         ((db_id, database),) = session.describe(session.find([None]).values()).items()
         facts = learn_facts(session, db_id, database.tables)
         assert list(map(Schemas(session.databases).written, facts)) == FACTS
