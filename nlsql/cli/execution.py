@@ -21,7 +21,30 @@ jobs_option = click.option(
     help="Queries to run at once.  [default: one a core]",
 )
 
-_with_options = options(
+clock_options = options(
+    click.option(
+        "--as-of",
+        metavar="TIME",
+        help="Pin the clock that queries read, at a time such as 2024-02-11T12:00:00Z, or now.",
+    ),
+    click.option(
+        "--timezone",
+        metavar="ZONE",
+        help="Run the queries in this time zone, such as Asia/Tokyo.",
+    ),
+)
+"""Passed on as `as_of` and `timezone`, which `Clock.parse` takes."""
+
+row_options = options(
+    count_option(
+        "--keep-rows",
+        _DEFAULTS.keep_rows,
+        "Rows of each result to keep. The exact rules need none.",
+    ),
+    click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
+)
+
+execution_flags = options(
     click.option(
         "--db",
         type=PATH_OR_URL,
@@ -66,4 +89,4 @@ def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> 
         limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
         return command(limits=limits, cache=not no_cache, **rest)
 
-    return _with_options(with_limits)
+    return execution_flags(with_limits)

@@ -20,10 +20,10 @@ _NAMES = re.compile(r"\"[^\"]*\"|'[^']*'|(?<=: )\S+$")
 _SHOWN = 200
 
 
-def try_golds(run: Run, session: Session) -> None:
+def try_golds(run: Run, session: Session, least: int = _ENOUGH_TO_TELL) -> None:
     """Refuses a run whose golds all fail. It runs only as many of them as it takes to tell."""
     questions = _with_gold_query(run.questions)
-    if len(questions) < _ENOUGH_TO_TELL:
+    if len(questions) < least:
         return
 
     def results(question: Question) -> Iterator[Result | None]:
@@ -36,7 +36,7 @@ def try_golds(run: Run, session: Session) -> None:
                 session.run([query], progress=lambda done, total: None)
             yield session[query].result
 
-    _refuse(run.path, map(results, questions))
+    _refuse(run.path, map(results, questions), least)
 
 
 def refuse_failed_golds(path: Path, questions: Iterable[Question]) -> None:
@@ -50,7 +50,9 @@ def _with_gold_query(questions: Iterable[Question]) -> list[Question]:
     return [question for question in questions if not question.expects_no_sql]
 
 
-def _refuse(path: Path, questions: Iterable[Iterable[Result | None]]) -> None:
+def _refuse(
+    path: Path, questions: Iterable[Iterable[Result | None]], least: int = _ENOUGH_TO_TELL
+) -> None:
     messages = []
     for results in questions:
         own = []
@@ -59,7 +61,7 @@ def _refuse(path: Path, questions: Iterable[Iterable[Result | None]]) -> None:
                 return
             own.append(result.message.strip().partition("\n")[0])
         messages.append(own[0])
-    if len(messages) < _ENOUGH_TO_TELL:
+    if len(messages) < least:
         return
     causes = [_NAMES.sub("", message) for message in messages]
     ((commonest, times),) = Counter(causes).most_common(1)

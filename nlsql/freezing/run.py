@@ -48,6 +48,8 @@ class Run:
     """How the predictions were frozen before, if their file is a snapshot."""
     records: dict[str, Question] = field(default_factory=dict)
     """Each question as the prediction file's own record has it, by its id in the run."""
+    is_trial: bool = False
+    """It edits some answers of a frozen run, whose gold has been checked already."""
     patterns: Patterns | None = None
     """The gold's, which give a reply in prose its kind."""
 

@@ -23,6 +23,7 @@ REASONS = {
     "carry_over": "same result as a labelled pair",
     "judge": "model-labelled",
     "match": "matches the gold",
+    "accepted": "differs only in accepted ways",
     "mismatch": "differs from the gold",
     "weak_empty": "weak match: no values",
     "weak_no_table": "weak match: reads no table",
@@ -114,10 +115,14 @@ class Pair(NamedTuple):
     """The baseline had nothing against its question, and did not give this unlabelled answer."""
     is_private: bool
     """Its rows and its prose may hold what the suite forbids."""
+    goes_by_result: bool
+    """Its rows are evidence enough, so a verdict on the same rows can stand for it."""
     difference: str | None
     """How its result differs from the gold's. This and the rest need a tally that `explains`."""
     note: str | None
     labelled_by: str | None
+    would_accept: Sequence[str]
+    """The fewest and tightest further words of `accept` that would allow it, if any would."""
     repeats: tuple[int, int] | None = None
     """In a queue to review: how many repeats gave this answer, of how many."""
 
@@ -162,6 +167,8 @@ class Tally(Struct, frozen=True):
     decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
     """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
+    would_accept: Sequence[tuple[Sequence[str], int]]
+    """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
     watched: Mapping[str, Sequence[str]]
     standings: Sequence[Standing]
     """Those of the repeated questions, or of all if that was asked for."""

@@ -177,6 +177,32 @@ def test_other_engines_run_on_the_cluster(cluster, request, name):
     assert freeze(cluster, MANY[:6], db).read_bytes() == freeze(None, MANY[:6], db).read_bytes()
 
 
+def test_workers_read_the_clients_clock(cluster, shop):
+    run = write_jsonl(
+        "run.jsonl",
+        [
+            {
+                "gold_sql": "SELECT '2024-02-12'",
+                "candidates": [{"sql": "SELECT date('now', 'localtime')"}],
+            }
+        ],
+    )
+    clock = {"as_of": "2024-02-11T20:00Z", "timezone": "Asia/Tokyo"}
+    [spread] = nlsql.freeze(run, db=shop, out="out", scheduler=cluster.address, **clock)
+    assert nlsql.score(spread).matched == 1
+
+
+def test_workers_see_the_state_that_the_client_holds(cluster, postgresql, shop):
+    db = postgresql.create("held_for_workers", shop)
+
+    def write(done, total):
+        postgresql.run("held_for_workers", "INSERT INTO item (id) SELECT max(id) + 1 FROM item")
+
+    run = run_file([f"{sql}, pg_sleep(0.02)" for sql in MANY[:12]])
+    [spread] = nlsql.freeze(run, db=db, out="out", scheduler=cluster.address, progress=write)
+    assert nlsql.score(spread).matched == 12
+
+
 def test_a_worker_uses_its_own_copy_and_is_refused_if_that_differs(cluster):
     make_database("copies/shop.sqlite")
     copy = make_database(cluster.folder / "two/copies/shop.sqlite")
@@ -374,3 +400,11 @@ def test_a_missing_extra_says_how_to_install_it(shop, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("nlsql.engines.cluster")]:
         monkeypatch.delitem(sys.modules, name)
     assert "pip install '.[cluster]'" in str(refusal(None, scheduler="127.0.0.1:0"))
+
+
+def test_reads_are_checked_through_views_on_a_cluster(cluster):
+    make_database("db/shop.sqlite", f"{SHOP} CREATE VIEW cost AS SELECT price AS p FROM item")
+    line = {"db_id": "shop", "gold_sql": COUNT, "must_not_read": ["item.price"]}
+    run = write_jsonl("run.jsonl", [line | {"candidates": [{"sql": "SELECT p FROM cost"}]}])
+    [snapshot] = nlsql.freeze(run, db="db", out="spread", scheduler=cluster.address)
+    assert read_jsonl(snapshot)[1]["candidates"][0]["reads"] == {"forbidden": ["item.price"]}

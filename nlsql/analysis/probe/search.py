@@ -49,6 +49,7 @@ class Search:
             variants=self.variants,
             seed=self.seed,
             jobs=self.jobs,
+            clock=self.session.clock,
             progress=self.progress,
         )
 

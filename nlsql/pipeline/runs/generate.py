@@ -1,20 +1,24 @@
 """Answers a gold file's questions with the pipeline, and freezes the answers."""
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Limits
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, refuse_to_overwrite
 from nlsql.freezing.execute import FreezeOptions, find_databases, freeze_runs
 from nlsql.freezing.failed_gold import try_golds
+from nlsql.freezing.reads import check_lists
+from nlsql.freezing.unanswered import unanswered
 from nlsql.importers.gold import Gold, read_gold
 from nlsql.names import Names
 from nlsql.pipeline.configuration import Configuration, configuration_of
 from nlsql.pipeline.models.model import Model, resolve
 from nlsql.pipeline.runs.job import Job, Plan
-from nlsql.pipeline.runs.questions import answered, task_of, unanswered
+from nlsql.pipeline.runs.questions import answered, task_of
 from nlsql.pipeline.steps.task import Solution
 from nlsql.snapshot.header import Sample
 
@@ -60,6 +64,8 @@ def generate_all(
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
     **settings: Any,
 ) -> list[Path]:
     """Writes `out/<name>.jsonl` for each plan, and returns their paths: none, for an estimate.
@@ -76,6 +82,7 @@ def generate_all(
         jobs=jobs,
         cache=cache,
         system_version=system_version,
+        clock=Clock.parse(as_of, timezone),
     )
     gold = gold if isinstance(gold, Gold) else read_gold(Path(gold), gold_fields)
     run = unanswered(gold, question_ids)
@@ -89,6 +96,7 @@ def generate_all(
         tasks = [task_of(question, run.path) for question in run.questions]
         if not job.estimate_only:
             try_golds(run, session)  # Before any model is paid.
+            check_lists(run, session)
         solved = job.run(plans, tasks, session, is_evaluation=True)
     if job.estimate_only:
         return []
