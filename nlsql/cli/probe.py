@@ -23,8 +23,9 @@ from nlsql.wording import count
 @click.command("probe")
 @click.argument("snapshot", type=PATH)
 @click.option(
-    "--db", type=PATH_OR_URL, required=True, metavar="DIR|FILE", help="The run's SQLite databases."
+    "--db", type=PATH_OR_URL, required=True, metavar="DIR|FILE|URL", help="The run's databases."
 )
+@click.option("--data-version", metavar="V", help="The one that the run was frozen with.")
 @out_option(
     "DIR|FILE.jsonl", "Write a snapshot in which the suspect matches are marked.", required=False
 )
@@ -58,7 +59,7 @@ def command(
     output_format: str,
     **options: Any,
 ) -> None:
-    """Find matches that are luck, on small variants of their SQLite database."""
+    """Find matches that are luck, on small variants of their database."""
     given = {
         "unique": unique,
         "not-null": not_null,

@@ -1,18 +1,18 @@
 """What a user knows of the data and the schema does not say."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nlsql import _core
-from nlsql.engines.catalog import quoted
 from nlsql.engines.execution import Query
 from nlsql.engines.registry import EngineEntry, entry_named
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn, warn_guessed_encoding
 from nlsql.snapshot.header import Database
+from nlsql.sql.reads.names import Names
 from nlsql.sql.schema import Table
 
 _LINE = re.compile(r"(unique|not[-_ ]null|not[-_ ]empty|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
@@ -51,11 +51,6 @@ class Fact:
     def place(self) -> str:
         target = f"={self.parent}.{','.join(self.references)}" if self.parent else ""
         return f"{self.table}.{','.join(self.columns)}{target}" if self.columns else self.table
-
-    def views(self) -> str:
-        """A query that returns a row if the fact is about a view, which has no rows to vary."""
-        names = ", ".join(quoted(name, "'") for name in (self.table, self.parent))
-        return f"SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN ({names})"
 
     def breaches(self, engine: EngineEntry, first_rows: int | None = None) -> str:
         """A query that returns a row if the data, or its first rows, contradict the fact."""
@@ -132,28 +127,22 @@ def resolve(declarations: Iterable[Declared], session: Session) -> list[Fact]:
     return list(facts)
 
 
-def _returns_no_row(
-    session: Session, facts: Iterable[Fact], sql_of: Callable[[Fact], str]
-) -> dict[Fact, bool | None]:
-    """Whether a query about each fact returns no row; `None` where it fails or times out."""
-    queries = {fact: Query(fact.db_id, sql_of(fact)) for fact in facts}
-    session.run(queries.values())
-    results = {fact: session[query].rows for fact, query in queries.items()}
-    return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
-
-
 def are_obeyed(
     session: Session, facts: Iterable[Fact], first_rows: int | None = None
 ) -> dict[Fact, bool | None]:
     """Whether today's rows obey each fact; `None` where the check fails or times out."""
     engine = entry_named(session.engine.name)
-    return _returns_no_row(session, facts, lambda fact: fact.breaches(engine, first_rows))
+    queries = {fact: Query(fact.db_id, fact.breaches(engine, first_rows)) for fact in facts}
+    session.run(queries.values())
+    results = {fact: session[query].rows for fact, query in queries.items()}
+    return {fact: None if rows is None else not rows.row_count for fact, rows in results.items()}
 
 
 def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
     """A false fact would hide real findings, and one about a view would do nothing."""
-    for fact, is_of_tables in _returns_no_row(session, facts, Fact.views).items():
-        if is_of_tables is False:
+    views = {db_id: _views(session, db_id) for db_id in {fact.db_id for fact in facts}}
+    for fact in facts:
+        if views[fact.db_id] & {fact.table, fact.parent}:
             raise facts[fact].error("invalid_fact", "names a view; declare it of the view's table")
     for fact, is_true in are_obeyed(session, facts).items():
         if is_true is False:
@@ -163,6 +152,11 @@ def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
                 f"{facts[fact]}: taken on trust, since its check on {fact.db_id} failed or "
                 "outran the snapshot's limits; if it is false, it hides findings"
             )
+
+
+def _views(session: Session, db_id: str) -> set[str]:
+    names = Names(session.engine.catalog(db_id), session.dialect)
+    return {names.described(own) for own in names.catalog.relations if own.view}
 
 
 def _locate(kind: str, text: str, db_id: str, tables: _Tables) -> Fact | None:

@@ -21,6 +21,9 @@ UNTESTED = {
     "random": "a query is random",
     "virtual_table": "a query reads a virtual or an internal table",
     "fails": "a query does not run on a copy of the schema",
+    "untranslatable": "a query cannot be translated to SQLite, where the search runs",
+    "unconfirmed": "the translations differ, and the engine did not confirm it",
+    "unsupported_engine": "probe works only on SQLite, PostgreSQL, MySQL and DuckDB",
 }
 """Why nothing was learnt of a pair."""
 
@@ -69,6 +72,12 @@ class Probed(Struct, frozen=True):
     status: Literal["same_sql", "agrees", "differs", "untested"]
     detail: Counterexample | str | None = None
     """The counterexample of a pair that differs, or the key in `UNTESTED` for one that is."""
+    why: str | None = None
+    """What stopped the translation or the confirmation."""
+
+    @property
+    def pair(self) -> tuple[str, int]:
+        return self.question_id, self.rank
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class Suspect:
     gold_rows: Sequence[Sequence[Any]]
     rows: Sequence[Sequence[Any]]
     replay: str
-    """A script for the sqlite3 shell."""
+    """A script in the SQL of the run's engine."""
     script: Path | None = None
     """Where that was saved."""
     breaks: Sequence[str] = ()
@@ -105,7 +114,7 @@ class Probe:
     agreed: int
     """Matches that agreed on every variant. That does not prove them equivalent."""
     untested: Sequence[Mapping[str, object]]
-    """Each has `question_id`, `rank` and `reason`."""
+    """Each has `question_id`, `rank` and `reason`, and may have a `detail`."""
     score: Score
     snapshot: Path | None
     learned_facts: Sequence[LearnedFact] = ()

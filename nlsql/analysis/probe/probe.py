@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,21 +10,25 @@ from msgspec import structs
 
 from nlsql.analysis.probe.facts import Declared, Fact, Schemas, are_obeyed, read_facts, resolve
 from nlsql.analysis.probe.findings import (
+    UNTESTED,
     Cause,
     Counterexample,
     LearnedFact,
     Probe,
+    Probed,
     Suspect,
     save_scripts,
 )
 from nlsql.analysis.probe.learning import facts_text
-from nlsql.analysis.probe.search import Found, Search
+from nlsql.analysis.probe.search import Found, Search, matches
+from nlsql.analysis.probe.translated.engines import FLAVOURS
+from nlsql.analysis.probe.translated.search import translating
 from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
-from nlsql.errors import InputError, StrPath
+from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable, refuse_to_overwrite, stem, write_text
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.moment import inherited_clock
@@ -40,6 +45,7 @@ def probe(
     snapshot: StrPath,
     *,
     db: StrPath,
+    data_version: str | None = None,
     out: StrPath | None = None,
     scripts: StrPath | None = None,
     facts: str | Iterable[str] = (),
@@ -71,26 +77,40 @@ def probe(
     target = None if out is None else _target(Path(out), frozen)
     declared = list(map(Declared, [facts] if isinstance(facts, str) else facts))
     declared += read_facts(Path(facts_file)) if facts_file else ()
-    _require_sqlite(frozen, db)
+    if frozen.header.engine.name == "elsewhere":
+        cause = "was executed elsewhere; freeze the run with --db, so that it can be probed"
+        raise InputError("unsupported_engine", cause, file=path)
+    run = Snapshot(path, frozen.header, frozen.questions)
+    if (frozen_on := frozen.header.engine.name) not in (SQLITE.name, *FLAVOURS):
+        warn(f"{path} was frozen on {frozen_on}, but {UNTESTED['unsupported_engine']}")
+        return _unsupported(frozen, run, target)
+    if (given := entry_for(db).name) != frozen_on:
+        cause = f"was frozen on {frozen_on}, but --db is {given}"
+        raise InputError("unsupported_engine", cause, file=path)
     timeout, max_memory = frozen.header.limits["timeout"], int(frozen.header.limits["max_memory"])
     limits, clock = Limits(timeout=timeout, max_memory=max_memory), inherited_clock([frozen.header])
-    with open_session(db, limits=limits, clock=clock) as session:
+    with ExitStack() as stack:
+        session = stack.enter_context(
+            open_session(db, limits=limits, jobs=jobs, clock=clock, data_version=data_version)
+        )
         engine, databases = session.engine, frozen.databases(session, db)
-        assert isinstance(engine, SqliteEngine)
         known, schemas = resolve(declared, session), Schemas(databases)
-        run = Snapshot(path, frozen.header, frozen.questions)
         search = Search(session, run, variants, seed, jobs, progress or (lambda _done, _all: None))
+        if isinstance(engine, SqliteEngine):
+            files = list(map(engine.path, databases))
+        else:
+            files = [Path(db)]
+            translation = stack.enter_context(translating(session, run, matches(run)))
+            search = replace(search, translation=translation)
         learnt: dict[Fact, int] = {}
         for name in databases if learn_facts else ():
             learnt |= search.learn(name, known)
         if write_facts is not None:
-            inputs = [path, *map(engine.path, databases), *([facts_file] if facts_file else ())]
+            inputs = [path, *files, *([facts_file] if facts_file else ())]
             refuse_to_overwrite(Path(write_facts), map(Path, inputs))
             write_text(Path(write_facts), facts_text(schemas, known, learnt))
         probed = search.run([*known, *learnt])
-        found: Found = {
-            (p.question_id, p.rank): p.detail for p in probed if isinstance(p.detail, dict)
-        }
+        found: Found = {p.pair: p.detail for p in probed if isinstance(p.detail, dict)}
         if not learn_facts:
             found = search.prefer_likely(found, known, done=len(probed))
         suspects = _suspects(frozen.questions, found, session, schemas)
@@ -103,16 +123,33 @@ def probe(
             frozen.child_header(), probe=ProbeSettings(variants, seed, written)
         )
         write_snapshot(target, header, (_marked(question, found) for question in frozen.questions))
+    learned = [LearnedFact(fact=schemas.written(fact), rows=rows) for fact, rows in learnt.items()]
+    return replace(_summary(frozen, probed, suspects, target), learned_facts=learned)
+
+
+def _summary(
+    frozen: Frozen, probed: Sequence[Probed], suspects: Sequence[Suspect], target: Path | None
+) -> Probe:
     statuses = Counter(pair.status for pair in probed)
     untested = [
         {"question_id": pair.question_id, "rank": pair.rank, "reason": pair.detail}
+        | ({"detail": pair.why} if pair.why else {})
         for pair in probed
         if pair.status == "untested"
     ]
     score = replace(frozen.score, suspect=sum(suspect.rank == 1 for suspect in suspects))
-    learned = [LearnedFact(fact=schemas.written(fact), rows=rows) for fact, rows in learnt.items()]
-    same_sql, agreed = statuses["same_sql"], statuses["agrees"]
-    return Probe(suspects, same_sql, agreed, untested, score, target, learned)
+    return Probe(suspects, statuses["same_sql"], statuses["agrees"], untested, score, target)
+
+
+def _unsupported(frozen: Frozen, run: Snapshot, target: Path | None) -> Probe:
+    """Nothing is sent to the engine. The new snapshot does not say that it was probed."""
+    probed = [
+        structs.replace(own, detail="unsupported_engine") if own.status == "untested" else own
+        for own in matches(run)
+    ]
+    if target:
+        write_snapshot(target, frozen.child_header(), frozen.questions)
+    return _summary(frozen, probed, [], target)
 
 
 def _target(out: Path, frozen: Frozen) -> Path:
@@ -120,20 +157,6 @@ def _target(out: Path, frozen: Frozen) -> Path:
     refuse_to_overwrite(target, [frozen.path])
     check_writable(target.parent)
     return target
-
-
-def _require_sqlite(frozen: Frozen, db: StrPath) -> None:
-    frozen_on = frozen.header.engine.name
-    if frozen_on == "elsewhere":
-        cause = "was executed elsewhere"
-    elif frozen_on != SQLITE.name:
-        cause = f"was executed on {frozen_on}"
-    elif entry_for(db) is not SQLITE:
-        cause = "--db is another engine's"
-    else:
-        return
-    advice = "probe works only on SQLite, so freeze the run on a SQLite copy of the data"
-    raise InputError("unsupported_engine", f"{cause}; {advice}", file=frozen.path)
 
 
 def _marked(question: Question, found: Found) -> Question:

@@ -1,8 +1,10 @@
-"""Runs the core's search on SQLite, and tells which findings need data unlike today's."""
+"""Runs the core's search, and tells which findings need data unlike today's."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from msgspec import structs
 
@@ -10,7 +12,9 @@ from nlsql import _core
 from nlsql.analysis.probe.facts import Fact, Schemas
 from nlsql.analysis.probe.findings import Counterexample, Probed
 from nlsql.analysis.probe.learning import learn_facts
+from nlsql.analysis.probe.translated.search import Translation
 from nlsql.engines.catalog import quoted
+from nlsql.engines.clock import Clock
 from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Query
 from nlsql.engines.session import Session
@@ -35,22 +39,32 @@ class Search:
     seed: int
     jobs: int | None
     progress: Progress
+    translation: Translation | None = None
+    """For any engine but SQLite."""
 
     def run(self, facts: Sequence[Fact]) -> list[Probed]:
         """Every match, on variants that obey these facts."""
+        if self.translation:
+            return self.translation.search(partial(self._in_core, facts), facts)
         engine = self.session.engine
         assert isinstance(engine, SqliteEngine)
+        files = {name: engine.path(name) for name in self.session.databases}
+        return self._in_core(facts, self.snapshot, files)
+
+    def _in_core(
+        self, facts: Sequence[Fact], run: Snapshot, files: Mapping[str, Path], retries: int = 0
+    ) -> list[Probed]:
         return _core.probe(
-            self.snapshot,
+            run,
             databases={
-                name: (engine.path(name), [fact for fact in facts if fact.db_id == name])
-                for name in self.session.databases
+                name: (path, [fact for fact in facts if fact.db_id == name])
+                for name, path in files.items()
             },
             variants=self.variants,
-            seed=self.seed,
+            seed=self.seed + (retries << 32),
             jobs=self.jobs,
             clock=self.session.clock,
-            progress=self.progress,
+            progress=_unseen if retries else self.progress,
         )
 
     def learn(
@@ -91,13 +105,17 @@ class Search:
         for pair, again in self._run_only(broken, facts, done).items():
             if isinstance(again.detail, dict):
                 better[pair] = again.detail
-            elif again.detail != "fails":
+            elif again.detail not in ("fails", "untranslatable"):
                 better[pair] = found[pair] | {"breaks": list(map(schemas.written, broken[pair]))}
         return better
 
     def _run_only(
         self, pairs: Collection[tuple[str, int]], facts: Sequence[Fact], done: int
     ) -> dict[tuple[str, int], Probed]:
+        later = replace(self, progress=lambda more, total: self.progress(done + more, done + total))
+        if self.translation:
+            again = self.translation.search(partial(later._in_core, facts), facts, list(pairs))
+            return {own.pair: own for own in again}
         ranks = defaultdict(list)
         for name, rank in pairs:
             ranks[name].append(rank)
@@ -106,15 +124,13 @@ class Search:
             for own in self.snapshot.questions
             if own.id in ranks
         )
-        narrowed = replace(
-            self,
-            snapshot=structs.replace(self.snapshot, questions=questions),
-            progress=lambda more, total: self.progress(done + more, done + total),
-        )
+        narrowed = replace(later, snapshot=structs.replace(self.snapshot, questions=questions))
         return {(p.question_id, ranks[p.question_id][p.rank - 1]): p for p in narrowed.run(facts)}
 
     def _varied_tables(self, db_id: str) -> list[Table]:
         """What a variant gives values to: no view, virtual table or generated column."""
+        if self.translation:
+            return self.translation.source(db_id).varied_tables()
         tables = self.session.databases[db_id].tables
         queries = [Query(db_id, _STORED_COLUMNS.format(quoted(t.name, "'"))) for t in tables]
         self.session.run(queries)
@@ -125,6 +141,17 @@ class Search:
             if columns := tuple(column for column in table.columns if column.name in stored):
                 varied.append(structs.replace(table, columns=columns))
         return varied
+
+
+def matches(run: Snapshot) -> list[Probed]:
+    """With no database to search on, each is `same_sql`, or untested for `no_sql`."""
+    return _core.probe(
+        run, databases={}, variants=1, seed=0, jobs=1, clock=Clock(), progress=_unseen
+    )
+
+
+def _unseen(_done: int, _total: int) -> None:
+    pass
 
 
 def _broken(example: Counterexample, facts: Collection[Fact]) -> list[Fact]:

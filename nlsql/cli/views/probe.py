@@ -1,6 +1,7 @@
 """A probe's findings as text."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 
 from nlsql.analysis.probe.findings import UNTESTED, Probe, Suspect
@@ -9,6 +10,7 @@ from nlsql.console.document import Block, Cell, Code, Heading, Lines, Table
 from nlsql.wording import count, percent, some, upper_bounds
 
 _FACTS_SHOWN = 8
+_DETAILS_SHOWN = 8
 
 
 def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
@@ -23,6 +25,8 @@ def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
         if ids := [str(pair["question_id"]) for pair in probe.untested if pair["reason"] == reason]:
             rows.append(("untested", len(ids), f"{why} ({some(ids)})"))
     yield Table(["", "matches", ""], rows, "<><")
+    if details := list(_details(probe)):
+        yield Table(["untested", "because"], details[:_DETAILS_SHOWN], "<<")
     without = percent(run.without_suspects.accuracy)
     accuracy = f"Accuracy is {percent(run.accuracy)} with the suspects, and {without} without them."
     yield Lines([accuracy, *upper_bounds([run.name] if run.gold_informed else [])])
@@ -45,6 +49,16 @@ def probe_blocks(probe: Probe, examples: int) -> Iterator[Block]:
         yield Heading("Today's data obeys these facts. Declare those that will always hold:")
         yield Table(["fact", "suspects"], [(_flag(fact), many) for fact, many in facts], "<>")
     yield Lines(["A suspect differs from its gold. That does not show which of them is right."])
+
+
+def _details(probe: Probe) -> Iterator[tuple[str, str]]:
+    """The commonest first."""
+    ids = defaultdict(list)
+    for pair in probe.untested:
+        if "detail" in pair:
+            ids[str(pair["detail"])].append(str(pair["question_id"]))
+    for detail in sorted(ids, key=lambda own: -len(ids[own])):
+        yield some(ids[detail]), detail
 
 
 def _learned(probe: Probe) -> Iterator[str]:

@@ -71,6 +71,11 @@ class Names:
                 return found
         return None
 
+    def described(self, relation: Relation) -> str:
+        """Its name in a snapshot's header: with its schema, unless the bare name finds it."""
+        is_found = self.relation([exp.to_identifier(relation.name, quoted=True)]) is relation
+        return relation.name if is_found else f"{relation.schema}.{relation.name}"
+
     def listed(self, name: str) -> set[Read]:
         """All that a name in a list stands for: `a.b` may be a column, and a table in a schema."""
         if not (parts := parts_of(name)):

@@ -130,6 +130,16 @@ pub fn probe(
 }
 
 #[pyfunction]
+pub fn results_differ(rule: &str, columns: Vec<usize>, gold: &[u8], pred: &[u8]) -> Result<bool> {
+    Ok(nlsql_core::probe::results_differ(Rule::named(rule)?, &columns, gold, pred)?)
+}
+
+#[pyfunction]
+pub fn result_comment(side: &str, result: &[u8]) -> Result<String> {
+    Ok(nlsql_core::probe::result_comment(side, result)?)
+}
+
+#[pyfunction]
 pub fn check_labels(paths: Vec<PathBuf>, vocabulary: Typed<Vocabulary>) -> Result<()> {
     Ok(gate::Labels::read(&paths, (&vocabulary.0).into()).map(drop)?)
 }

@@ -81,7 +81,8 @@ mod _compare {
     use super::convert::{Object, TABLE, Typed};
     #[pymodule_export]
     use super::judging::{
-        check_labels, explain, glossary, probe, read_label_cells, result_class, score, tally,
+        check_labels, explain, glossary, probe, read_label_cells, result_class, result_comment,
+        results_differ, score, tally,
     };
     #[pymodule_export]
     use super::rows::compare_results;

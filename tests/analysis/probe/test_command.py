@@ -167,7 +167,7 @@ def test_other_data_another_engine_and_the_run_itself_are_refused(run):
     assert probe("run.jsonl").code == 2
     error = nlsql_cli("probe", run, "--db", "postgresql://u:secret@/db", "--format", "json").error
     assert error["reason"] == "unsupported_engine"
-    assert "only on SQLite" in error["message"]
+    assert "frozen on sqlite, but --db is postgresql" in error["message"]
     assert "secret" not in str(error)
     make_database("shop.sqlite", "DELETE FROM item WHERE id = 4")
     assert probe(run).error["reason"] == "different_databases"

@@ -10,6 +10,7 @@ mod cause;
 mod dates;
 mod domain;
 mod draw;
+mod elsewhere;
 mod oracle;
 mod plan;
 mod pool;
@@ -31,6 +32,7 @@ use serde::Serialize;
 
 use self::blueprint::Blueprint;
 pub use self::blueprint::Fact;
+pub use self::elsewhere::{result_comment, results_differ};
 use self::script::Finding;
 use crate::error::Result;
 use crate::judge::{Judge, Outcome};

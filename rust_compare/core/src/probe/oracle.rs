@@ -104,13 +104,13 @@ struct Contest<'s> {
 
 /// The snapshot's rule, blind to the order of rows and to float noise.
 #[derive(Clone, Copy)]
-struct Comparer<'s> {
-    rule: Rule,
-    condition_cols: &'s [usize],
+pub struct Comparer<'s> {
+    pub rule: Rule,
+    pub condition_cols: &'s [usize],
 }
 
 impl Comparer<'_> {
-    fn differ(self, gold: &[Row], pred: &[Row]) -> bool {
+    pub fn differ(self, gold: &[Row], pred: &[Row]) -> bool {
         self.mismatch(gold, pred) && {
             let [gold, pred] = rule::without_noise([gold, pred]);
             self.mismatch(&gold, &pred)

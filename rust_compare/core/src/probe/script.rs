@@ -113,7 +113,7 @@ fn comment(text: &str) -> String {
     format!("-- {}\n", text.replace(char::is_control, " ").trim_end())
 }
 
-fn listing(side: &str, rows: &[Row]) -> String {
+pub fn listing(side: &str, rows: &[Row]) -> String {
     let heading = match rows.len() {
         0 => format!("The {side} returns no rows."),
         1 => format!("The {side} returns 1 row:"),
