@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from nlsql.analysis.probe.facts import Fact, Schemas, are_obeyed
+from nlsql.analysis.probe.translated.columns import kind_of
 from nlsql.engines.execution import Query
-from nlsql.engines.registry import entry_named
+from nlsql.engines.registry import SQLITE, entry_named
 from nlsql.engines.session import Session
 from nlsql.errors import warn
 from nlsql.sql.schema import Table
@@ -31,6 +32,16 @@ def learn_facts(
     With `only`, just those tables are read, and the ones that they may refer to.
     """
     links = list(_links_by_name(db_id, tables))
+    if session.engine.name != SQLITE.name:
+        # Only SQLite compares a column of any type with any other.
+        kinds = {(t.name, c.name): kind_of(c.type) for t in tables for c in t.columns}
+        links = [
+            link
+            for link in links
+            if _are_comparable(
+                kinds[link.table, link.columns[0]], kinds[link.parent, link.references[0]]
+            )
+        ]
     if only is not None:
         wanted = _with_parents(only, tables, links)
         tables = [table for table in tables if table.name in wanted]
@@ -136,6 +147,10 @@ def _links_by_name(db_id: str, tables: Sequence[Table]) -> Iterator[Fact]:
                 is_own_id = table.primary_key == (own,) and not _is_named_after(own, parent)
                 if (parent, key) != (table.name, own) and not is_own_id:
                     yield Fact(db_id, "foreign_key", table.name, (own,), parent, (key,))
+
+
+def _are_comparable(*kinds: str) -> bool:
+    return len(set(kinds)) == 1 or set(kinds) == {"integer", "real"}
 
 
 def _names_of_references(table: Table, column: str) -> set[str]:

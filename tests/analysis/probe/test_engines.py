@@ -52,6 +52,10 @@ LUCKY = {
         "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) "
         "SELECT id FROM visit JOIN n ON i = id",
     ),
+    "subquery": (
+        VISITS + "fee > 50",
+        "SELECT id FROM visit WHERE id IN (SELECT id FROM visit WHERE fee >= 50)",
+    ),
     "views": ("SELECT id FROM dearest", VISITS + "fee > 80"),
     "empty table": ("SELECT count(*) FROM note", "SELECT count(body) FROM note"),
     "enum": (
@@ -60,7 +64,7 @@ LUCKY = {
     ),
     "boolean": (VISITS + "paid", VISITS + "paid AND fee < 70"),
     "uuid": ("SELECT count(token) FROM visit", "SELECT count(DISTINCT token) FROM visit"),
-    "generated": (VISITS + "twice > 100", VISITS + "twice > 40"),
+    "generated": (VISITS + "twice > 100", VISITS + "twice > 20"),
     "year": (VISITS + "EXTRACT(YEAR FROM day) = 2024", VISITS + "day >= '2024-01-01'"),
     "clock": (VISITS + "day > CURRENT_DATE - INTERVAL '30' DAY", VISITS + "day > '2024-03-10'"),
     "grouped by key": (
@@ -77,6 +81,10 @@ SAME = {
     "labels": (
         "SELECT id FROM doctor WHERE grade <> 'senior'",
         "SELECT id FROM doctor WHERE grade IN ('junior', 'locum')",
+    ),
+    "inner with": (
+        VISITS + "fee > 50",
+        "SELECT id FROM (WITH v AS (SELECT * FROM visit) SELECT * FROM v) AS w WHERE fee > 50",
     ),
     "view": ("SELECT id FROM dear", VISITS + "fee > 50"),
     "tie": (VISITS + "paid ORDER BY fee LIMIT 1", VISITS + "paid ORDER BY fee, id DESC LIMIT 1"),
@@ -131,8 +139,8 @@ def test_lucky_matches_are_found_and_their_scripts_replay_on_the_engine(clinic):
     assert {suspect.question_id for suspect in result.suspects} == set(LUCKY)
     assert nlsql.score(result.snapshot).suspect == len(LUCKY)
     for suspect in result.suspects:
-        if suspect.question_id == "clock" and clinic.name == "mysql":
-            continue  # Its clock is pinned by a setting.
+        if suspect.question_id == "clock" and clinic.name != "postgresql":
+            continue  # Their clocks are pinned outside the query.
         gold, prediction = replayed(clinic, "probe_clinic", suspect.replay)
         assert set(gold) != set(prediction), suspect.replay
         assert [len(gold), len(prediction)] == [len(suspect.gold_rows), len(suspect.rows)]
@@ -207,6 +215,34 @@ def test_what_only_the_translation_shows_is_untested_with_the_reason(postgresql)
     text = nlsql_cli("probe", run, "--db", postgresql.url("probe_odd"), "--data-version", "7").out
     for detail in ("it calls most", "no such function: AGE", "the rows break a constraint"):
         assert detail in text
+
+
+@pytest.mark.filterwarnings("ignore:.*some facts of secret were not learnt")
+def test_a_role_that_may_read_only_some_tables_is_enough(server):
+    server.create("probe_few")
+    role = f"few_{server.name}"
+    password = {"postgresql": "PASSWORD", "mysql": "IDENTIFIED BY"}[server.name]
+    server.run(
+        "probe_few",
+        "CREATE TABLE secret (id INT PRIMARY KEY, word VARCHAR(9) NOT NULL)",
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT CHECK (n > 0), u INT UNIQUE, secret_id INT,"
+        " FOREIGN KEY (secret_id) REFERENCES secret (id))",
+        "INSERT INTO secret VALUES (1, 'hush')",
+        "INSERT INTO t VALUES (1, 1, 1, 1)",
+        f"CREATE USER {role} {password} 'x'",
+        f"GRANT SELECT ON t TO {role}",
+    )
+    pairs = {
+        "lucky": ("SELECT count(*) FROM t", "SELECT count(secret_id) FROM t WHERE n < 5"),
+        "check": ("SELECT count(n) FROM t", "SELECT count(*) FROM t WHERE n > 0"),
+        "unique": ("SELECT count(u) FROM t", "SELECT count(DISTINCT u) FROM t"),
+        "key": ("SELECT count(*) FROM t", "SELECT count(DISTINCT id) FROM t"),
+    }
+    url = server.url("probe_few", password="x").replace("reader:", f"{role}:")
+    lines = [{"question_id": q, "gold_sql": a, "prediction": b} for q, (a, b) in pairs.items()]
+    (run,) = nlsql.freeze(write_jsonl("run.jsonl", lines), db=url, out="runs")
+    result = nlsql.probe(run, db=url, variants=200)
+    assert ([own.question_id for own in result.suspects], result.agreed) == (["lucky"], 3)
 
 
 def test_mysqls_collations_and_enums_accuse_nobody(mysql):

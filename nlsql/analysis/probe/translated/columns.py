@@ -8,23 +8,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-# Each kind, the types that are of it, and the type by which the core knows it in SQLite.
 _KINDS = (
-    ("other", r".*\]$", "TEXT"),
-    ("boolean", r"bool|tinyint\(1\)", "BOOLEAN"),
-    ("integer", r"u?(tiny|small|medium|big|huge)?int(eger)?\b|year|bit\(1\)", "BIGINT"),
-    ("integer", r"(numeric|decimal)\(\d+(, ?0)?\)", "BIGINT"),
-    ("real", r"(numeric|decimal|real|double|float)\b", "REAL"),
-    ("date", r"date$", "DATE"),
-    ("timestamp", r"timestamp|datetime", "TIMESTAMP"),
-    ("text", r"((var|bp)?char|character|(tiny|medium|long|ci)?text|name)\b", "TEXT"),
-    ("blob", r"bytea|(tiny|medium|long)?blob|(var)?binary", "BLOB"),
-    ("enum", r"enum\(", "TEXT"),
-    ("uuid", r"uuid$", "TEXT"),
-    ("json", r"jsonb?$", "TEXT"),
-    ("time", r"time\b", "TEXT"),
-    ("other", "", "TEXT"),
+    ("other", r".*\]$"),
+    ("boolean", r"bool|tinyint\(1\)"),
+    ("integer", r"u?(tiny|small|medium|big|huge)?int(eger)?\b|year|bit\(1\)"),
+    ("integer", r"(numeric|decimal)\(\d+(, ?0)?\)"),
+    ("real", r"(numeric|decimal|real|double|float)\b"),
+    ("date", r"date$"),
+    ("timestamp", r"timestamp|datetime"),
+    ("text", r"((var|bp)?char|character|(tiny|medium|long|ci)?text|name)\b"),
+    ("blob", r"bytea|(tiny|medium|long)?blob|(var)?binary"),
+    ("enum", r"enum\("),
+    ("uuid", r"uuid$"),
+    ("json", r"jsonb?$"),
+    ("time", r"time\b"),
+    ("other", ""),
 )
+_SQLITE_TYPES = {kind: kind.upper() for kind in ("boolean", "real", "date", "timestamp", "blob")}
+_SQLITE_TYPES["integer"] = "BIGINT"
+
+
+def kind_of(type_name: str) -> str:
+    return next(kind for kind, pattern in _KINDS if re.match(pattern, type_name.lower()))
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,13 @@ class Column:
     """Its expression."""
 
     @cached_property
-    def _entry(self) -> tuple[str, str, str]:
-        return next(own for own in _KINDS if re.match(own[1], self.underlying_type.lower()))
-
-    @property
     def kind(self) -> str:
-        return self._entry[0]
+        return kind_of(self.underlying_type)
 
     @property
     def sqlite_type(self) -> str:
         is_blind = re.search(r"(?i)_ci$|nocase|^citext$", self.collation or self.underlying_type)
-        return self._entry[2] + (" COLLATE NOCASE" if is_blind else "")
+        return _SQLITE_TYPES.get(self.kind, "TEXT") + (" COLLATE NOCASE" if is_blind else "")
 
     @property
     def labels(self) -> list[str]:

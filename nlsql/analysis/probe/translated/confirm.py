@@ -87,7 +87,7 @@ class Trial:
         script += f"-- To replay: run this on the {self.source.engine.title} database. "
         script += "It writes nothing.\n"
         if session.clock.as_of:
-            script += f"-- The clock was pinned at {session.clock.as_of}.\n"
+            script += f"-- The results are as of {session.clock.as_of}.\n"
         for side, query in queries.items():
             comment = _core.result_comment(side, self._rows(query).kept or b"[]")
             script += f"\n{comment}{session.engine.pinned(query).sql};\n"

@@ -33,6 +33,7 @@ class Flavour:
     has_values: bool = True
     """VALUES can stand in a FROM."""
     casts_to_enums: bool = True
+    casts_name_character_sets: bool = False
 
 
 _ONE_ROW = "1 + 0"
@@ -153,6 +154,7 @@ _MYSQL = Flavour(
     cast_type=_mysql_cast_type,
     has_values=False,
     casts_to_enums=False,
+    casts_name_character_sets=True,
 )
 
 FLAVOURS = {"postgresql": _POSTGRESQL, "mysql": _MYSQL, "duckdb": _DUCKDB}

@@ -27,41 +27,41 @@ class Shadow:
 
     def over(self, query: Resolved) -> str:
         source, clauses = self._source, dict[str, str]()
-
-        def add_aliases(reader: Resolved) -> None:
-            for table, relation in reader.references:
-                own, called = source.name_of(relation), self._called(table, relation)
-                clauses.setdefault(called, f"AS (SELECT * FROM {self._quoted(own)})")
-
-        for relation in source.reached(query):
-            name = source.name_of(relation)
+        reached = source.reached(query)
+        readers = [query, *(source.views[own] for own in reached if own.view is not None)]
+        for relation in reached:
+            first, *others = dict.fromkeys(
+                self._called(reader, table, relation)
+                for reader in readers
+                for table, meant in reader.references
+                if meant is relation
+            )
             if view := source.views.get(relation):
-                add_aliases(view)
                 columns = ", ".join(map(self._quoted, relation.columns))
-                clauses[name] = f"({columns}) AS (\n  {self._text(view)}\n)"
+                clauses[first] = f"({columns}) AS (\n  {self._text(view)}\n)"
             else:
-                clauses[name] = self._tables[name]
-        add_aliases(query)
+                clauses[first] = self._tables[source.name_of(relation)]
+            clauses |= dict.fromkeys(others, f"AS (SELECT * FROM {self._quoted(first)})")
         if not clauses:
             return self._text(query)
         ours, tokens = self._listed(clauses), query.statement.tokens
-        theirs = query.statement.tree.unnest().args.get("with_")
-        if not theirs:
+        if not (theirs := query.statement.tree.unnest().args.get("with_")):
             return f"WITH {ours}\n{self._text(query)}"
-        taken = {name.casefold() for name in clauses}
-        if tokens[0].token_type is TokenType.WITH and taken.isdisjoint(
-            own.alias.casefold() for own in theirs.expressions
-        ):
-            end = tokens[1 if theirs.recursive else 0].end + 1
-            return self._text(query, Splice(end, end, f" {ours},\n"))
-        return f"WITH {ours}\nSELECT * FROM (\n{self._text(query)}\n) AS answer"
+        at = next(at for at, token in enumerate(tokens) if token.token_type is TokenType.WITH)
+        end = tokens[at + bool(theirs.recursive)].end + 1
+        return self._text(query, Splice(end, end, f" {ours},\n"))
 
     def _listed(self, clauses: Mapping[str, str]) -> str:
         return ",\n".join(f"{self._quoted(name)} {rest}" for name, rest in clauses.items())
 
-    def _called(self, table: exp.Table, relation: Relation) -> str:
-        """Nothing hides `public.orders`, so it becomes the one name `"public.orders"`."""
-        return f"{relation.schema}.{relation.name}" if table.db else self._source.name_of(relation)
+    def _called(self, reader: Resolved, table: exp.Table, relation: Relation) -> str:
+        """Nothing hides `public.orders`, so it becomes the one name `"public.orders"`.
+
+        So does a bare name in a view or near another WITH. There it could reach a WITH query that
+        is not ours, or on MariaDB the real table.
+        """
+        is_plain = not (reader.is_view or table.db or reader.statement.tree.find(exp.With))
+        return relation.name if is_plain else f"{relation.schema}.{relation.name}"
 
     def _text(self, query: Resolved, *more: Splice) -> str:
         """As it was written, but for what cannot be said of a WITH query."""
@@ -74,7 +74,7 @@ class Shadow:
 
     def _unqualified(self, query: Resolved) -> Iterator[Splice]:
         for table, relation in query.references:
-            if (called := self._called(table, relation)) != relation.name:
+            if (called := self._called(query, table, relation)) != relation.name:
                 start, last = table.parts[0].meta["start"], table.this.meta
                 written = query.statement.sql[last["start"] : last["end"] + 1]
                 alias = "" if table.alias else f" AS {written}"
@@ -165,7 +165,7 @@ class Shadow:
     def _typed(self, sql: str, column: Column) -> str:
         flavour, collation = self._source.flavour, column.collation
         target = flavour.cast_type(column.type)
-        if collation and flavour.text_type == "CHAR":
+        if collation and flavour.casts_name_character_sets:
             target += f" CHARACTER SET {collation.partition('_')[0]}"
         collated = f" COLLATE {collation}" if collation else ""
         return f"CAST({sql} AS {target}){collated} AS {self._quoted(column.name)}"
@@ -186,15 +186,11 @@ def _grouped(select: exp.Select, group: exp.Group) -> Iterator[exp.Expr]:
     if any(value for name, value in group.args.items() if name != "expressions"):
         return
     items = {str(number): item for number, item in enumerate(select.selects, 1)}
-    items |= {item.alias: item for item in select.selects if item.alias}
-    for key in (own.unnest() for own in group.expressions):
-        yield from key.expressions if isinstance(key, exp.Tuple) else [key]
-        if (
-            not key.text("table")
-            and key.name in items
-            and isinstance(key, exp.Column | exp.Literal)
-        ):
-            yield items[key.name].unalias()
+    items |= {item.alias_or_name.casefold(): item for item in select.selects if not item.is_int}
+    for listed in (own.unnest() for own in group.expressions):
+        for key in listed.expressions if isinstance(listed, exp.Tuple) else [listed]:
+            may_be_item = key.is_int or (isinstance(key, exp.Column) and not key.table)
+            yield items.get(key.name.casefold(), key).unalias() if may_be_item else key
 
 
 def _unaggregated(select: exp.Select) -> Iterator[exp.Expr]:

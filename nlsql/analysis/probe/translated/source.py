@@ -34,6 +34,7 @@ class Resolved:
 
     statement: Statement
     references: Sequence[tuple[exp.Table, Relation]]
+    is_view: bool = False
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,8 @@ class Source:
             self._open_views.add(relation)
             try:
                 home = relation.schema if self.engine.name == "duckdb" else None
-                self.views[relation] = self.resolve(self._query_in(relation.view), home)
+                query = self.resolve(self._query_in(relation.view), home)
+                self.views[relation] = replace(query, is_view=True)
             except UntranslatableError as error:
                 raise UntranslatableError(f"in the view {table.name}, {error}") from None
             finally:
