@@ -31,7 +31,7 @@ lint-rust: install $(VENV)/.tools
 
 # An installed wheel has its bytecode, so the checkout gets it too.
 bytecode: install $(VENV)/.tools
-	$(BIN)/python -m compileall -q nlsql gate
+	$(BIN)/python -m compileall -q nlsql gate pytest_nlsql
 
 bench: bytecode
 	$(BIN)/pytest tests/benchmarks --override-ini addopts=--import-mode=importlib $(BENCH)

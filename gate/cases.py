@@ -1,9 +1,10 @@
-"""A run's questions as test cases, for JUnit and for pytest."""
+"""A run's requirements and questions as test cases, for JUnit and for pytest."""
 
 from typing import Literal, NamedTuple
 
 from gate.decision import Report
 from gate.failures import FailingQuestion, failing_questions
+from gate.view import report_blocks
 from nlsql.console.document import render
 from nlsql.labels.changes import attempts_in, is_allowed
 
@@ -13,6 +14,14 @@ class Case(NamedTuple):
     state: Literal["passed", "failed", "skipped"]
     message: str = ""
     explanation: str | None = None
+
+
+def requirement_cases(report: Report) -> list[Case]:
+    text = render(report_blocks(report), "text")
+    return [
+        Case(asked.name, "passed" if asked.passed else "failed", asked.detail, text)
+        for asked in report.requirements
+    ]
 
 
 def question_cases(report: Report) -> list[Case]:

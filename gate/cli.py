@@ -1,7 +1,6 @@
 """The `nlsql-gate` command."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,7 +9,7 @@ import click
 from gate.bundle import save_bundle, verify_bundle
 from gate.comment import comment
 from gate.decision import BRIEF, FOR_A_COMMENT, PER_QUESTION, Report, decide
-from gate.policy import Policy
+from gate.policy import KEYS, Policy
 from gate.release import Release
 from gate.view import report_blocks
 from nlsql import _core
@@ -141,8 +140,7 @@ def _decide(
     **flags: Any,
 ) -> bool:
     configured = load_config(config)
-    files = ["responses", "labels", "baseline", "contract"]
-    configured.refuse_unknown([*files, *(entry.name for entry in fields(Policy))])
+    configured.refuse_unknown(KEYS)
     policy = configured.settings(Policy, flags)
     baseline = configured.path_or("baseline", baseline)
     release = Release(*configured.inputs(responses, labels), baseline, system_version)

@@ -1,9 +1,9 @@
 """The report as JUnit XML: a test case for each requirement, and perhaps for each question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from xml.etree import ElementTree as XML  # noqa: N814
 
-from gate.cases import Case, question_cases
+from gate.cases import Case, question_cases, requirement_cases
 from gate.decision import Report
 from gate.view import headline, report_blocks
 from nlsql.console.document import render
@@ -15,7 +15,8 @@ _TAGS = {"failed": "failure", "skipped": "skipped"}
 def junit(report: Report, *, per_question: bool = False) -> str:
     """`per_question` needs a report that was made with `PER_QUESTION`."""
     name, text = one_line(report.name), render(report_blocks(report), "text")
-    suites = {name: list(_requirement_cases(report, text))}
+    unasked = Case("report", "skipped", f"no requirement was asked for; {headline(report)}")
+    suites = {name: requirement_cases(report) or [unasked]}
     if per_question:
         suites[f"{name}.questions"] = question_cases(report)
     everything = [case for cases in suites.values() for case in cases]
@@ -32,13 +33,6 @@ def junit(report: Report, *, per_question: bool = False) -> str:
     XML.indent(root)
     body = XML.tostring(root, encoding="us-ascii").decode()
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
-
-
-def _requirement_cases(report: Report, text: str) -> Iterator[Case]:
-    for asked in report.requirements:
-        yield Case(asked.name, "passed" if asked.passed else "failed", asked.detail, text)
-    if not report.requirements:
-        yield Case("report", "skipped", f"no requirement was asked for; {headline(report)}")
 
 
 def _totals(cases: Sequence[Case]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What a release must satisfy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated
 
 from nlsql.labels.judging import Readiness, Texts
@@ -25,3 +25,7 @@ class Policy(Readiness):
     max_new_failures: Count | None = None
     max_flaky: Count | None = None
     require_bundle: Flag = False
+
+
+KEYS = ["responses", "labels", "baseline", "contract", *(entry.name for entry in fields(Policy))]
+"""All that the gate's configuration may hold."""

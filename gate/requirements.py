@@ -64,10 +64,13 @@ class _Finding(NamedTuple):
 
 def requirements(evidence: Evidence) -> Iterator[Requirement]:
     """Checks each requirement that the policy asks for."""
-    asked = given_flags(vars(evidence.policy))
-    for name, finding in _REQUIREMENTS.items():
-        if name in asked:
-            yield Requirement(name.replace("_", "-"), *finding(evidence))
+    for name in required_by(evidence.policy):
+        yield Requirement(name, *_REQUIREMENTS[name.replace("-", "_")](evidence))
+
+
+def required_by(policy: Policy) -> list[str]:
+    asked = given_flags(vars(policy))
+    return [name.replace("_", "-") for name in _REQUIREMENTS if name in asked]
 
 
 def _complete(evidence: Evidence) -> _Finding:

@@ -2,6 +2,8 @@
 
 `__init__.pyi` lists the public names. Each is imported on first use, so that a command pays only
 for what it needs.
+
+This package ships with a pytest plugin, but holds no tests: PYTEST_DONT_REWRITE.
 """
 
 import lazy_loader

@@ -10,7 +10,7 @@ from nlsql.console.command import SETTINGS, run
 
 _COMMANDS = (
     *("ablate", "ask", "audit", "ceiling", "check-gold", "compare", "data", "demo", "diagnose"),
-    *("freeze", "generate", "label", "merge", "probe", "report", "run", "score"),
+    *("freeze", "generate", "init", "label", "merge", "probe", "report", "run", "score"),
 )
 
 

@@ -44,14 +44,16 @@ row_options = options(
     click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
 )
 
+db_option = click.option(
+    "--db",
+    type=PATH_OR_URL,
+    metavar="DIR|FILE|URL",
+    help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+    "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
+)
+
 execution_flags = options(
-    click.option(
-        "--db",
-        type=PATH_OR_URL,
-        metavar="DIR|FILE|URL",
-        help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
-    ),
+    db_option,
     click.option(
         "--data-version",
         metavar="V",

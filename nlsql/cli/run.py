@@ -1,10 +1,10 @@
 import json
 import shlex
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -18,13 +18,13 @@ from nlsql.cli.inputs import (
     system_version_option,
 )
 from nlsql.cli.score import print_scores, score_format_option
+from nlsql.cli.system import header_option, system_options, table_option
 from nlsql.configuration.run import RunSettings, configured_snapshot, run_settings
 from nlsql.configuration.tables import find_tables
 from nlsql.console.command import (
     PATH,
     count_option,
     out_option,
-    repeatable_option,
     rule_option,
     tell,
 )
@@ -35,19 +35,6 @@ from nlsql.scoring.score import score_all
 from nlsql.systems.run import Onlooker, run_with
 
 _DEFAULTS = RunSettings()
-_F = TypeVar("_F", bound=Callable[..., Any])
-
-
-def _table_option(
-    names: str, form: str, text: str, separator: str = "=", read: Callable[[str], object] = str
-) -> Callable[[_F], _F]:
-    def table(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, object]:
-        parts = [pair.partition(separator) for pair in given]
-        if not all(key.strip() and found for key, found, _value in parts):
-            raise click.BadParameter(f"write {form}.")
-        return {key.strip(): read(value.strip()) for key, _found, value in parts}
-
-    return repeatable_option(names, form, text, callback=table)
 
 
 def _json_or_text(value: str) -> object:
@@ -61,13 +48,7 @@ def _json_or_text(value: str) -> object:
 @click.option("--gold", type=PATH, metavar="SUITE", help="The questions, and what each expects.")
 @out_option("DIR", "The folder for the snapshot.", required=False)
 @click.option("--name", metavar="NAME", help=f"Write DIR/NAME.jsonl.  [default: {_DEFAULTS.name}]")
-@click.option(
-    "--system-command", metavar="CMD", help="Gets a request on stdin, and prints a reply."
-)
-@click.option(
-    "--system-python", metavar="MODULE:FUNCTION", help="Takes a request, and returns a reply."
-)
-@click.option("--system-url", metavar="URL", help="Gets a request by POST.")
+@system_options
 @count_option("--repeat", _DEFAULTS.repeat, "Ask each question this often.", 1, 1000)
 @click.option(
     "--system-timeout",
@@ -78,13 +59,11 @@ def _json_or_text(value: str) -> object:
 @count_option("--concurrency", _DEFAULTS.concurrency, "Calls to make at once.", 1, 256)
 @count_option("--retries", _DEFAULTS.retries, "Further attempts after a rate limit.", 0, 100)
 @count_option("--max-reply", _DEFAULTS.max_reply, "Fail a longer reply.", 1, 64, "MIB")
-@_table_option(
-    "--header headers", "'NAME: VALUE'", "For a URL. ${VAR} is read from the environment.", ":"
-)
-@_table_option(
+@header_option
+@table_option(
     "--request-field request_fields", "OURS=THEIRS", "Where the request is to hold a field."
 )
-@_table_option(
+@table_option(
     "--request-constant request_constants",
     "PATH=VALUE",
     "Add JSON or text to every request.",

@@ -24,7 +24,7 @@ from nlsql.settings import (
     one_of,
 )
 
-_SYSTEMS = ("system_command", "system_python", "system_url")
+SYSTEMS = ("system_command", "system_python", "system_url")
 
 
 def _path(value: Any) -> str:
@@ -98,7 +98,7 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         check_fields(self, separator="-")
-        given = [key.replace("_", "-") for key in _SYSTEMS if getattr(self, key)]
+        given = [key.replace("_", "-") for key in SYSTEMS if getattr(self, key)]
         if len(given) > 1:
             cause = f"{' and '.join(given)} each name a system; keep one"
             raise InputError("invalid_option", cause, option=given[-1])
@@ -134,8 +134,8 @@ def run_settings(config: Path | None, given: Mapping[str, Any]) -> RunSettings:
         cause = f"has no settings for a run, such as gold and db, or no [tool.{RUN}] table"
         raise InputError("missing_option", cause, file=config, option="config")
     configured = _configured(table)
-    if given.keys() & _SYSTEMS:
-        configured = {k: v for k, v in configured.items() if k not in (*_SYSTEMS, "system_folder")}
+    if given.keys() & SYSTEMS:
+        configured = {k: v for k, v in configured.items() if k not in (*SYSTEMS, "system_folder")}
     merged: dict[str, Any] = {
         key: {**configured[key], **value}
         for key, value in given.items()

@@ -67,13 +67,18 @@ def find_tables(path: Path | None) -> Tables:
         return _read(path, is_named=True)
     run, gate = Tables()
     for folder in [Path(), *Path.cwd().parents]:
-        paths = (folder / name for name in (_PYPROJECT, _OWN_FILE))
-        here = [_read(path, is_named=False) for path in paths if path.is_file()]
+        here = tables_in(folder)
         run = run if run.file else _only([found.run for found in here]) or run
         gate = gate if gate.file else _only([found.gate for found in here]) or gate
         if (run.file and gate.file) or (folder / ".git").exists():
             break
     return Tables(run, gate)
+
+
+def tables_in(folder: Path) -> list[Tables]:
+    """Those of each file in it that may have some."""
+    paths = (folder / name for name in (_PYPROJECT, _OWN_FILE))
+    return [_read(path, is_named=False) for path in paths if path.is_file()]
 
 
 def _only(tables: Sequence[Table]) -> Table | None:

@@ -32,9 +32,13 @@ def expanded(text: str, option: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
+def variables_in(text: str) -> list[str]:
+    return [braced or bare for braced, bare in _VARIABLE.findall(text)]
+
+
 def values_in(text: str) -> list[str]:
     """What `expanded` has put into it."""
-    return [os.environ[braced or bare].strip() for braced, bare in _VARIABLE.findall(text)]
+    return [os.environ[name].strip() for name in variables_in(text)]
 
 
 class Secrets:

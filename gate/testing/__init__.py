@@ -1,0 +1,1 @@
+"""The pytest plugin: a test for each question, and for each of the gate's requirements."""

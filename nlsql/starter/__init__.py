@@ -1,0 +1,1 @@
+"""`nlsql init`: the files with which a team starts."""
