@@ -41,7 +41,7 @@ FIRST = {
 SECOND = FIRST | {
     "customers do we have": "SELECT COUNT(*) AS customers FROM customers",
     "are in oslo": "SELECT c.id, c.company AS customer FROM customers AS c WHERE c.city = 'Oslo'",
-    "average order": "WITH a AS (SELECT AVG(total) AS mean FROM orders) SELECT ROUND(mean, 2) FROM a",
+    "average order": "WITH a AS (SELECT AVG(total) AS x FROM orders) SELECT ROUND(x, 2) FROM a",
     "have paid": "SELECT COUNT(o.customer_id) AS buyers FROM orders AS o WHERE o.status = 'paid'",
 }
 

@@ -27,7 +27,7 @@ def command(**flags: Any) -> None:
         "\nNext:",
         *(f"  {number}. {step}" for number, step in enumerate(_steps(project), 1)),
         "\nCommit those files. Add runs/ and .*.lock to .gitignore.",
-        "A snapshot, such as the baseline, holds rows of your data: commit one only if they may be.",
+        "The baseline holds rows of your data. If they are private, do not commit it.",
     ]
     emit(printable("\n".join(lines)) + "\n")
 

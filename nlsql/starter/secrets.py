@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote, unquote_plus
 
 from nlsql.configuration.run import RunSettings
 from nlsql.engines.registry import entry_for
@@ -11,28 +12,39 @@ from nlsql.errors import InputError
 from nlsql.remote.credentials import Address, names_a_secret
 from nlsql.systems.command import Command
 
-_FROM_ENVIRONMENT = re.compile(r"\$\{?\w")
+_VARIABLE = re.compile(r"\$\{\w+\}|\$[A-Z_][A-Z_\d]*$")
+# It can stand for any part of a URL, even the port.
+_STAND_IN = "65099"
 
 
 def refuse_secrets(settings: RunSettings) -> None:
-    for flag, secret in _secrets(settings):
-        if secret and not _FROM_ENVIRONMENT.search(secret):
-            cause = (
-                f"--{flag} seems to hold a secret, which would be saved in nlsql.toml; write "
-                "${NAME} in its place, within single quotes, and it is read from the environment"
-            )
-            raise InputError("invalid_option", cause, option=flag)
+    if flag := next(_flags_with_secrets(settings), None):
+        cause = (
+            f"--{flag} seems to hold a secret, which would be saved in nlsql.toml; write "
+            "${NAME} in its place, within single quotes, and it is read from the environment"
+        )
+        raise InputError("invalid_option", cause, option=flag)
 
 
-def _secrets(settings: RunSettings) -> Iterator[tuple[str, str]]:
+def _flags_with_secrets(settings: RunSettings) -> Iterator[str]:
     if (db := settings.db) and not db.startswith("$") and entry_for(db).is_server:
-        url = ServerUrl.parse(_with_a_port(db))
-        yield "db", url.password
-        yield from (("db", value) for name, value in url.options.items() if names_a_secret(name))
+        url = ServerUrl.parse(_VARIABLE.sub(_STAND_IN, db))
+        others = [value for name, value in url.options.items() if "password" in name]
+        if _is_spelled_out([url.password, *others], db):
+            yield "db"
     if (address := settings.system_url) and not address.startswith("$"):
-        for secret in Address.parse(_with_a_port(address), "system-url").secrets:
-            yield "system-url", secret
+        secrets = Address.parse(_VARIABLE.sub(_STAND_IN, address), "system-url").secrets
+        if _is_spelled_out(secrets, address):
+            yield "system-url"
     if line := settings.system_command:
-        own = Command(line, Path(), 0).secrets
-        yield from (("system-command", secret) for secret in own if secret in line)
-    yield from (("header", v) for name, v in settings.headers.items() if names_a_secret(name))
+        secrets = [own for own in Command(line, Path(), 0).secrets if not _VARIABLE.search(own)]
+        if _is_spelled_out(secrets, line):
+            yield "system-command"
+    for name, value in settings.headers.items():
+        if names_a_secret(name) and not _VARIABLE.search(value):
+            yield "header"
+
+
+def _is_spelled_out(secrets: list[str], text: str) -> bool:
+    forms = (text, unquote(text), unquote_plus(text))
+    return any(secret in form for secret in filter(None, secrets) for form in forms)
