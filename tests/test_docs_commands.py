@@ -117,6 +117,11 @@ def fill_in(path, leaving=0):
     write_csv(path, [list(rows[0]), *(row.values() for row in rows)])
 
 
+def write_a_suite_and_an_agent():
+    Path("suite.yaml").write_text("questions: [{question: Which?, gold_sql: SELECT id FROM item}]")
+    Path("agent.py").write_text("def answer(request): return 'SELECT item.id FROM item'")
+
+
 def demo(path, request):
     build_demo(path.parent)
 
@@ -286,8 +291,12 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+# The tutorial is one shell session, which test_tutorial.py runs.
+WITH_COMMANDS = [page for page in PAGES if lines_of(page) and page.name != "tutorial.md"]
+
+
 @pytest.mark.usefixtures("data")
-@pytest.mark.parametrize("page", list(filter(lines_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
 def test_a_pages_commands_run(page, cache, request, monkeypatch):
     monkeypatch.setenv("NLSQL_CACHE_DIR", str(cache))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a\n\nq\n"), "utf-8"))
@@ -295,6 +304,8 @@ def test_a_pages_commands_run(page, cache, request, monkeypatch):
         for line in lines_of(page):
             if line.startswith("# Fill in"):
                 fill_in("todo.csv")
+            if line.startswith("# Write your questions"):
+                write_a_suite_and_an_agent()
             if line.startswith(("#", *EXEMPT)):
                 continue
             print(f"$ {line}")

@@ -20,7 +20,7 @@ from support import ROOT, command, require
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 TO_BUILD = ["Cargo.toml", "Cargo.lock", ".cargo", "pyproject.toml", "README.md", "LICENSE"]
-SHIPPED = ["nlsql", "gate", "rust_compare"]
+SHIPPED = ["nlsql", "gate", "pytest_nlsql", "rust_compare"]
 
 DB = "--db demo/forum.sqlite"
 GOLD = "--gold demo/questions.jsonl"
@@ -53,6 +53,7 @@ REFUSED = {
     "nlsql data verify nowhere": 2,
     "nlsql data stackexchange nowhere --out forum.sqlite": 2,
     "nlsql ablate --from nowhere": 2,
+    f"nlsql init {DB}": 2,  # There is a labels.csv.
 }
 WITH_EXTRA = {
     f"{FREEZE} --db postgresql:///shop?host=/nowhere": "postgres",

@@ -11,6 +11,7 @@ from gate.policy import KEYS, Policy
 from gate.release import Release
 from gate.requirements import required_by
 from nlsql.configuration.run import run_settings
+from nlsql.errors import InputError
 from nlsql.labels.config import Config
 
 
@@ -65,6 +66,9 @@ class NewRun:
         self._policy = _policy(configured)
         labels, baseline = configured.paths("labels"), configured.path_or("baseline", None)
         self._release = Release([self._settings.snapshot], labels, baseline, None)
+        for path in self._release.files[1:]:
+            if not path.exists():  # The answers would be paid for, and never judged.
+                raise InputError("missing_file", "no such file", file=path)
         suite = Path(settings.needed("gold"))
         self.file = configured.path or suite
         questions = read_gold(suite, settings.gold_fields).questions

@@ -50,6 +50,8 @@ class Config(Table):
         if not (snapshots := list(responses) or self.paths("responses")):
             cause = f"give --responses, or set responses under [tool.{GATE}] in pyproject.toml"
             raise InputError("missing_option", cause, option="responses")
+        if not (responses or "responses" in self.values or snapshots[0].exists()):
+            raise InputError("missing_file", "no such file; nlsql run writes it", file=snapshots[0])
         return snapshots, self.labels_for(snapshots, labels)
 
     def labels_for(self, snapshots: Sequence[Path], given: Sequence[Path] = ()) -> list[Path]:

@@ -16,6 +16,7 @@ from nlsql.configuration.tables import tables_in
 from nlsql.engines.registry import ENGINES, entry_for
 from nlsql.errors import InputError
 from nlsql.labels.sheet import LABEL_COLUMNS
+from nlsql.remote.credentials import names_a_secret
 from nlsql.starter.secrets import refuse_secrets
 from nlsql.systems.secrets import variables_in
 
@@ -37,8 +38,7 @@ def plan(settings: RunSettings) -> Project:
     refuse_secrets(settings)
     system = {key: value for key in SYSTEMS if (value := getattr(settings, key))}
     db, workflow, folder = settings.db or _NO_DATABASE, *_workflow_place()
-    named = [db, settings.system_url or "", *settings.headers.values()]
-    variables = sorted({name for text in named for name in variables_in(text)})
+    variables = _variables(db, settings)
     templates = _renderer(
         db=db,
         system=system,
@@ -102,6 +102,13 @@ def _workflow_place() -> tuple[Path, Path]:
     folder = here.relative_to(root)
     name = "-".join(["nlsql", *folder.parts])
     return Path(*[".."] * len(folder.parts), ".github", "workflows", f"{name}.yml"), folder
+
+
+def _variables(db: str, settings: RunSettings) -> list[str]:
+    """A command may also name some that CI has anyway, such as HOME."""
+    texts = [db, settings.system_url or "", *settings.headers.values()]
+    of_command = filter(names_a_secret, variables_in(settings.system_command or ""))
+    return sorted({*chain.from_iterable(map(variables_in, texts)), *of_command})
 
 
 def _extras(db: str) -> str:
