@@ -24,7 +24,7 @@ _SHARED_FOLDER = "nlsql_shared_folder"
 
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._is_collected = config, False
+        self._config = config
         self._shared = Path(
             getattr(config, "workerinput", {}).get(_SHARED_FOLDER) or _temporary_folder(config)
         )
@@ -58,11 +58,10 @@ class Plugin:
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> None:
         """The questions were asked for, so they are tested even if `testpaths` lies elsewhere."""
-        if not self._is_collected:
+        if not any(isinstance(item, _Test) for item in items):
             items.extend(session.genitems(self._suite(session)))
 
     def _suite(self, parent: pytest.Collector) -> "_Suite":
-        self._is_collected = True
         suite = _Suite.from_parent(parent, path=self._file)
         suite.plugin = self
         return suite
