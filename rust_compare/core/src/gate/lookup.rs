@@ -17,6 +17,7 @@ use crate::judge::Judge;
 use crate::rules_version::RulesVersion;
 use crate::snapshot::{Answer, Header, Question};
 use crate::sql::rewording;
+use crate::structure::Dialect;
 
 /// What all the questions of a run share.
 pub struct Run<'a> {
@@ -118,7 +119,7 @@ impl<'a> Lookup<'a> {
             index
         });
         let alike = Some(by_sketch).filter(|all| !all.is_empty())?.get(&rewording::sketch(sql))?;
-        let (dialect, catalog) = (self.question.dialect(), self.run.judge.catalog(self.question));
+        let (dialect, catalog) = (self.dialect(), self.run.judge.catalog(self.question));
         let key = |sql| rewording::key(sql, dialect, catalog);
         let by_query = alike.by_query.get_or_init(|| {
             let mut index = HashMap::<_, Vec<_>>::new();
@@ -135,6 +136,15 @@ impl<'a> Lookup<'a> {
         };
         let same = by_query.get(&key(sql)?)?.iter().copied();
         self.agreement(candidate, same.filter(|label| label.author == author).filter(is_sound))
+    }
+
+    /// One engine's rules for names count only if the SQL is known to run on that engine.
+    fn dialect(&self) -> Dialect {
+        let stated = self.question.dialect.as_deref();
+        let engine = self.run.header.map(|header| &*header.engine.name);
+        let mut named = stated.into_iter().chain(engine).map(|name| Dialect::named(name).ok());
+        let first = named.next().flatten().filter(|_| stated.is_some());
+        first.filter(|&first| named.all(|other| other == Some(first))).unwrap_or(Dialect::Generic)
     }
 
     fn agreement(

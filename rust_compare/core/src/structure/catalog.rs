@@ -1,4 +1,4 @@
-//! The tables and columns by which names are resolved, all in lower case.
+//! The tables and columns by which names are resolved, all found by their lower case.
 
 use hashbrown::HashMap;
 
@@ -7,6 +7,8 @@ use crate::sqlite::Table;
 #[derive(Debug, Default, Clone)]
 pub struct Catalog {
     columns: HashMap<String, Vec<String>>,
+    /// As the database spells them.
+    tables: HashMap<String, Table>,
     /// From `table.column` to the one that its foreign key refers to.
     referents: HashMap<String, String>,
     /// It lists every column of its tables, and was not merely pieced together from queries.
@@ -20,6 +22,7 @@ impl Catalog {
         for table in tables {
             let columns = table.columns.iter().map(|column| column.name.to_lowercase());
             catalog.columns.insert(table.name.to_lowercase(), columns.collect());
+            catalog.tables.insert(table.name.to_lowercase(), table.clone());
             for key in &table.foreign_keys {
                 let target =
                     tables.iter().find(|other| other.name.eq_ignore_ascii_case(&key.table));
@@ -39,6 +42,11 @@ impl Catalog {
 
     pub fn columns(&self, table: &str) -> Option<&[String]> {
         self.columns.get(table).map(Vec::as_slice)
+    }
+
+    /// A table of this name in some letter case.
+    pub fn table(&self, name: &str) -> Option<&Table> {
+        self.tables.get(&name.to_lowercase())
     }
 
     /// Records that a query shows `table` to have `column`.
