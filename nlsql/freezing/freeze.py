@@ -1,6 +1,7 @@
 """Executes runs once, into snapshots."""
 
 from collections.abc import Sequence
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
 from nlsql.freezing.execute import FreezeOptions, freeze_runs
+from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run, read_run
 from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
@@ -41,6 +43,8 @@ def freeze(
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    as_of: str | date | None = None,
+    timezone: str | None = None,
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
 
@@ -53,6 +57,9 @@ def freeze(
     which of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
     `out/<its stem>.shard-<i>-of-<n>.jsonl`. `scheduler` is the address of a Dask cluster.
     With `rule=None`, a snapshot that is frozen again keeps its rule.
+
+    `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read. A snapshot
+    that is frozen again keeps its own, unless they are given.
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
@@ -62,8 +69,12 @@ def freeze(
         for path in paths
     ]
     _refuse_same_names(runs)
+    clock = inherited_clock([run.frozen for run in runs], as_of, timezone)
     suffix = ".jsonl"
     if shard is not None:
+        if clock.is_now:
+            cause = f"each shard would have its own now; give them all --as-of {clock.as_of}"
+            raise InputError("invalid_option", cause, option="as_of")
         shared = {
             "fields": pairs(fields or {}),
             "gold_fields": pairs(gold_fields or {}),
@@ -90,6 +101,7 @@ def freeze(
         repeats=repeats,
         scheduler=scheduler,
         progress=progress,
+        clock=clock,
     )
     freeze_runs(runs, targets, options)
     return targets
