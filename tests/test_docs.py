@@ -21,7 +21,7 @@ def test_every_command_and_flag_is_documented(name):
 
 
 def test_every_flag_in_a_documented_call_exists():
-    for line in MANUAL.replace("\\\n", " ").splitlines():
+    for line in MANUAL.replace("\\\n", " ").replace(" && ", "\n").splitlines():
         name = max((n for n in COMMANDS if line.lstrip().startswith(n + " ")), key=len, default="")
         if name:
             flags = {flag for option in COMMANDS[name].params for flag in option.opts}

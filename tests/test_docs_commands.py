@@ -300,6 +300,8 @@ WITH_COMMANDS = [page for page in PAGES if lines_of(page) and page.name != "tuto
 def test_a_pages_commands_run(page, cache, request, monkeypatch):
     monkeypatch.setenv("NLSQL_CACHE_DIR", str(cache))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a\n\nq\n"), "utf-8"))
+    # Other plugins take seconds to load. .ci/try-install checks that pytest finds ours by itself.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--disable-plugin-autoload -p pytest_nlsql")
     with StandIns(request, monkeypatch) as stand_ins:
         for line in lines_of(page):
             if line.startswith("# Fill in"):
