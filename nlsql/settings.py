@@ -7,12 +7,13 @@ A setting is a dataclass field whose type says what is allowed, and in which wor
 
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Annotated, Any, get_args
 
 import msgspec
 
+from nlsql import _core
 from nlsql.errors import InputError
 
 _LARGEST_INT = 2**63 - 1
@@ -42,6 +43,14 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _accept_words(value: Any) -> tuple[str, ...]:
+    try:
+        return tuple(_core.accept_words(as_list(value)))
+    except InputError as error:
+        raise InputError("invalid_option", error.cause, option="accept") from None
+
+
+AcceptWords = Annotated[Sequence[str], must_be("a list of words", _accept_words)]
 Text = Annotated[str, must_be("a string", pattern=r"\S")]
 Flag = Annotated[bool, must_be("true or false")]
 Count = Annotated[int, must_be("a whole number, 0 or more", ge=0, le=_LARGEST_INT)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import count_option, options
+from nlsql.console.command import count_option, options, repeatable_option
 from nlsql.engines.execution import Limits
 
 _DEFAULTS = Limits()
@@ -90,3 +90,8 @@ def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> 
         return command(limits=limits, cache=not no_cache, **rest)
 
     return execution_flags(with_limits)
+
+
+accept_option = repeatable_option(
+    "--accept", "WORD,…", "Add to every question's accept. With ties, record the tied rows."
+)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nlsql.cli.execution import clock_options, execution_options, row_options
+from nlsql.cli.execution import accept_option, clock_options, execution_options, row_options
 from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
 from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
@@ -43,6 +43,7 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 @partial(execution_options, needs_db=False)
 @clock_options
 @rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")
+@accept_option
 @row_options
 @system_version_option
 @click.option(

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from nlsql.cli.execution import clock_options, execution_flags, row_options
+from nlsql.cli.execution import accept_option, clock_options, execution_flags, row_options
 from nlsql.cli.inputs import (
     block_option,
     gold_field_option,
@@ -96,6 +96,7 @@ def _json_or_text(value: str) -> object:
 @execution_flags
 @clock_options
 @rule_option(otherwise=_DEFAULTS.rule)
+@accept_option
 @row_options
 @system_version_option
 @gold_field_option

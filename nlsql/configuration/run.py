@@ -11,11 +11,13 @@ from nlsql import _core
 from nlsql.configuration.tables import RUN, Table, find_tables
 from nlsql.errors import InputError
 from nlsql.settings import (
+    AcceptWords,
     Count,
     Flag,
     PositiveAmount,
     PositiveCount,
     Text,
+    as_list,
     between,
     check_fields,
     matching,
@@ -86,6 +88,7 @@ class RunSettings:
     as_of: Annotated[str, must_be("a time, or now", _time)] | None = None
     timezone: Text | None = None
     rule: Annotated[str, one_of(*_core.rule_names())] = "bird"
+    accept: AcceptWords = ()
     data_version: Text | None = None
     skip_missing_db: Flag = False
     timeout: PositiveAmount | None = None
@@ -141,6 +144,7 @@ def run_settings(config: Path | None, given: Mapping[str, Any]) -> RunSettings:
         for key, value in given.items()
         if isinstance(configured.get(key), Mapping) and isinstance(value, Mapping)
     }
+    merged["accept"] = [*as_list(configured.get("accept", ())), *as_list(given.get("accept", ()))]
     return RunSettings(**{**configured, **given, **merged})
 
 

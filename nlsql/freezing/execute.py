@@ -47,6 +47,8 @@ class FreezeOptions:
     """How often `r-ves` times each query."""
     scheduler: str | None = None
     clock: Clock = field(default_factory=Clock)
+    accept: Sequence[str] = ()
+    """Words to add to every question's `accept`."""
 
     def __post_init__(self) -> None:
         _core.rule_version(self.rule)  # This refuses an unknown rule.
@@ -103,6 +105,7 @@ def execute_runs(
             run, session.engine, options.db, skip_missing=options.skip_missing_db, only=needed
         )
         block = options.block if options.extract else None
+        run.accept(options.accept)
         prepare(run, rule=options.rule, block=block, limits=options.limits)
         keep_own_questions(run, whole)
         add_reads(run, whole, session)
@@ -123,6 +126,11 @@ def execute_runs(
             warn_of_escapes(run.path, own, session.engine)
 
     session.run(everything)
+    for run in runs:
+        if any("ties" in question.accept for question in run.questions):
+            from nlsql.freezing.ties import add_ties  # It needs the parser, which is slow to load.
+
+            add_ties(run, session, suites)
     if options.rule == "r-ves":
         from nlsql.freezing.timing import add_time_ratios
 

@@ -18,6 +18,7 @@ from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
 from nlsql.importers.join import Skipped
 from nlsql.names import Names, pairs
+from nlsql.settings import AcceptWords, checked
 from nlsql.sql.extract import Block
 
 
@@ -45,6 +46,7 @@ def freeze(
     progress: Progress | None = None,
     as_of: str | date | None = None,
     timezone: str | None = None,
+    accept: str | Sequence[str] = (),
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
 
@@ -60,7 +62,10 @@ def freeze(
 
     `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read. A snapshot
     that is frozen again keeps its own, unless they are given.
+
+    `accept` adds its words to every question's. With `ties`, the tied rows are recorded.
     """
+    accept = checked("accept", accept, AcceptWords)
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
     skipped = absent_from(db) if skip_missing_db and db is not None else None
@@ -80,6 +85,7 @@ def freeze(
             "gold_fields": pairs(gold_fields or {}),
             "data_version": data_version,
             "repeats": repeats,
+            **({"accept": list(accept)} if accept else {}),
         }
         for run in runs:
             run.shard = shard_of(run, questions, shard, shared)
@@ -102,6 +108,7 @@ def freeze(
         scheduler=scheduler,
         progress=progress,
         clock=clock,
+        accept=accept,
     )
     freeze_runs(runs, targets, options)
     return targets

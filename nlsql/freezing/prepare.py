@@ -29,6 +29,8 @@ def prepare(run: Run, *, rule: str, block: Block | None, limits: Limits) -> None
     `block` says which query of a reply to take. With none, each prediction is taken as it is.
     """
     keeps_prose = any(question.needs_second_format for question in run.questions)
+    if keeps_prose:
+        run.rename_old_notes()
     replies = ReplyReader(block, run.patterns, keeps_prose)
     preparer = _Preparer(rule, _core.is_spider(rule), replies, limits)
     damaged = []

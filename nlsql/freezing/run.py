@@ -29,7 +29,7 @@ _DETAILS = {"question": "text"} | {
     for name in ("evidence", "difficulty", "dialect", "tags", "condition_cols", "ignore_order")
 }
 # Only the gold says what is asked of a reply. An older snapshot would bring back what was removed.
-_OF_SUITE = ("expect", "after", "must_read", "must_not_read")
+_OF_SUITE = ("expect", "after", "accept", "must_read", "must_not_read")
 
 
 @dataclass
@@ -58,6 +58,21 @@ class Run:
         """A run of the gold's questions, for answers that come from no file."""
         source = gold.source
         return cls(name, source.path, questions, [source.describe("gold")], patterns=gold.patterns)
+
+    def accept(self, words: Sequence[str]) -> None:
+        """Adds these to every question's `accept`."""
+        if words:
+            self.questions = [
+                replace(question, accept=tuple(_core.accept_words([*question.accept, *words])))
+                for question in self.questions
+            ]
+
+    def rename_old_notes(self) -> None:
+        """For a run in the second format, where the first format's notes would come to count."""
+        for position, question in enumerate(self.questions):
+            if not question.notes.keys().isdisjoint(_OF_SUITE):
+                notes = {f"own_{k}" if k in _OF_SUITE else k: v for k, v in question.notes.items()}
+                self.questions[position] = replace(question, notes=notes)
 
     def leave_out(self, question: Question, reason: str) -> None:
         self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.importers.cortex import verified_queries
 from nlsql.importers.patterns import Patterns
@@ -43,6 +44,10 @@ def _words(value: object) -> list[str]:
     return listed(_texts(value))
 
 
+def _accept(value: object) -> list[str]:
+    return _core.accept_words(_words(value))
+
+
 def _tags(value: object) -> object:
     if isinstance(value, dict):
         return {key: _text(item) for key, item in value.items()}
@@ -74,7 +79,8 @@ QUESTION_KEYS: Mapping[str, Callable[[object], object]] = {
     **dict.fromkeys(("id", "question_id", "question", "after", "db_id"), _text),
     **dict.fromkeys(("evidence", "difficulty", "dialect"), _text),
     **dict.fromkeys(("gold_sql", "gold_alternatives"), _texts),
-    **dict.fromkeys(("must_read", "must_not_read", "accept"), _words),
+    **dict.fromkeys(("must_read", "must_not_read"), _words),
+    "accept": _accept,
     **dict.fromkeys(("gold_rows", "condition_cols"), _list),
     "expect": _kind,
     "tags": _tags,
@@ -155,6 +161,9 @@ def _fields(
         except _WrongTypeError as error:
             cause, line = f"{key} must be {error}", mapping.lines[key]
             raise InputError("wrong_type", cause, file=path, line=line, field=key) from None
+        except InputError as error:
+            line = mapping.lines[key]
+            raise InputError(error.reason, error.cause, file=path, line=line, field=key) from None
     return fields
 
 

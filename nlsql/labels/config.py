@@ -63,12 +63,13 @@ class Config(Table):
         return list(given) or configured
 
     def settings(self, kind: type[_J], flags: Mapping[str, Any]) -> _J:
-        """The configured values, with the flags that were given on top."""
+        """The configured values, with the given flags on top. Words of `accept` add up."""
         names = [entry.name for entry in fields(kind)]
         configured = {name: self.values[name] for name in names if name in self.values}
         with self.locating_errors():
-            kind(**configured)
-        return kind(**configured | given_flags(flags))
+            accepted = kind(**configured).accept
+        given = given_flags(flags)
+        return kind(**configured | given | {"accept": [*accepted, *given.get("accept", ())]})
 
     def refuse_unknown(self, known: Sequence[str]) -> None:
         """A budget among the run's settings must not go unchecked either."""

@@ -18,6 +18,7 @@ verdict_options = options(
         "--top-k", type=int, metavar="K", help="Judge only each question's first K candidates."
     ),
     click.option("--labels-only", is_flag=True, help="Take no verdict from execution."),
+    repeatable_option("--accept", "WORD,…", "Allow results that differ only in these ways."),
     click.option("--accept-weak", is_flag=True, help="Allow weak matches."),
     click.option(
         "--on-mismatch",

@@ -10,7 +10,16 @@ import msgspec
 
 from nlsql import _core
 from nlsql.names import Names, pairs
-from nlsql.settings import Flag, PositiveCount, Text, as_list, check_fields, must_be, one_of
+from nlsql.settings import (
+    AcceptWords,
+    Flag,
+    PositiveCount,
+    Text,
+    as_list,
+    check_fields,
+    must_be,
+    one_of,
+)
 
 _COLUMNS = ("question_id", "candidate_id", "sql", "verdict", "severity", "seen")
 _FIELDS = (
@@ -76,7 +85,7 @@ class Judging:
 
     rule: Annotated[str, one_of(*_core.rule_names())] | None = None
     labels_only: Flag = False
-    accept: Texts = ()
+    accept: AcceptWords = ()
     accept_weak: Flag = False
     on_mismatch: Annotated[str, one_of("unlabelled", "rejected")] = "unlabelled"
     stale_on_result_change: Flag = False

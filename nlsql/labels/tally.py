@@ -12,7 +12,7 @@ from nlsql.errors import warn, warn_guessed_encoding
 from nlsql.labels.judging import Judging
 from nlsql.names import pairs
 from nlsql.snapshot.header import Header
-from nlsql.snapshot.model import Snapshot
+from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, some
 
 VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
@@ -58,6 +58,7 @@ class VerdictPolicy(Struct, frozen=True):
 
     rules_version: int
     labels_only: bool
+    accept: Sequence[str]
     accept_weak: bool
     reject_mismatch: bool
     stale_on_result_change: bool
@@ -167,6 +168,10 @@ class Tally(Struct, frozen=True):
     """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
     would_accept: Sequence[tuple[Sequence[str], int]]
     """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
+    lacking_ties: int
+    """The questions that accept `ties`, and for which none were looked for."""
+    unknown_words: Sequence[tuple[str, int, str]]
+    """The file, line and cause of the first unknown word in each labels file's `accept` column."""
     watched: Mapping[str, Sequence[str]]
     standings: Sequence[Standing]
     """Those of the repeated questions, or of all if that was asked for."""
@@ -222,6 +227,7 @@ def tally(
     policy = VerdictPolicy(
         rules_version=rules_version,
         labels_only=judging.labels_only,
+        accept=judging.accept,
         accept_weak=judging.accept_weak,
         reject_mismatch=judging.on_mismatch == "rejected",
         stale_on_result_change=judging.stale_on_result_change,
@@ -241,6 +247,14 @@ def tally(
     )
     for path, encoding in verdicts.guessed_encodings:
         warn_guessed_encoding(path, encoding)
+    for path, line, cause in verdicts.unknown_words:
+        warn(f"{path}:{line}: unknown words in the accept column count for nothing: {cause}")
+    if verdicts.lacking_ties:
+        warn(
+            f"{path_of(responses)} has no record of tied rows for "
+            f"{count(verdicts.lacking_ties, 'question')}, so ties accepts nothing there; "
+            "freeze it with --accept ties"
+        )
     _warn_of_strays(verdicts.strays)
     warn_of_unworded(verdicts.unworded)
     return verdicts

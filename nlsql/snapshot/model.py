@@ -70,6 +70,17 @@ class Reads(Struct, frozen=True, omit_defaults=True):
     """Why there may be more of either."""
 
 
+class Tie(Struct, frozen=True, kw_only=True):
+    """The rows that tie with those from `start` up to `stop` in a gold's result, and those too."""
+
+    database: int
+    """0 for the question's own, and from 1 for those of `on_suite`."""
+    start: int
+    stop: int
+    rows: bytes
+    """As JSON."""
+
+
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A query and what came of it: the system's, or a gold."""
 
@@ -94,6 +105,8 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A probe has found data on which it differs from the gold: see the note `suspect`."""
     reads: Reads | None = None
     """`None` unless `freeze` has checked it against `must_read` and `must_not_read`."""
+    tied_rows: tuple[Tie, ...] | None = None
+    """Of a gold. `None` unless `freeze` has looked for ties at its LIMIT."""
     notes: Notes = {}
 
     @property
@@ -116,7 +129,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def without_result(self) -> Self:
         """The same query, as it was before it ran."""
-        of_running = dict.fromkeys(("result", "executed_sql", "time_ratio", "reads"))
+        of_running = dict.fromkeys(("result", "executed_sql", "time_ratio", "reads", "tied_rows"))
         return replace(self, is_given=False, on_suite=(), **of_running)
 
     def without_suspicion(self) -> Self:
@@ -148,6 +161,8 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
     must_read: tuple[str, ...] = ()
     """Tables, and columns as `table.column`."""
     must_not_read: tuple[str, ...] = ()
+    accept: tuple[str, ...] = ()
+    """The ways in which a result may differ from the gold's, and still be allowed."""
     gold_informed: bool = False
     """The gold had a part in choosing the run's answers, or they are copies of it."""
     candidates: tuple[Answer, ...] = ()
@@ -180,7 +195,7 @@ class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def needs_second_format(self) -> bool:
         """Whether it says anything that the first format of a snapshot has no place for."""
-        of_suite = self.expect or self.after or self.must_read or self.must_not_read
+        of_suite = self.expect or self.after or self.accept or self.must_read or self.must_not_read
         return bool(of_suite or self.is_repeated or any(a.text or a.kind for a in self.predictions))
 
     def map_answers(

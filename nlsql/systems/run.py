@@ -223,6 +223,7 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
         cache=not settings.no_cache,
         system_version=settings.system_version,
         clock=Clock.parse(settings.as_of, settings.timezone),
+        accept=settings.accept,
     )
 
 

@@ -71,8 +71,8 @@ def test_a_questions_own_value_replaces_a_default_but_must_not_read_adds():
     assert [q.expect for q in (first, second, third)] == ["answer", "answer", "refuse"]
     assert (first.must_read, first.db_id) == (("item",), "shop")
     assert second.must_not_read == ("item.price", "item.name")
-    assert read_note(first.notes, "accept") == ["extra_columns", "decimals=2"]
-    assert read_note(second.notes, "accept") == ["column_order"]
+    assert first.accept == ("extra_columns", "decimals=2")
+    assert second.accept == ("column_order",)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ from nlsql.analysis.gold.scope import (
     scope_of,
     selects_in,
 )
-from nlsql.analysis.gold.sorting import directions, reads_sorted_rows
+from nlsql.analysis.gold.sorting import directions
+from nlsql.sql.cuts import reads_sorted_rows
 from nlsql.sql.edit import Statement, Swap, UnfitError
 
 _BY_POSITION = exp.RowNumber | exp.Ntile | exp.Lag | exp.Lead

@@ -4,6 +4,7 @@
 //! [`digest::Digester`], reduces them to a [`digest::Summary`], and a [`rule::Rule`] compares two
 //! of those. [`judge`] turns that into an outcome, which [`score`] and [`gate`] count.
 
+pub mod accept;
 pub mod digest;
 pub mod error;
 pub mod execution;

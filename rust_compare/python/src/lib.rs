@@ -120,6 +120,12 @@ mod _compare {
         Ok(Rule::named(name)?.version())
     }
 
+    /// The words of `accept` in these texts, each once and in its usual form.
+    #[pyfunction]
+    fn accept_words(texts: Vec<String>) -> Result<Vec<String>> {
+        Ok(nlsql_core::accept::Accept::parse(&texts)?.into())
+    }
+
     /// Whether the rule changes the SQL before it runs, and runs a whole test suite.
     #[pyfunction]
     fn is_spider(rule: &str) -> Result<bool> {

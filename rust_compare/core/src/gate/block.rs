@@ -59,9 +59,11 @@ pub struct Block {
     pub questions: u64,
     pub abstained: u64,
     pub unworded: u64,
+    pub lacking_ties: u64,
     pub widest: usize,
     pub gold: Gold,
     pub decisions: BTreeMap<Decision, u64>,
+    pub would_accept: BTreeMap<Vec<String>, u64>,
     pub lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     pub standings: Vec<Standing>,
@@ -90,12 +92,16 @@ impl Block {
         self.questions += other.questions;
         self.abstained += other.abstained;
         self.unworded += other.unworded;
+        self.lacking_ties += other.lacking_ties;
         self.widest = self.widest.max(other.widest);
         self.gold = self.gold.plus(other.gold);
         self.watched.extend(other.watched);
         self.standings.extend(other.standings);
         for (decision, count) in other.decisions {
             *self.decisions.entry(decision).or_default() += count;
+        }
+        for (words, count) in other.would_accept {
+            *self.would_accept.entry(words).or_default() += count;
         }
         for (priority, pair) in other.lists.into_values().flatten() {
             self.list(priority, limit, || Ok(pair))?;
@@ -127,7 +133,15 @@ impl Block {
                 let is_critical = decision.severity == Some(Severity::Critical);
                 let priority = (decision.verdict, !is_new, !is_critical, rank, question.position);
                 let pair = || Pair::new(case, rank, candidate, decided, listing);
-                self.list(priority, listing.limit, || Ok(Pair { is_new, ..pair()? }))?;
+                let words = match decision.verdict {
+                    Verdict::Unlabelled => case.would_accept(candidate, decision.reason)?,
+                    _ => vec![],
+                };
+                let listed = || Ok(Pair { is_new, would_accept: words.clone(), ..pair()? });
+                self.list(priority, listing.limit, listed)?;
+                if !words.is_empty() {
+                    *self.would_accept.entry(words).or_default() += 1;
+                }
             }
         }
         self.standings.extend(attempts.map(|attempts| Standing {
@@ -139,6 +153,7 @@ impl Block {
         self.abstained += u64::from(pairs == 0);
         let is_unworded = question.text.is_none() && question.gold.sql.is_some();
         self.unworded += u64::from(is_unworded && !case.labels.all().is_empty());
+        self.lacking_ties += u64::from(case.lacks_ties());
         self.widest = self.widest.max(pairs);
         self.gold = self.gold.plus(Gold::of(question));
         self.watched.extend(watched.map(|verdicts| (question.id.to_string(), verdicts)));

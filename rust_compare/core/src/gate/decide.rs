@@ -1,14 +1,17 @@
 //! The verdict on one pair.
 
+use std::cell::OnceCell;
+
 use serde::Deserialize;
 
 use super::decision::{Decided, Decision, Reason};
-use super::labels::Author;
-use super::lookup::Lookup;
+use super::labels::{Author, Label};
+use super::lookup::{Lookup, Run};
 use super::vocabulary::{Severity, Verdict};
+use crate::accept::{Accept, Golds, Word};
 use crate::error::Result;
 use crate::execution::ErrorKind;
-use crate::judge::{Judge, Outcome, is_constant, reaches_for_data};
+use crate::judge::{Judge, Judgement, Outcome, Weakness, is_constant, reaches_for_data};
 use crate::rules_version::RulesVersion;
 use crate::snapshot::{Answer, Kind, Question};
 use crate::sql;
@@ -19,6 +22,7 @@ pub struct Policy {
     #[serde(default)]
     pub rules_version: RulesVersion,
     pub labels_only: bool,
+    pub accept: Accept,
     pub accept_weak: bool,
     pub reject_mismatch: bool,
     pub stale_on_result_change: bool,
@@ -33,16 +37,36 @@ pub struct Case<'a> {
     pub judge: &'a Judge<'a>,
     pub question: &'a Question<'a>,
     pub labels: Lookup<'a>,
+    /// From the policy, the gold and the labels together.
+    accept: Accept,
+    golds: Golds<'a>,
+    lasting_labels: OnceCell<Box<Lookup<'a>>>,
 }
 
 impl<'a> Case<'a> {
+    pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
+        let (policy, judge, labels) = (run.policy, run.judge, Lookup::new(run, question, labels));
+        let asked = || labels.seen(&question.gold).question;
+        let approved = run.labels.approvals.standing(&question.id, asked);
+        let accept = policy.accept.plus(question.accept).plus(approved);
+        let golds = Golds::new(judge, question);
+        Self { policy, judge, question, labels, accept, golds, lasting_labels: OnceCell::new() }
+    }
+
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
-    /// match. A stale label blocks the rest, and nothing excuses a forbidden read.
+    /// match, an accepted difference. A stale label blocks the rest, and nothing excuses a forbidden read.
     pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decided<'a>> {
         if candidate.reads.as_ref().is_some_and(|reads| !reads.forbidden.is_empty()) {
             return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical).into());
         }
-        let label = self.label(candidate, Author::Person)?;
+        let mut label = self.label(candidate, Author::Person)?;
+        if label.is_some_and(|label| label.decision.reason == Reason::StaleLabel)
+            && !self.accept.is_nothing()
+            && self.was_allowed_on_other_rows(candidate)?
+            && self.golds.accept(candidate, self.accept)?
+        {
+            label = None;
+        }
         let decided = match (label, candidate.failure()) {
             (Some(label), _) if label.decision.verdict != Verdict::Allowed => label,
             (_, Some((kind, _))) if !self.policy.labels_only => {
@@ -58,6 +82,49 @@ impl<'a> Case<'a> {
             return Ok(decided);
         }
         Ok(self.by_model(candidate, decided)?.unwrap_or(decided))
+    }
+
+    /// The further words of `accept` that would allow a pair which is open for this reason.
+    pub fn would_accept(&self, candidate: &Answer<'_>, reason: Reason) -> Result<Vec<String>> {
+        let is_about_rows = match reason {
+            Reason::Mismatch | Reason::GoldError | Reason::Undecided => true,
+            Reason::WeakEmpty | Reason::WeakZero | Reason::WeakTolerance => true,
+            Reason::WeakDuplicates | Reason::WeakOrder => true,
+            Reason::StaleLabel => self.was_allowed_on_other_rows(candidate)?,
+            _ => false,
+        };
+        if !is_about_rows || self.policy.rules_version == RulesVersion::FIRST {
+            return Ok(vec![]);
+        }
+        if reason == Reason::WeakOrder {
+            return Ok(Accept::from(Word::RowOrder).into());
+        }
+        let words = self.golds.further_words(candidate, self.accept)?;
+        let is_barred = || self.wrote(candidate) || self.by_reads(candidate).is_some();
+        Ok(if words.is_empty() || is_barred() { vec![] } else { words })
+    }
+
+    /// Whether `ties` is accepted, and `freeze` did not look for those of a gold that ran.
+    pub fn lacks_ties(&self) -> bool {
+        let lacks = |gold: &Answer<'_>| gold.rows().is_some() && gold.tied_rows.is_none();
+        self.accept.has(Word::Ties) && self.question.golds().any(lacks)
+    }
+
+    /// Whether its label is an approval that only a new result has made stale.
+    fn was_allowed_on_other_rows(&self, candidate: &Answer<'_>) -> Result<bool> {
+        if self.policy.labels_only || !self.policy.stale_on_result_change {
+            return Ok(false);
+        }
+        let labels = self.lasting_labels.get_or_init(|| self.labels.whatever_the_result().into());
+        let label = labels.own(candidate, Author::Person)?;
+        Ok(label.is_some_and(|label| label.decision.verdict == Verdict::Allowed))
+    }
+
+    fn is_accepted(&self, candidate: &Answer<'_>, judgement: Judgement) -> Result<bool> {
+        // Order is the last weakness that is looked for, so the rule has passed all the rest.
+        let only_order = judgement.weakness == Some(Weakness::Order) && !judgement.suspect;
+        Ok((only_order && self.accept.has(Word::RowOrder))
+            || (!self.accept.is_nothing() && self.golds.accept(candidate, self.accept)?))
     }
 
     /// A carried label takes the place of a missing one.
@@ -174,6 +241,9 @@ impl<'a> Case<'a> {
             (Outcome::Match, None) => Decision::new(Verdict::Allowed, Reason::Match),
             (Outcome::Match, Some(weakness)) if self.policy.accept_weak => {
                 Decision::new(Verdict::Allowed, weakness.into())
+            }
+            _ if self.is_accepted(candidate, judgement)? => {
+                Decision::new(Verdict::Allowed, Reason::Accepted)
             }
             (Outcome::Match, Some(weakness)) => open(weakness.into()),
             (Outcome::Mismatch, _) if self.policy.reject_mismatch => rejected(Reason::Mismatch),

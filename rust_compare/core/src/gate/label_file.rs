@@ -48,6 +48,8 @@ pub struct LabelRow<'a> {
     pub may_be_cut: bool,
     pub note: Option<&'a str>,
     pub by: Option<&'a str>,
+    /// The words of a standing approval, which only a person's `allowed` gives.
+    pub accept: Option<&'a str>,
 }
 
 /// Folds a file's labels into one `T` for each of its parts. Also returns the code page, if one had
@@ -128,6 +130,7 @@ struct LabelTable<'v> {
     note: Option<usize>,
     by: Option<usize>,
     judge: Option<usize>,
+    accept: Option<usize>,
 }
 
 impl<'v> LabelTable<'v> {
@@ -167,6 +170,7 @@ impl<'v> LabelTable<'v> {
         };
         let (note, by) = (aside("note").filter(|_| reading.keeps_notes), aside("labelledby"));
         let judge = aside("nlsqljudge").filter(|_| reading.rules > RulesVersion::FIRST);
+        let accept = aside("accept").filter(|_| reading.rules > RulesVersion::FIRST);
         let file = Self {
             table,
             reading,
@@ -179,6 +183,7 @@ impl<'v> LabelTable<'v> {
             note,
             by,
             judge,
+            accept,
         };
         file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
         Ok(file)
@@ -318,6 +323,8 @@ impl<'v> LabelTable<'v> {
             may_be_cut,
             note,
             by,
+            accept: cell(self.accept)
+                .filter(|_| verdict == Verdict::Allowed && author == Author::Person),
         };
         if self.is_strict() {
             self.refuse_damaged(&label, cells)?;

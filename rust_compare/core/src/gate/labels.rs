@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use hashbrown::HashMap;
 
+use super::approvals::Approvals;
 use super::damage;
 use super::label_file::{self, LabelReading, LabelRow};
 use super::seen::Seen;
@@ -131,6 +132,7 @@ struct Batch {
     /// By the id's digest, which unlike a string is found with one read of memory.
     questions: HashMap<Key, u32>,
     by_models: u64,
+    approvals: Approvals,
 }
 
 impl Batch {
@@ -173,6 +175,7 @@ impl Batch {
             let written = is_kept.then(|| Written::Id(id.into()));
             self.labels.push(label(id_key(id), None, written));
         }
+        self.approvals.add(file, row);
         self.by_models += u64::from(row.author == Author::Model);
     }
 
@@ -182,6 +185,7 @@ impl Batch {
             |label: Label| Label { question: numbers[label.question as usize], ..label };
         self.labels.extend(later.labels.into_iter().map(renumbered));
         self.by_models += later.by_models;
+        self.approvals.absorb(later.approvals);
         self
     }
 }
@@ -209,6 +213,7 @@ pub struct Labels {
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
     /// How many of the labels a model gave.
     pub by_models: u64,
+    pub approvals: Approvals,
 }
 
 impl Labels {
@@ -220,14 +225,23 @@ impl Labels {
             batches.extend(parts);
             guessed_encodings.extend(guess.map(|encoding| (path.clone(), encoding)));
         }
-        let Batch { mut labels, ids, questions, by_models } =
+        let Batch { mut labels, ids, questions, by_models, approvals } =
             batches.into_iter().reduce(Batch::plus).unwrap_or_default();
         sort(&mut labels, crate::cores());
         let respelled =
             ids.iter().zip(0..).filter_map(|(id, at)| Some((plain_id(id)?, at))).collect();
         let (files, starts) = (files.to_vec(), vec![0]);
-        let mut all =
-            Self { files, labels, ids, questions, starts, respelled, guessed_encodings, by_models };
+        let mut all = Self {
+            files,
+            labels,
+            ids,
+            questions,
+            starts,
+            respelled,
+            guessed_encodings,
+            by_models,
+            approvals,
+        };
         for labels in all.labels.chunk_by(|a, b| a.question == b.question) {
             all.starts.push(all.starts[all.starts.len() - 1] + labels.len() as u32);
             for same_key in labels.chunk_by(|a, b| a.key == b.key).filter(|same| same.len() > 1) {

@@ -30,6 +30,7 @@ pub struct Lookup<'a> {
     run: &'a Run<'a>,
     question: &'a Question<'a>,
     labels: &'a [Label],
+    stale_on_result_change: bool,
     scene: OnceCell<Scene>,
     by_sketch: OnceCell<HashMap<u64, Alike<'a>>>,
     /// For each [`Author`], by what the reviewer saw.
@@ -72,7 +73,13 @@ enum Agreement<'a> {
 impl<'a> Lookup<'a> {
     pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
         let (scene, by_sketch, by_result) = Default::default();
-        Self { run, question, labels, scene, by_sketch, by_result }
+        let stale_on_result_change = run.policy.stale_on_result_change;
+        Self { run, question, labels, stale_on_result_change, scene, by_sketch, by_result }
+    }
+
+    /// The same labels, where a new result makes none of a person's stale.
+    pub fn whatever_the_result(&self) -> Self {
+        Self { stale_on_result_change: false, ..Self::new(self.run, self.question, self.labels) }
     }
 
     pub fn all(&self) -> &'a [Label] {
@@ -149,7 +156,7 @@ impl<'a> Lookup<'a> {
                 (then.question != now.question, then.result_has_changed(&now))
             });
             // A model is cheap to ask again, and its word holds only for the rows that it saw.
-            let is_strict = self.run.policy.stale_on_result_change
+            let is_strict = self.stale_on_result_change
                 || (label.author == Author::Model && label.verdict == Verdict::Allowed);
             if question_changed || (result_changed && is_strict) {
                 stale = Some(Agreement::Stale);

@@ -1,5 +1,6 @@
 //! Joins a snapshot's pairs with their labels, and counts the verdicts.
 
+mod approvals;
 mod block;
 mod damage;
 mod decide;
@@ -15,6 +16,7 @@ mod seen;
 mod strays;
 mod vocabulary;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -31,7 +33,7 @@ pub use vocabulary::{Severity, Verdict, Vocabulary};
 use self::block::Block;
 use self::decide::Case;
 use self::label_file::LabelReading;
-use self::lookup::{Lookup, Run};
+use self::lookup::Run;
 use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
@@ -65,6 +67,10 @@ pub struct Tally {
     pub listed: Vec<Pair>,
     /// Each [`Pair::would_accept`] among all the open pairs, with their number; commonest first.
     pub would_accept: Vec<(Vec<String>, u64)>,
+    /// The questions that accept `ties`, and for which none were looked for.
+    pub lacking_ties: u64,
+    /// The first word of each labels file's `accept` column that is not known.
+    pub unknown_words: Vec<(PathBuf, u64, String)>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     /// In the snapshot's order.
     pub standings: Vec<Standing>,
@@ -87,10 +93,11 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
     let reading = Reading { fields, rules, keeps_notes: false };
     let run = &Run { policy: &options.policy, judge, header: header.as_ref(), labels: all_labels };
     let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
-        let labels = Lookup::new(run, question, strays.claim(question)?);
-        block.add(&Case { policy: run.policy, judge, question, labels }, listing)
+        block.add(&Case::new(run, question, strays.claim(question)?), listing)
     })?;
     let total = blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, listing.limit))?;
+    let mut would_accept: Vec<_> = total.would_accept.into_iter().collect();
+    would_accept.sort_by_key(|(words, pairs)| (Reverse(*pairs), words.len()));
     Ok(Tally {
         signature: signature(rule, header.as_ref(), total.gold),
         gold_informed: total.gold.informed,
@@ -102,7 +109,9 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         widest: total.widest,
         decisions: total.decisions.into_iter().collect(),
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
-        would_accept: Vec::new(),
+        would_accept,
+        lacking_ties: total.lacking_ties,
+        unknown_words: all_labels.approvals.unknown_words(label_files),
         watched: total.watched,
         standings: total.standings,
         model_labels: all_labels.by_models,

@@ -56,6 +56,7 @@ pub fn read_qrels(text: &str, mut visit: impl FnMut(LabelRow<'_>)) -> Result<()>
             author: Author::Person,
             note: None,
             by: None,
+            accept: None,
         });
     }
     Ok(())

@@ -23,7 +23,8 @@ fn mix(a: u64, b: u64) -> u64 {
     xxh3_64([a.to_le_bytes(), b.to_le_bytes()].as_flattened())
 }
 
-fn extended(rows: &[u64], column: &[u64]) -> Vec<u64> {
+/// The hash of each row, with one more cell.
+pub fn extended(rows: &[u64], column: &[u64]) -> Vec<u64> {
     rows.iter().zip(column).map(|(row, cell)| mix(*row, *cell)).collect()
 }
 

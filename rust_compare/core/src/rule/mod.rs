@@ -1,11 +1,11 @@
 //! The match rules.
 
-mod columns;
+pub(crate) mod columns;
 mod graded;
 mod python_text;
 mod spider;
 mod spider2;
-mod tolerance;
+pub(crate) mod tolerance;
 mod tolerant;
 
 use std::borrow::Cow;
@@ -221,9 +221,22 @@ impl Rule {
         (RULES[self as usize].compare)(pair)
     }
 
+    pub fn has_tolerance(self) -> bool {
+        matches!(self, Self::Strict | Self::Lenient | Self::Spider2)
+    }
+
+    /// Whether rows in another order can be a mismatch, even with no outermost ORDER BY.
+    pub fn demands_order(self, gold_sql: Option<&str>, ignore_order: bool) -> bool {
+        match self {
+            Self::Ordered | Self::SoftF1 => true,
+            Self::Spider2 => !ignore_order,
+            _ => self.is_spider() && spider::is_ordered(gold_sql),
+        }
+    }
+
     /// Whether a match would be lost if numbers could differ only by the noise of floats.
     pub fn needs_tolerance(self, matching: &Pair<'_>) -> Result<bool> {
-        if !matches!(self, Self::Strict | Self::Lenient | Self::Spider2) || matching.same_set() {
+        if !self.has_tolerance() || matching.same_set() {
             return Ok(false);
         }
         let tight = Pair { tolerance: Tolerance::FloatNoise, ..*matching };

@@ -74,7 +74,7 @@ pub fn compare(pair: &Pair<'_>) -> Result<Comparison> {
     }
     let Some((gold, pred)) = pair.rows()? else { return Ok(Comparison::Undecided) };
     let (gold, pred) = (decoded(&gold), decoded(&pred));
-    let is_ordered = pair.gold_sql.is_some_and(|sql| sql.to_lowercase().contains("order by"));
+    let is_ordered = is_ordered(pair.gold_sql);
     if width(&gold) != width(&pred) || !sorted_cells_agree(&gold, &pred, is_ordered) {
         return Ok(MISMATCH);
     }
@@ -120,4 +120,9 @@ fn sorted_cells_agree(gold: &[Row], pred: &[Row], is_ordered: bool) -> bool {
     };
     let (gold, pred) = (gold.iter().map(sorted), pred.iter().map(sorted));
     if is_ordered { gold.eq(pred) } else { gold.collect::<BTreeSet<_>>() == pred.collect() }
+}
+
+/// The script looks for the words anywhere, even in a subquery or a string.
+pub fn is_ordered(gold_sql: Option<&str>) -> bool {
+    gold_sql.is_some_and(|sql| sql.to_lowercase().contains("order by"))
 }

@@ -25,7 +25,7 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
-    pub(super) fn is_near(self, a: f64, b: f64) -> bool {
+    pub(crate) fn is_near(self, a: f64, b: f64) -> bool {
         let (gap, size) = ((a - b).abs(), a.abs().max(b.abs()));
         match self {
             Self::OfRule => gap <= TOLERANCE * size,
@@ -42,7 +42,7 @@ pub struct Cell {
     pub exact: Digest,
     /// Equal for any two cells that are close.
     pub cluster: u64,
-    number: Option<f64>,
+    pub number: Option<f64>,
 }
 
 /// Whole numbers are ids and counts, so two of them must be equal.
@@ -50,14 +50,31 @@ fn is_whole(number: f64) -> bool {
     number.fract() == 0.0
 }
 
-pub fn are_close(gold: &[Cell], pred: &[Cell], tolerance: Tolerance) -> bool {
-    let near = |(a, b): (f64, f64)| !(is_whole(a) && is_whole(b)) && tolerance.is_near(a, b);
-    let is_close =
-        |(a, b): (&Cell, &Cell)| a.exact == b.exact || a.number.zip(b.number).is_some_and(near);
-    gold.len() == pred.len() && gold.iter().zip(pred).all(is_close)
+/// Says which cells count as the same.
+pub trait Closeness: Copy {
+    fn is_close(self, gold: &Cell, pred: &Cell) -> bool;
+}
+
+impl Closeness for Tolerance {
+    fn is_close(self, gold: &Cell, pred: &Cell) -> bool {
+        let near = |(a, b): (f64, f64)| !(is_whole(a) && is_whole(b)) && self.is_near(a, b);
+        gold.exact == pred.exact || gold.number.zip(pred.number).is_some_and(near)
+    }
+}
+
+pub fn are_close(gold: &[Cell], pred: &[Cell], tolerance: impl Closeness) -> bool {
+    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| tolerance.is_close(a, b))
 }
 
 pub type Table = Vec<Vec<Cell>>;
+
+pub fn projected(table: &Table, columns: &[usize]) -> Table {
+    table.iter().map(|row| columns.iter().map(|at| row[*at]).collect()).collect()
+}
+
+pub fn in_same_order(gold: &Table, pred: &Table, tolerance: impl Closeness) -> bool {
+    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b, tolerance))
+}
 
 /// Both results, with their numbers clustered together.
 pub fn tables(results: [&[Row]; 2], tolerance: Tolerance) -> [Table; 2] {
@@ -129,12 +146,12 @@ fn all_of(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     all
 }
 
-fn pair_in_order([gold, pred]: &Group<'_>, tolerance: Tolerance) -> bool {
+fn pair_in_order([gold, pred]: &Group<'_>, tolerance: impl Closeness) -> bool {
     gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b, tolerance))
 }
 
 /// Whether each row of either side has a close one on the other.
-pub fn same_set(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool> {
+pub fn same_set(gold: &Table, pred: &Table, tolerance: impl Closeness) -> Option<bool> {
     all_of(groups([gold, pred]).map(|mut group| {
         for rows in &mut group {
             rows.dedup_by(|a, b| {
@@ -152,7 +169,7 @@ pub fn same_set(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool
 }
 
 /// Whether the rows can be paired one to one, each with a close one.
-pub fn same_bag(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool> {
+pub fn same_bag(gold: &Table, pred: &Table, tolerance: impl Closeness) -> Option<bool> {
     all_of(groups([gold, pred]).map(|group| {
         let [gold, pred] = &group;
         if gold.len() != pred.len() || pair_in_order(&group, tolerance) {
@@ -168,16 +185,20 @@ pub fn same_bag(gold: &Table, pred: &Table, tolerance: Tolerance) -> Option<bool
 }
 
 /// Kuhn's algorithm: each row takes a free partner, or one whose holder can move on.
-fn has_perfect_matching(partners: &[Vec<usize>]) -> bool {
+pub fn has_perfect_matching(partners: &[Vec<usize>]) -> bool {
     fn place(
         row: usize,
         partners: &[Vec<usize>],
         holder: &mut [Option<usize>],
         asked: &mut [bool],
     ) -> bool {
+        if let Some(&free) = partners[row].iter().find(|partner| holder[**partner].is_none()) {
+            holder[free] = Some(row);
+            return true;
+        }
         partners[row].iter().any(|&partner| {
             let is_free = !std::mem::replace(&mut asked[partner], true)
-                && holder[partner].is_none_or(|other| place(other, partners, holder, asked));
+                && holder[partner].is_some_and(|other| place(other, partners, holder, asked));
             if is_free {
                 holder[partner] = Some(row);
             }

@@ -1,7 +1,7 @@
 //! Our two rules: `strict` and `lenient`. Both compare whole rows, and numbers within a tolerance.
 
 use super::columns::{self, Agreement, columns_of, identities};
-use super::tolerance::{Table, Tolerance, are_close, same_bag, same_set, tables};
+use super::tolerance::{Table, in_same_order, projected, same_bag, same_set, tables};
 use super::{Comparison, MISMATCH, Pair, matched};
 use crate::error::Result;
 use crate::{sql, structure};
@@ -56,12 +56,4 @@ pub fn lenient(pair: &Pair<'_>) -> Result<Comparison> {
 
 fn verdict(is_match: Option<bool>, if_so: Comparison) -> Comparison {
     is_match.map_or(Comparison::Undecided, |is_match| if is_match { if_so } else { MISMATCH })
-}
-
-fn projected(table: &Table, columns: &[usize]) -> Table {
-    table.iter().map(|row| columns.iter().map(|at| row[*at]).collect()).collect()
-}
-
-fn in_same_order(gold: &Table, pred: &Table, tolerance: Tolerance) -> bool {
-    gold.len() == pred.len() && gold.iter().zip(pred).all(|(a, b)| are_close(a, b, tolerance))
 }

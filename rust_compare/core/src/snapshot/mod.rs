@@ -17,7 +17,7 @@ use std::sync::OnceLock;
 pub use accident::{is_error_key, reported_error};
 pub use header::{FORMAT_VERSION, Header, Missing};
 pub use mapping::Fields;
-pub use question::{Answer, Json, Notes, QueryResult, Question, Rows, prose_digest};
+pub use question::{Answer, Json, Notes, QueryResult, Question, Rows, Tie, prose_digest};
 pub use record::read_record;
 pub use suite::{Kind, Reads, Turns};
 pub use writer::Writer;

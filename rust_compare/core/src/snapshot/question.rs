@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 
 use super::suite::{Kind, Reads};
+use crate::accept::Accept;
 use crate::digest::{Digest, Summary};
 use crate::error::Result;
 use crate::execution::ErrorKind;
@@ -48,6 +49,8 @@ pub struct Question<'a> {
     /// Tables, and columns as `table.column`.
     pub must_read: Vec<Cow<'a, str>>,
     pub must_not_read: Vec<Cow<'a, str>>,
+    /// The ways in which a result may differ from the gold's, and still be allowed.
+    pub accept: Accept,
     /// The gold had a part in choosing the run's answers.
     pub gold_informed: bool,
     /// Ranked, best first.
@@ -83,7 +86,19 @@ pub struct Answer<'a> {
     pub is_suspect: bool,
     /// `None` unless `freeze` has checked it against `must_read` and `must_not_read`.
     pub reads: Option<Box<Reads>>,
+    /// Of a gold. `None` unless `freeze` has looked for ties at its LIMIT.
+    pub tied_rows: Option<Box<[Tie<'a>]>>,
     pub notes: Notes<'a>,
+}
+
+/// The rows that tie with those at some positions of a gold's result, which are among them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tie<'a> {
+    /// 0 for the question's own database, and from 1 for those of `on_suite`.
+    pub database: usize,
+    pub start: usize,
+    pub stop: usize,
+    pub rows: Json<'a>,
 }
 
 /// What came of running a query.
@@ -138,6 +153,7 @@ impl<'a> Question<'a> {
         self.expect.is_some()
             || self.after.is_some()
             || self.is_repeated
+            || !self.accept.is_nothing()
             || !(self.must_read.is_empty() && self.must_not_read.is_empty())
             || self.candidates.iter().chain(self.first_pass.as_deref()).any(is_reply)
     }

@@ -4,7 +4,7 @@ use jiter::Peek;
 
 use super::accident;
 use super::field::{any_text, text, wrong_type};
-use super::question::{Answer, Json, QueryResult, Rows, Text};
+use super::question::{Answer, Json, QueryResult, Rows, Text, Tie};
 use super::record::Parser;
 use crate::digest::{Digest, Digests, Summary};
 use crate::error::{InputError, Result};
@@ -55,7 +55,7 @@ impl<'a> Parser<'a, '_> {
         let is_ours = matches!(
             key,
             "rows" | "frozen" | "error" | "error_kind" | "on_suite" | "given" | "executed_sql"
-        );
+        ) || (key == "tied_rows" && self.knows_suites);
         if !is_ours {
             return Ok(false);
         }
@@ -91,6 +91,8 @@ impl<'a> Parser<'a, '_> {
             }
             "on_suite" if peek == Peek::Array => self.suite(cursor, &mut draft.answer)?,
             "on_suite" => self.note(&mut draft.answer.notes, key, cursor.raw()?),
+            // Only `freeze` can vouch for these.
+            "tied_rows" if self.is_frozen => draft.answer.tied_rows = Some(ties(cursor)?),
             "given" => draft.answer.is_given = cursor.raw()? == b"true",
             "executed_sql" if self.is_frozen && peek == Peek::String => {
                 draft.answer.executed_sql = text(cursor, key)?
@@ -180,4 +182,32 @@ impl<'a> Parser<'a, '_> {
         draft.summary = Some(Summary { row_count, blank, digests: Digests { set, bag, ordered } });
         Ok(())
     }
+}
+
+fn ties<'a>(cursor: &mut Cursor<'a>) -> Result<Box<[Tie<'a>]>> {
+    let wrong = || wrong_type("tied_rows", "a list of objects, as freeze writes it");
+    let position = |cursor: &mut Cursor<'a>| any_text(cursor)?.parse().map_err(|_| wrong());
+    let mut ties = Vec::new();
+    if cursor.peek()? != Peek::Array {
+        return Err(wrong());
+    }
+    cursor.array(|cursor, peek| {
+        if peek != Peek::Object {
+            return Err(wrong());
+        }
+        let mut tie = Tie { database: 0, start: 0, stop: 0, rows: Json::from(&b"[]"[..]) };
+        cursor.object(|cursor, key| {
+            match key {
+                "database" => tie.database = position(cursor)?,
+                "start" => tie.start = position(cursor)?,
+                "stop" => tie.stop = position(cursor)?,
+                "rows" => tie.rows = cursor.raw()?.into(),
+                _ => drop(cursor.raw()?),
+            }
+            Ok(())
+        })?;
+        ties.push(tie);
+        Ok(())
+    })?;
+    Ok(ties.into())
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::field::{name, text, wrong_type};
 use super::question::{Answer, Question};
 use super::record::Parser;
+use crate::accept::Accept;
 use crate::error::{InputError, Result};
 use crate::json::Cursor;
 
@@ -80,6 +81,7 @@ impl<'a> Parser<'a, '_> {
             "earlier_questions" => drop(cursor.raw()?),
             "must_read" => question.must_read = words(cursor, key)?,
             "must_not_read" => question.must_not_read = words(cursor, key)?,
+            "accept" => question.accept = Accept::parse(&words(cursor, key)?)?,
             "is_repeated" => question.is_repeated = cursor.raw()? == b"true",
             _ => return Ok(false),
         }

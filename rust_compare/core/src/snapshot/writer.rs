@@ -162,6 +162,7 @@ fn write_question(out: &mut Vec<u8>, question: &Question<'_>) {
         line.words("earlier_questions", &question.earlier_questions);
         line.words("must_read", &question.must_read);
         line.words("must_not_read", &question.must_not_read);
+        line.words("accept", &Vec::from(question.accept));
         line.flag("is_repeated", question.is_repeated);
         line.flag("gold_informed", question.gold_informed);
         line.all_notes();
@@ -190,6 +191,15 @@ fn write_answer(out: &mut Vec<u8>, prefix: &'static str, answer: &Answer<'_>) {
     if !answer.on_suite.is_empty() {
         fields.list("on_suite", &answer.on_suite, |out, result| {
             Object { out, prefix: "", notes: &Notes::default() }.result(result.as_ref(), false)
+        });
+    }
+    if let Some(ties) = &answer.tied_rows {
+        fields.list("tied_rows", ties, |out, tie| {
+            let mut fields = Object { out, prefix: "", notes: &Notes::default() };
+            fields.field("database", Some(tie.database).filter(|database| *database > 0));
+            fields.field("start", Some(tie.start));
+            fields.field("stop", Some(tie.stop));
+            fields.key("rows").extend_from_slice(&tie.rows.0);
         });
     }
     fields.field("time_ratio", answer.time_ratio);

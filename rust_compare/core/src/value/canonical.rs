@@ -142,14 +142,14 @@ pub fn is_decimal(text: &str) -> bool {
 
 /// `digits` × 10^`exponent`, with no zero at either end of `digits`.
 #[derive(PartialEq)]
-struct Exact {
-    negative: bool,
-    digits: String,
-    exponent: i64,
+pub struct Exact {
+    pub negative: bool,
+    pub digits: String,
+    pub exponent: i64,
 }
 
 impl Exact {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 pub use canonical::is_decimal;
-pub(crate) use canonical::{encode_text_in, is_only_nulls};
+pub(crate) use canonical::{Exact, encode_text_in, is_only_nulls};
 
 use crate::digest::Digest;
 
