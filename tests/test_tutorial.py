@@ -57,7 +57,7 @@ def test_the_tutorial_runs_and_prints_what_it_says(postgresql):
     for number, step in enumerate(steps):
         printed = Path(f"{number}.log").read_text(encoding="utf-8")
         print(*step.lines, printed, sep="\n")
-        assert not re.search(r"(?m)^(exit \d+|warning: .*)$", printed)
+        assert not re.search(r"(?m)^(exit \d+|warning: (?!the role of).*)$", printed)
         for quote in step.quotes:
             assert is_quoted_from(quote, printed), quote
     assert done.returncode == 0

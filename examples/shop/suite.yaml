@@ -1,5 +1,6 @@
 # The questions and their SQL are model-written. The SQL runs on SQLite and on PostgreSQL.
 defaults:
+  db_id: shop
   expect: answer
   must_not_read: [customers.email]
 
