@@ -126,7 +126,9 @@ class _Requirements(pytest.Collector):
 
 
 def _test(parent: pytest.Collector, plugin: Plugin, key: tuple[bool, str]) -> "_Test":
-    test = _Test.from_parent(parent, name=inert(one_printable_line(key[1])))
+    name = inert(one_printable_line(key[1]))
+    # Unless its id is parsed from text, --last-failed loses a test with `::` or `[` in its name.
+    test = _Test.from_parent(parent, name=name, nodeid=f"{parent.nodeid}::{name}")
     test.plugin, test.key = plugin, key
     return test
 

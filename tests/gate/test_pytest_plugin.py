@@ -121,6 +121,14 @@ def test_a_requirement_is_never_decided_on_a_part_of_the_suite():
     assert (session.outcomes, asked()) == ({"requirements::max-critical": "FAILED"}, EVERY_QUESTION)
 
 
+def test_last_failed_asks_only_that_whatever_its_id():
+    Path("shop_agent.py").write_text(AGENT.replace("'names'", "'a::b[1]'"))
+    Path("suite.yaml").write_text(SUITE.replace("id: names", "id: 'a::b[1]'"))
+    Session("--nlsql-run")
+    Path("asked").unlink()
+    assert (Session("--nlsql-run", "--last-failed").code, asked()) == (1, ["a::b[1]"])
+
+
 def test_workers_share_one_run():
     session = Session("--nlsql-run", "-p", "xdist", "-n", "2")
     assert (session.outcomes, asked()) == (OUTCOMES, EVERY_QUESTION), session.text
