@@ -174,6 +174,55 @@ EQUIVALENCES = {
 }
 
 
+def _rename_table(table):
+    old = table.alias_or_name.lower()
+    select = table.parent_select
+    for column in select.find_all(exp.Column):
+        owner = column.parent_select
+        is_shadowed = owner is not select and any(
+            other.alias_or_name.lower() == old for other in owner.find_all(exp.Table)
+        )
+        if column.table.lower() == old and not is_shadowed:
+            column.set("table", exp.to_identifier("renamed"))
+    table.set("alias", exp.TableAlias(this=exp.to_identifier("renamed")))
+
+
+def _name_outputs(select):
+    if _is_whole(select):
+        outputs = enumerate(select.selects)
+        named = [o if o.is_star or o.alias else exp.alias_(o, f"output{at}") for at, o in outputs]
+        select.set("expressions", named)
+
+
+def _qualify(select):
+    if not select.args.get("joins") and (source := select.args.get("from_")):
+        for column in select.selects:
+            if isinstance(column, exp.Column) and source.this.alias_or_name:
+                column.set("table", exp.to_identifier(source.this.alias_or_name))
+
+
+def _quote(select):
+    for name in select.find_all(exp.Identifier):
+        name.set("quoted", True)
+
+
+def _toggle_inner(join):
+    if not join.side and join.args.get("on"):
+        join.set("kind", None if join.kind else "INNER")
+
+
+REWORDINGS = {
+    "table alias": ((exp.Table,), _rename_table),
+    "column alias": ((exp.Select,), _name_outputs),
+    "qualified": ((exp.Select,), _qualify),
+    "quoted": ((exp.Select,), _quote),
+    "brackets": _template((exp.EQ, exp.GT, exp.LT, exp.Div), "({whole})"),
+    "or": _template((exp.Or,), "({expression}) OR ({this})"),
+    "inner": ((exp.Join,), _toggle_inner),
+}
+"""The same query in other words, to which its label must hold."""
+
+
 def by_keys(db_id, tables):
     """Questions whose two queries are the same only because of the schema's keys."""
     keys = {table["name"].lower(): table["primary_key"] for table in tables}

@@ -138,7 +138,7 @@ def score_with_sets(snapshot):
     return matched
 
 
-def gate_with_a_dict(snapshot, labels_file):
+def gate_with_a_dict(snapshot, labels_file, key="id"):
     import csv
 
     import orjson
@@ -152,7 +152,35 @@ def gate_with_a_dict(snapshot, labels_file):
         for line in file:
             question = orjson.loads(line)
             for candidate in question["candidates"]:
-                counts[labels.get((question["question_id"], candidate["id"]), "unlabelled")] += 1
+                counts[labels.get((question["question_id"], candidate[key]), "unlabelled")] += 1
+    return counts
+
+
+def gate_with_sqlglot(snapshot, labels_file):
+    """Knows a query with other table aliases, by numbering them."""
+    import csv
+
+    import orjson
+    import sqlglot
+    from sqlglot import exp
+
+    def key(sql):
+        tree = sqlglot.parse_one(sql, "sqlite")
+        numbers = {table.alias: f"t{at}" for at, table in enumerate(tree.find_all(exp.Table))}
+        for name in tree.find_all(exp.Identifier):
+            name.set("this", numbers.get(name.this, name.this))
+        return tree.sql("sqlite", copy=False)
+
+    with Path(labels_file).open(newline="") as file:
+        rows = csv.reader(file)
+        next(rows)
+        labels = {(question, key(sql)): verdict for question, sql, verdict, _ in rows}
+    counts = dict.fromkeys(["allowed", "rejected", "no_data", "unlabelled"], 0)
+    with Path(snapshot).open("rb") as file:
+        for question in map(orjson.loads, file):
+            for candidate in question["candidates"]:
+                pair = question["question_id"], key(candidate["sql"])
+                counts[labels.get(pair, "unlabelled")] += 1
     return counts
 
 

@@ -1,6 +1,7 @@
 """A bundle is verified under the rules that decided it."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import gate
 from gate.decision import Release
 from nlsql.files.checksums import digests_in, write_sums
 
-from gating import RIGHT, question, refusal, write_run
+from gating import RIGHT, question, refusal, write_labels, write_run
 from support import gate_cli
 
 READY = gate.Policy(require_release_ready=True)
@@ -27,11 +28,17 @@ def save(line):
     return gate.write_bundle("bundle", run, (), READY, system_version="1", contract="contract.md")
 
 
-def save_as_the_first_release(line):
-    """By its rules, whose version it did not record."""
+@contextmanager
+def first_rules():
     current = Release.of
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Release, "of", lambda *given: current(*given)._replace(rules_version=1))
+        yield
+
+
+def save_as_the_first_release(line):
+    """By its rules, whose version it did not record."""
+    with first_rules():
         report = save(line)
     set_rules_version(None)
     return report
@@ -67,3 +74,15 @@ def test_rules_that_this_release_lacks_are_refused(version, reason):
     save(question("q", RIGHT))
     set_rules_version(version)
     assert refusal("bundle", by=gate.verify_bundle).reason == reason
+
+
+def test_under_the_first_rules_a_label_goes_by_its_tokens_alone():
+    Path("contract.md").write_text("The gold's rows.")
+    run = write_run(question("q", RIGHT))
+    labels = write_labels(["q", "SELECT x.a FROM t x", "rejected", "critical"])
+    with first_rules():
+        gate.write_bundle("bundle", run, labels, READY, system_version="1", contract="contract.md")
+    set_rules_version(None)
+    verified = gate_cli("--verify-bundle", "bundle")
+    assert verified.code == 0
+    assert "Today's would block this run" in verified.out

@@ -25,7 +25,7 @@ from gating import (
 from support import make_database
 
 BOTH_KEYS = ["question_id", "candidate_id", "sql", "verdict"]
-RESPELLED = {**WRONG, "sql": "SELECT t.b FROM t"}
+REWRITTEN = {**WRONG, "sql": "SELECT b FROM t WHERE b > 0"}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_label_belongs_to_one_question():
 def test_an_id_that_now_names_other_sql_does_not_bring_its_label():
     write_labels(["q", "c1", WRONG["sql"], "allowed"], header=BOTH_KEYS)
     for candidate, allowed in [
-        ({"id": "c1", **RESPELLED}, 0),
+        ({"id": "c1", **REWRITTEN}, 0),
         ({"id": "c2", **WRONG}, 1),
         ({"id": "c1"}, 1),
     ]:
@@ -133,7 +133,7 @@ def test_a_changed_result_is_reported_and_a_policy_makes_it_stale():
 @pytest.mark.parametrize("verdict", ["allowed", "rejected", "no_data"])
 def test_a_label_carries_over_to_the_same_result_only_when_asked(verdict):
     label_all(write_run(question("q", WRONG)), verdict)
-    write_run(question("q", RESPELLED))
+    write_run(question("q", REWRITTEN))
     assert decision(check())[0] == "unlabelled"
     report = check(carry_over=True)
     assert decision(report)[:2] == (verdict, "carry_over")
@@ -152,18 +152,22 @@ def test_a_label_carries_over_to_the_same_result_only_when_asked(verdict):
 )
 def test_nothing_carries_over_to_other_rows_no_rows_or_a_constant(before, after):
     label_all(write_run(question("q", WRONG | before)), "allowed")
-    write_run(question("q", RESPELLED | after))
+    write_run(question("q", REWRITTEN | after))
     assert decision(check(carry_over=True))[0] == "unlabelled"
 
 
 def test_nothing_carries_over_to_a_database_that_has_changed():
     label_all(freeze_run("SELECT kind FROM item"), "allowed")
-    assert check(freeze_run("SELECT item.kind FROM item"), carry_over=True).counts.allowed == 1
+    assert (
+        check(freeze_run("SELECT kind FROM item WHERE id > 0"), carry_over=True).counts.allowed == 1
+    )
     make_database("shop.sqlite", "UPDATE item SET price = 1")
-    assert check(freeze_run("SELECT item.kind FROM item"), carry_over=True).counts.allowed == 0
+    assert (
+        check(freeze_run("SELECT kind FROM item WHERE id > 0"), carry_over=True).counts.allowed == 0
+    )
 
 
 def test_labels_that_disagree_on_one_result_carry_nothing():
-    write_run(question("q", WRONG, RESPELLED, {**WRONG, "sql": "SELECT +b FROM t"}))
-    write_labels(["q", WRONG["sql"], "allowed", ""], ["q", RESPELLED["sql"], "rejected", ""])
+    write_run(question("q", WRONG, REWRITTEN, {**WRONG, "sql": "SELECT +b FROM t"}))
+    write_labels(["q", WRONG["sql"], "allowed", ""], ["q", REWRITTEN["sql"], "rejected", ""])
     assert [pair.reason for pair in check(carry_over=True).pairs("unlabelled")] == ["disputed"]

@@ -152,6 +152,18 @@ mod _compare {
         Ok(pythonize(py, &(diff.tags, diff.f1, diff.components)).map_err(PyErr::from)?)
     }
 
+    /// For each query: its sketch, and what it shares with the same query in other words.
+    #[pyfunction]
+    fn rewording_keys(
+        queries: Vec<String>,
+        dialect: &str,
+        tables: Typed<Vec<sqlite::Table>>,
+    ) -> Result<Vec<(u64, Option<u128>)>> {
+        let (dialect, catalog) = (Dialect::named(dialect)?, Catalog::new(&tables.0));
+        let key = |sql| sql::rewording::key(sql, dialect, &catalog).map(|key| key.0);
+        Ok(queries.iter().map(|sql| (sql::rewording::sketch(sql), key(sql))).collect())
+    }
+
     #[pyfunction]
     fn read_text(path: PathBuf) -> Result<(String, Option<&'static str>)> {
         let read = files::read_text(&path, None)?;

@@ -2,7 +2,7 @@
 //!
 //! Each index is built on first use and once, so the work is linear in candidates and labels.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 
 use hashbrown::HashMap;
 
@@ -33,6 +33,8 @@ pub struct Lookup<'a> {
     labels: &'a [Label],
     scene: OnceCell<Scene>,
     by_sketch: OnceCell<HashMap<u64, Alike<'a>>>,
+    /// For each [`Author`], what the labels on a query come to, given its result.
+    by_rewording: [RefCell<HashMap<(Digest, Seen), Option<Agreement<'a>>>>; 2],
     /// For each [`Author`], by what the reviewer saw.
     by_result: [OnceCell<HashMap<Seen, Carried<'a>>>; 2],
 }
@@ -64,6 +66,7 @@ impl Carried<'_> {
 }
 
 /// What some labels that all belong to one pair come to.
+#[derive(Clone, Copy)]
 enum Agreement<'a> {
     Stale,
     Holds { label: &'a Label, result_changed: bool },
@@ -72,8 +75,8 @@ enum Agreement<'a> {
 
 impl<'a> Lookup<'a> {
     pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
-        let (scene, by_sketch, by_result) = Default::default();
-        Self { run, question, labels, scene, by_sketch, by_result }
+        let (scene, by_sketch, by_rewording, by_result) = Default::default();
+        Self { run, question, labels, scene, by_sketch, by_rewording, by_result }
     }
 
     pub fn all(&self) -> &'a [Label] {
@@ -128,14 +131,43 @@ impl<'a> Lookup<'a> {
             }
             index
         });
+        let (key, seen) = (key(sql)?, self.seen(candidate));
+        let same = by_query.get(&key)?;
+        let mut known = self.by_rewording[author as usize].borrow_mut();
+        *known.entry((key, seen)).or_insert_with(|| self.across_wordings(candidate, author, same))
+    }
+
+    /// Each wording's labels are weighed alone. None of them then replaces another wording's.
+    fn across_wordings(
+        &self,
+        candidate: &Answer<'_>,
+        author: Author,
+        labels: &[&'a Label],
+    ) -> Option<Agreement<'a>> {
         // Another order of terms can make an engine pick other rows among ties. An approval is
         // not stretched over those.
-        let is_sound = |label: &&Label| {
-            label.verdict != Verdict::Allowed
-                || !label.seen().is_some_and(|then| then.was_other_query(&self.seen(candidate)))
+        let now = self.seen(candidate);
+        let counts = |label: &&Label| {
+            let is_other = label.seen().is_some_and(|then| then.was_other_query(&now));
+            label.author == author && !(is_other && label.verdict == Verdict::Allowed)
         };
-        let same = by_query.get(&key(sql)?)?.iter().copied();
-        self.agreement(candidate, same.filter(|label| label.author == author).filter(is_sound))
+        let (mut stale, mut holding) = (None, Vec::new());
+        for wording in labels.chunk_by(|a, b| a.key == b.key) {
+            match self.agreement(candidate, wording.iter().copied().filter(counts)) {
+                Some(Agreement::Holds { label, result_changed }) => {
+                    holding.push((label, result_changed))
+                }
+                conflict @ Some(Agreement::Conflict(..)) => return conflict,
+                other => stale = stale.or(other),
+            }
+        }
+        let best =
+            holding.iter().min_by_key(|(label, changed)| (label.severity.is_none(), *changed));
+        let Some(&(label, result_changed)) = best else { return stale };
+        Some(match holding.iter().find(|(other, _)| other.contradicts(label)) {
+            Some((other, _)) => Agreement::Conflict(label, other),
+            None => Agreement::Holds { label, result_changed },
+        })
     }
 
     /// One engine's rules for names count only if the SQL is known to run on that engine.

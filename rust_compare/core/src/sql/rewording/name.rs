@@ -51,9 +51,11 @@ impl Name {
                 Some(Self { exact: token.text.into(), lower: name.to_lowercase() })
             }
             (b'"', _) if is_closed('"') => stored(&name),
-            (b'`', Dialect::Sqlite | Dialect::Mysql | Dialect::Generic) if is_closed('`') => {
-                stored(&name).filter(|_| !name.contains('"'))
+            _ if name.contains('"') => None,
+            (b'`', Dialect::Generic) if is_closed('`') => {
+                Some(Self { lower: name.to_lowercase(), exact: name })
             }
+            (b'`', Dialect::Sqlite | Dialect::Mysql) if is_closed('`') => stored(&name),
             (b'[', Dialect::Sqlite) if name.len() + 2 == token.text.len() => stored(&name),
             _ => None,
         }
