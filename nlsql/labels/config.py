@@ -74,7 +74,8 @@ class Config(Table):
         with self.locating_errors():
             accepted = kind(**configured).accept
         given = given_flags(flags)
-        return kind(**configured | given | {"accept": [*accepted, *given.get("accept", ())]})
+        given["accept"] = [*accepted, *given.get("accept", ())]
+        return kind(**configured | given)
 
     def refuse_unknown(self, known: Sequence[str]) -> None:
         """A budget among the run's settings must not go unchecked either."""

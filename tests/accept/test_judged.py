@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import nlsql
 from nlsql.labels.judging import Judging
 from nlsql.labels.tally import tally

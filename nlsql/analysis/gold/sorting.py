@@ -173,4 +173,4 @@ def _listing_of(gold: GoldQuery, query: exp.Query) -> Asking[_Listing | None]:
     except UnfitError:
         return None
     (answer,) = yield [cut.sql(_ROWS_PAST_CUT)]
-    return answer.rows and _Listing(answer, cut.listed(answer.rows.values()), cut)
+    return _Listing(answer, cut.listed(answer.rows.values()), cut) if answer.rows else None
