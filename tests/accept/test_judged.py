@@ -44,7 +44,6 @@ def test_the_manuals_figures(data):
     policies = [{}, {"carry_over": True}, {"carry_over": True, "accept": WORDS}]
     needed = [labels_needed(runs, **policy) for policy in policies]
     wrong = sum(wrongly_allowed(*run) for run in runs)
-    print(needed, wrong, sum(map(len, verdicts)))
     assert needed[-1] <= 240
     assert wrong <= 5
     text = MANUAL.read_text()

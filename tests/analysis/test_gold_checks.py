@@ -89,7 +89,7 @@ CASES = PORTABLE | {
     "SELECT (SELECT day FROM load WHERE kiln = k.id ORDER BY pots LIMIT 1) FROM kiln k "
     "WHERE id = 1": {TIE: ["medium", [["2019-05-02"]], [["2019-05-03"]]]},
     "SELECT kiln, pots FROM load UNION SELECT 9, 9 ORDER BY pots LIMIT 1": {
-        TIE: ["medium", [[1, 7]], [[2, 7]]]
+        TIE: ["medium", [[1, 7], [2, 7]]]
     },
     "SELECT seat FROM guest ORDER BY name LIMIT 1": {TIE: ["medium", [[1]], [[2]]]},
     "SELECT DISTINCT kiln FROM load ORDER BY pots LIMIT 2": {},
