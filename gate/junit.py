@@ -26,7 +26,8 @@ def junit(report: Report, *, per_question: bool = False) -> str:
         suite.extend([_element(case, f"nlsql-gate.{title}") for case in cases])
 
     properties = XML.Element("properties")
-    for key, value in report.counts._asdict().items():
+    figures = report.counts._asdict() | {"model_labelled": report.sources["judge"]}
+    for key, value in figures.items():
         XML.SubElement(properties, "property", name=key, value=str(value).lower())
     root[0].insert(0, properties)
     XML.SubElement(root[0], "system-out").text = text
@@ -50,4 +51,6 @@ def _element(case: Case, suite: str) -> XML.Element:
     element = XML.Element("testcase", classname=suite, name=one_line(case.name))
     if tag := _TAGS.get(case.state):
         XML.SubElement(element, tag, message=one_line(case.message)).text = case.explanation
+    elif case.message:
+        XML.SubElement(element, "system-out").text = one_line(case.message)
     return element

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import nlsql
 from nlsql.labels.judging import Judging
 from nlsql.labels.tally import tally
@@ -42,7 +44,6 @@ def test_the_manuals_figures(data):
     policies = [{}, {"carry_over": True}, {"carry_over": True, "accept": WORDS}]
     needed = [labels_needed(runs, **policy) for policy in policies]
     wrong = sum(wrongly_allowed(*run) for run in runs)
-    print(needed, wrong, sum(map(len, verdicts)))
     assert needed[-1] <= 240
     assert wrong <= 5
     text = MANUAL.read_text()
