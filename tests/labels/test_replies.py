@@ -36,7 +36,7 @@ def test_the_sheet_asks_once_for_each_answer_and_its_labels_apply():
 
 
 def test_a_plain_run_has_the_released_columns_and_either_sheet_replaces_the_other():
-    Path("todo.csv").write_text(RELEASED_COLUMNS + "\n")
+    Path("labels.csv").write_text(RELEASED_COLUMNS + "\n")
     for _ in range(2):
         columns = ",".join(write_sheet(question("q", WRONG))[0])
         assert columns == RELEASED_COLUMNS.replace("why,", "why,difference,")
