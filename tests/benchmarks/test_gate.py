@@ -9,7 +9,6 @@ from benchmarks import peers
 from benchmarks.inputs import repeated
 from support import command, write_csv, write_jsonl
 
-
 QUERY = (
     "SELECT {0}.name, sum({1}.total) FROM customers {0} JOIN orders {1} "
     "ON {1}.customer_id = {0}.id WHERE {1}.total > {2} GROUP BY {0}.name"
@@ -108,7 +107,7 @@ def test_join_by_rewording(race, side, scale, tmp_path):
     "Carry-over, 2,000 candidates of one question", "0.5x", sides=["ours", "peer", "large"]
 )
 def test_carry_over(race, side, scale, tmp_path):
-    """The peer is the gate without carry-over. Two candidates give each result, and one has a label."""
+    """The peer is the gate without it. Of each two candidates with one result, one has a label."""
     queries = [QUERY.format("c", "o", n) for n in range(2000 * scale)]
     candidates = [{"sql": sql, "rows": [[n // 2 + 1]]} for n, sql in enumerate(queries)]
     line = {"question_id": "q", "gold_rows": [[-1]], "candidates": candidates}
