@@ -33,6 +33,7 @@ MODEL = "--model m --api-base http://127.0.0.1:1/v1"
 BASE = {
     "nlsql demo demo": 0,
     f"{FREEZE} {DB}": 0,
+    f"nlsql run {GOLD} {DB} --system-command pwd --out runs": 0,
     f"nlsql score {RUNS} --metrics --parquet questions.parquet": 0,
     f"nlsql compare {RUNS}": 0,
     f"nlsql diagnose {RUNS}": 0,

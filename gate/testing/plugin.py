@@ -19,6 +19,7 @@ from nlsql.errors import InputError
 from nlsql.labels.config import load_config
 
 _REQUIREMENTS = "requirements"
+_REMARK = "nlsql"
 _SHARED_FOLDER = "nlsql_shared_folder"
 
 
@@ -60,6 +61,12 @@ class Plugin:
         """The questions were asked for, so they are tested even if `testpaths` lies elsewhere."""
         if not any(isinstance(item, _Test) for item in items):
             items.extend(session.genitems(self._suite(session)))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """A pass that rests on a model's label says so."""
+        for report in terminalreporter.getreports("passed"):
+            if remark := dict(report.user_properties).get(_REMARK):
+                terminalreporter.line(f"PASSED {report.nodeid} - {remark}")
 
     def _suite(self, parent: pytest.Collector) -> "_Suite":
         suite = _Suite.from_parent(parent, path=self._file)
@@ -152,6 +159,8 @@ class _Test(pytest.Item):
             pytest.fail(f"{message}\n\n{self._case.explanation or ''}".strip(), pytrace=False)
         if self._case.state == "skipped":
             pytest.skip(message)
+        if message:
+            self.user_properties.append((_REMARK, message))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

@@ -102,6 +102,15 @@ def test_a_saved_run_is_judged_under_the_gates_labels_wherever_the_tests_are():
     assert asked() == []
 
 
+def test_a_pass_by_a_models_label_says_so():
+    Path("nlsql.toml").write_text(f"{CONFIG}trust-judge = true")
+    label = "names,SELECT kind FROM item,allowed,some-model"
+    Path("labels.csv").write_text(f"question_id,sql,verdict,nlsql_judge\n{label}\n")
+    session = Session("--nlsql-run")
+    assert session.code == 0
+    assert re.findall(r"PASSED nlsql.toml::(\S+) - .*model-labelled", session.text) == ["names"]
+
+
 @pytest.mark.parametrize("selection", [("-k", "tools"), ("nlsql.toml::tools",)])
 def test_only_what_is_selected_is_asked_and_the_release_is_left_alone(selection):
     snapshot = release()
