@@ -9,7 +9,6 @@ from benchmarks import peers
 from benchmarks.inputs import repeated
 from support import command, write_csv, write_jsonl
 
-
 QUERY = (
     "SELECT {0}.name, sum({1}.total) FROM customers {0} JOIN orders {1} "
     "ON {1}.customer_id = {0}.id WHERE {1}.total > {2} GROUP BY {0}.name"
