@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 import orjson
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from nlsql import _core
 from nlsql.console.escape import printable, spreadsheet
 from nlsql.labels.judging import Judging
 from nlsql.labels.queue import PairKey, decisions_in, pair_key, queue_of
-from nlsql.labels.sheet import LABEL_COLUMNS, Sheet, column_name, label_row
+from nlsql.labels.sheet import LABEL_COLUMNS, column_name, label_row
 from nlsql.labels.tally import REASONS, Pair
 from nlsql.report.runs import ReportedRun, ShownAnswer
 from nlsql.scoring.explain import Excerpt, Shown, glossary, read_faults
@@ -27,14 +26,12 @@ _Data = dict[str, object]
 class Payload:
     """Runs repeat their questions, gold and rows. Each is stored once, and named by its number."""
 
-    def __init__(self, labels: Sequence[Path], judging: Judging, *, no_rows: bool) -> None:
+    def __init__(self, judging: Judging, *, no_rows: bool) -> None:
         self.no_rows = no_rows
         self._judging = judging
         self._has_replies = self._has_offers = False
         self._numbers: dict[bytes, int] = {}
         self._runs: dict[str, _Data] = {}
-        # A reviewer's note may well quote a value.
-        self._notes = {} if no_rows else _notes(labels, judging)
 
     def add(self, run: ReportedRun, answers: Sequence[Sequence[ShownAnswer]]) -> None:
         questions = zip(run.score.per_question, answers, strict=True)
@@ -119,7 +116,7 @@ class Payload:
             difference=pair and _text(pair.difference),
             wouldAccept=pair and list(pair.would_accept),
             resultChanged=pair and pair.result_changed,
-            notes=self._notes_on(answer),
+            note=pair and self._note_on(pair),
             gold=self._side(exhibit.gold, answer.gold),
             pred=self._side(exhibit.pred, answer.candidate),
             goldNumber=exhibit.gold_number,
@@ -134,17 +131,12 @@ class Payload:
         hidden = replace(reads, doubt=reads.doubt and "the reason is left out of this report")
         return read_faults(hidden if self.no_rows else reads)
 
-    def _notes_on(self, answer: ShownAnswer) -> list[list[str]]:
-        """The notes on the labels that gave the pair its verdict. A label may name only an id."""
-        if (pair := answer.pair) and pair.reason == "judge":
-            by = f"{pair.labelled_by}, a model"
-            return [_texts([pair.note, by])] if pair.note and not self.no_rows else []
-        if not self._notes or (answer.pair and answer.pair.reason != "label"):
-            return []
-        name, candidate_id = answer.explanation.question_id, answer.exhibit.label_id
-        keys = (pair_key(name, sql, candidate_id) for sql in (answer.exhibit.pred.sql, None))
-        found = (self._notes.get((key, answer.verdict), []) for key in dict.fromkeys(keys))
-        return [note for notes in found for note in notes]
+    def _note_on(self, pair: Pair) -> list[str] | None:
+        """What the label that gave the verdict says, and who wrote it. It may quote a value."""
+        if self.no_rows or not pair.note:
+            return None
+        by = f"{pair.labelled_by}, a model" if pair.reason == "judge" else pair.labelled_by
+        return _texts([pair.note, by or ""])
 
     def _side(self, shown: Shown, answer: Answer) -> int:
         lines = [[line.indent, printable(line.text), line.marked] for line in shown.lines]
@@ -200,25 +192,6 @@ def _label(pair: Pair) -> _Data:
         "key": _core.digest([identity.encode()]).hex(),
         "cells": {name: spreadsheet(cell) for name, cell in label_row(pair).items() if cell},
     }
-
-
-def _notes(
-    labels: Sequence[Path], judging: Judging
-) -> dict[tuple[PairKey, str | None], list[list[str]]]:
-    """Who wrote what on each pair, by the verdict that they gave it."""
-    notes: dict[tuple[PairKey, str | None], list[list[str]]] = {}
-    note, author, judge = map(_core.column_key, ("note", "labelled_by", "nlsql_judge"))
-    for path in labels:
-        sheet = Sheet.read(path, judging)
-        names = {_core.column_key(name): name for name in sheet.columns}
-        for row in sheet.rows if note in names else ():
-            is_models = judge in names and row.get(names[judge], "").strip()
-            if not is_models and (text := row.get(names[note], "").strip()):
-                candidate_id = row.get("candidate_id", "").strip()
-                key = pair_key(row.get("question_id", "").strip(), row.get("sql"), candidate_id)
-                by = row.get(names[author], "") if author in names else ""
-                notes.setdefault((key, row.get("verdict", "")), []).append(_texts([text, by]))
-    return notes
 
 
 def _broken_facts(candidate: Answer) -> list[str] | None:

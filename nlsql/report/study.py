@@ -67,7 +67,7 @@ def study(
 
     `repeats` names those that the gate judged as one with the run before them.
     """
-    payload, runs = Payload(labels, policy, no_rows=no_rows), list[ReportedRun]()
+    payload, runs = Payload(policy, no_rows=no_rows), list[ReportedRun]()
     for name, path in snapshots.items():
         earlier = runs[-1] if runs and name not in repeats else None
         run, answers = read_run(name, path, labels, policy, no_rows=no_rows, earlier=earlier)

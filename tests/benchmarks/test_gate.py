@@ -107,7 +107,7 @@ def test_join_by_rewording(race, side, scale, tmp_path):
     "Carry-over, 2,000 candidates of one question", "0.5x", sides=["ours", "peer", "large"]
 )
 def test_carry_over(race, side, scale, tmp_path):
-    """The peer is the gate without it. Of each two candidates with one result, one has a label."""
+    """The peer is the gate without it. Half of the candidates with one result have a label."""
     queries = [QUERY.format("c", "o", n) for n in range(2000 * scale)]
     candidates = [{"sql": sql, "rows": [[n // 2 + 1]]} for n, sql in enumerate(queries)]
     line = {"question_id": "q", "gold_rows": [[-1]], "candidates": candidates}

@@ -158,7 +158,7 @@ def test_two_snapshots_end_to_end_are_refused(frozen):
 
 
 def test_a_newer_format_is_refused_as_such(frozen):
-    newer = frozen.read_bytes().replace(b'"nlsql_snapshot":1', b'"nlsql_snapshot":2')
+    newer = frozen.read_bytes().replace(b'"nlsql_snapshot":1', b'"nlsql_snapshot":9')
     assert refusals(newer) == {"newer_format"}
 
 

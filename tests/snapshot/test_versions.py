@@ -106,3 +106,9 @@ def test_the_schema_and_the_reader_refuse_the_same_lines(line):
     assert not VALIDATOR.is_valid(line)
     with pytest.raises(nlsql.InputError):
         nlsql.score(write_jsonl("plain.jsonl", [line]))
+
+
+def test_a_version_2_bundle_still_verifies_with_its_repeats():
+    verified = gate.verify_bundle(FIXTURES / "bundle-v2", system_version="2.0")
+    assert verified.passed
+    assert verified.to_dict()["flaky"] == ["flaky"]

@@ -18,8 +18,8 @@ function verdictLine(answer, said) {
     answer.reason !== said && answer.reason,
     answer.resultChanged && "its result has changed since it was labelled",
   ];
-  const notes = (answer.notes ?? []).map(([text, by]) => el("blockquote", text, by ? el("cite", by) : null));
-  return [badge(answer.verdict), el("span.quiet", why.filter(Boolean).join(", ")), notes];
+  const [note, by] = answer.note ?? [];
+  return [badge(answer.verdict), el("span.quiet", why.filter(Boolean).join(", ")), note && el("blockquote", note, by ? el("cite", by) : null)];
 }
 
 function diagnosis(question, answer, run) {

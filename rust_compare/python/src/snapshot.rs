@@ -42,8 +42,12 @@ pub fn read_snapshot(
 ) -> Result<(Option<Object<'_>>, Vec<Py<PyAny>>)> {
     let reader = py.detach(|| Reader::open(Source::File(&path)))?;
     let header = typed_header(py, reader.header.as_ref(), &path)?;
-    let reading =
-        Reading { fields: Fields(fields), rules: RulesVersion(rules_version), keeps_notes: true };
+    let reading = Reading {
+        fields: Fields(fields),
+        rules: RulesVersion(rules_version),
+        keeps_notes: true,
+        ..Reading::default()
+    };
     let blocks = py.detach(|| {
         reader.fold(&reading, |block: &mut Vec<_>, question| {
             block.push(Python::attach(|py| QUESTION.of(py, question).map(Bound::unbind)));

@@ -136,7 +136,11 @@ impl Block {
             if let Some(judge) = judge.filter(|_| decision.verdict == Verdict::Allowed) {
                 *self.allowed_by_judge.entry(judge.into()).or_default() += 1;
             }
-            if decision.verdict != Verdict::Allowed || decision.result_changed || judge.is_some() {
+            let has_note = || decided.label.is_some_and(|label| label.remark().is_some());
+            let is_notable = decision.result_changed
+                || judge.is_some()
+                || (listing.limit.is_none() && has_note());
+            if decision.verdict != Verdict::Allowed || is_notable {
                 let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
                 let is_critical = decision.severity == Some(Severity::Critical);
                 // Among the allowed, a changed result comes before a model's label.

@@ -93,7 +93,7 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
     let all_labels = &Labels::read(label_files, label_reading)?;
     let judge = &Judge::new(rule, header.as_ref()).under(rules);
     let strays = Strays::new(all_labels, header.as_ref(), rules);
-    let reading = Reading { fields, rules, keeps_notes: false };
+    let reading = Reading { fields, rules, keeps_notes: false, keeps_columns: listing.explains };
     let run = &Run { policy: &options.policy, judge, header: header.as_ref(), labels: all_labels };
     let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
         block.add(&Case::new(run, question, strays.claim(question)?), listing)

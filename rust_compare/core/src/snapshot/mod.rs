@@ -53,6 +53,8 @@ pub struct Reading {
     pub rules: RulesVersion,
     /// Also read what no verdict depends on. The lines are then read in order, on this thread.
     pub keeps_notes: bool,
+    /// Read the names of each result's columns, as `keeps_notes` does too.
+    pub keeps_columns: bool,
 }
 
 pub struct Reader<'s> {

@@ -38,8 +38,17 @@ pub fn parse<'a>(
     let fields = if is_frozen { &own } else { &reading.fields };
     let Reading { rules, keeps_notes, .. } = *reading;
     let knows_suites = rules > RulesVersion::FIRST && format_version != Some(1);
-    let mut parser =
-        Parser { fields, rules, keeps_notes, is_frozen, knows_suites, digester, last_rows: None };
+    let keeps_columns = keeps_notes || reading.keeps_columns;
+    let mut parser = Parser {
+        fields,
+        rules,
+        keeps_notes,
+        keeps_columns,
+        is_frozen,
+        knows_suites,
+        digester,
+        last_rows: None,
+    };
     parser.question(line).map_err(|error| match error.reason() {
         "invalid_json" => name_the_cause(line, error),
         _ => error,
@@ -70,6 +79,7 @@ pub struct Parser<'a, 'p> {
     fields: &'p Fields,
     pub rules: RulesVersion,
     pub keeps_notes: bool,
+    pub keeps_columns: bool,
     pub is_frozen: bool,
     /// Before there were suites, a field such as `expect` was a user's own.
     pub knows_suites: bool,

@@ -160,7 +160,7 @@ impl<'a> Parser<'a, '_> {
                 "row_count" => row_count = any_text(cursor)?.parse().ok(),
                 "blank" => blank = Some(cursor.jiter.next_bool()?),
                 "first_rows" => draft.kept = Some(cursor.raw()?),
-                "columns" if self.keeps_notes => {
+                "columns" if self.keeps_columns => {
                     draft.columns = serde_json::from_slice(cursor.raw()?).map_err(|_| damaged())?
                 }
                 "digests" if cursor.peek()? == Peek::Object => cursor.object(|cursor, key| {
