@@ -64,6 +64,7 @@ WITH_EXTRA = {
     f"nlsql generate {GOLD} {DB} {MODEL} --out runs": "pipeline",
     f"nlsql generate {GOLD} {DB} {MODEL} --out runs --config B": "pipeline",
     f"nlsql ablate {GOLD} {DB} {MODEL} --out runs --config C": "pipeline",
+    f"nlsql judge --responses runs/draft.jsonl {MODEL} --out judged.csv": "pipeline",
     f"nlsql ask Who? {DB} {MODEL}": "pipeline",
 }
 

@@ -6,7 +6,8 @@ from typing import NoReturn
 import click
 
 from nlsql import _core
-from nlsql.console.command import SETTINGS, run
+from nlsql.console.command import SETTINGS
+from nlsql.console.command import run as run_command  # The subcommand's module takes `run`.
 
 _COMMANDS = (
     *("ablate", "ask", "audit", "ceiling", "check-gold", "compare", "data", "demo", "diagnose"),
@@ -35,4 +36,4 @@ def nlsql() -> None:
 
 
 def main() -> NoReturn:
-    run(nlsql, "nlsql")
+    run_command(nlsql, "nlsql")
