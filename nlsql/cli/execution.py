@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nlsql.console.command import count_option, options
+from nlsql.console.command import count_option, options, repeatable_option
 from nlsql.engines.execution import Limits
 
 _DEFAULTS = Limits()
@@ -44,14 +44,16 @@ row_options = options(
     click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
 )
 
+db_option = click.option(
+    "--db",
+    type=PATH_OR_URL,
+    metavar="DIR|FILE|URL",
+    help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+    "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
+)
+
 execution_flags = options(
-    click.option(
-        "--db",
-        type=PATH_OR_URL,
-        metavar="DIR|FILE|URL",
-        help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
-    ),
+    db_option,
     click.option(
         "--data-version",
         metavar="V",
@@ -90,3 +92,8 @@ def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> 
         return command(limits=limits, cache=not no_cache, **rest)
 
     return execution_flags(with_limits)
+
+
+accept_option = repeatable_option(
+    "--accept", "WORD,…", "Add to every question's accept. With ties, record the tied rows."
+)

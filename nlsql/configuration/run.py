@@ -11,11 +11,13 @@ from nlsql import _core
 from nlsql.configuration.tables import RUN, Table, find_tables
 from nlsql.errors import InputError
 from nlsql.settings import (
+    AcceptWords,
     Count,
     Flag,
     PositiveAmount,
     PositiveCount,
     Text,
+    as_list,
     between,
     check_fields,
     matching,
@@ -24,7 +26,7 @@ from nlsql.settings import (
     one_of,
 )
 
-_SYSTEMS = ("system_command", "system_python", "system_url")
+SYSTEMS = ("system_command", "system_python", "system_url")
 
 
 def _path(value: Any) -> str:
@@ -86,6 +88,7 @@ class RunSettings:
     as_of: Annotated[str, must_be("a time, or now", _time)] | None = None
     timezone: Text | None = None
     rule: Annotated[str, one_of(*_core.rule_names())] = "bird"
+    accept: AcceptWords = ()
     data_version: Text | None = None
     skip_missing_db: Flag = False
     timeout: PositiveAmount | None = None
@@ -98,7 +101,7 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         check_fields(self, separator="-")
-        given = [key.replace("_", "-") for key in _SYSTEMS if getattr(self, key)]
+        given = [key.replace("_", "-") for key in SYSTEMS if getattr(self, key)]
         if len(given) > 1:
             cause = f"{' and '.join(given)} each name a system; keep one"
             raise InputError("invalid_option", cause, option=given[-1])
@@ -134,13 +137,14 @@ def run_settings(config: Path | None, given: Mapping[str, Any]) -> RunSettings:
         cause = f"has no settings for a run, such as gold and db, or no [tool.{RUN}] table"
         raise InputError("missing_option", cause, file=config, option="config")
     configured = _configured(table)
-    if given.keys() & _SYSTEMS:
-        configured = {k: v for k, v in configured.items() if k not in (*_SYSTEMS, "system_folder")}
+    if given.keys() & SYSTEMS:
+        configured = {k: v for k, v in configured.items() if k not in (*SYSTEMS, "system_folder")}
     merged: dict[str, Any] = {
         key: {**configured[key], **value}
         for key, value in given.items()
         if isinstance(configured.get(key), Mapping) and isinstance(value, Mapping)
     }
+    merged["accept"] = [*as_list(configured.get("accept", ())), *as_list(given.get("accept", ()))]
     return RunSettings(**{**configured, **given, **merged})
 
 

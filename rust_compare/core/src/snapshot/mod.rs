@@ -17,7 +17,7 @@ use std::sync::OnceLock;
 pub use accident::{is_error_key, reported_error};
 pub use header::{FORMAT_VERSION, Header, Missing};
 pub use mapping::Fields;
-pub use question::{Answer, Json, Notes, QueryResult, Question, Rows, prose_digest};
+pub use question::{Answer, Json, Notes, QueryResult, Question, Rows, Tie, prose_digest};
 pub use record::read_record;
 pub use suite::{Kind, Reads, Turns};
 pub use writer::Writer;
@@ -53,6 +53,8 @@ pub struct Reading {
     pub rules: RulesVersion,
     /// Also read what no verdict depends on. The lines are then read in order, on this thread.
     pub keeps_notes: bool,
+    /// Read the names of each result's columns, as `keeps_notes` does too.
+    pub keeps_columns: bool,
 }
 
 pub struct Reader<'s> {
