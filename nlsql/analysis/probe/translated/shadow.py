@@ -88,39 +88,41 @@ class Shadow:
 
         A WITH query has no key, so they join the GROUP BY, where they split no group.
         """
-        source, statement = self._source, query.statement
+        statement = query.statement
         for table, relation in query.references:
-            select, stored = table.parent_select, source.tables.get(source.name_of(relation))
-            group = select and select.args.get("group")
-            if not (select and group and stored and stored.described.primary_key):
+            select = table.parent_select
+            if not (select and (group := select.args.get("group"))):
                 continue
-            key, called = source.names.column_key, table.args.get("alias", table).this
+            called = table.args.get("alias", table).this
+            if columns := self._dependent_columns(relation, called, select, group):
+                first = min(node.meta["start"] for node in group.walk() if "start" in node.meta)
+                keywords = (t for t in statement.tokens if t.token_type is TokenType.GROUP_BY)
+                end = max(token.end for token in keywords if token.end < first) + 1
+                prefix = called.sql(statement.dialect)
+                yield Splice(end, end, "".join(f" {prefix}.{self._quoted(c)}," for c in columns))
 
-            def own(nodes: Iterable[exp.Expr], called: exp.Expr = called) -> set[str]:
-                same = source.names.table_key
-                return {
-                    key(node.this)
-                    for node in nodes
-                    if isinstance(node, exp.Column | exp.Star)
-                    and not (node.text("table") and same(node.args["table"]) != same(called))
-                    and node.this
-                }
+    def _dependent_columns(
+        self, relation: Relation, called: exp.Expr, select: exp.Select, group: exp.Group
+    ) -> list[str]:
+        """Those that the SELECT uses outside aggregates, if it groups by the table's key."""
+        names, stored = self._source.names, self._source.tables.get(self._source.name_of(relation))
+        key, table_key = names.column_key, names.table_key
 
-            grouped = own(_grouped(select, group))
-            if not grouped >= set(map(key, stored.described.primary_key)):
-                continue
-            used = own(_unaggregated(select))
-            has_star = "*" in used or any(isinstance(item, exp.Star) for item in select.selects)
-            extra = [
-                f"{called.sql(statement.dialect)}.{self._quoted(column.name)}, "
-                for column in stored.columns
-                if (has_star or key(column.name) in used) and key(column.name) not in grouped
-            ]
-            first = min(node.meta["start"] for node in group.walk() if "start" in node.meta)
-            keywords = (t for t in statement.tokens if t.token_type is TokenType.GROUP_BY)
-            end = max(token.end for token in keywords if token.end < first) + 1
-            if extra:
-                yield Splice(end, end, " " + "".join(extra).rstrip())
+        def own(nodes: Iterable[exp.Expr]) -> set[str]:
+            columns = (node for node in nodes if isinstance(node, exp.Column))
+            return {
+                key(column.this)
+                for column in columns
+                if not column.table or table_key(column.args["table"]) == table_key(called)
+            }
+
+        primary = set(map(key, stored.described.primary_key)) if stored else set()
+        grouped, used = own(_grouped(select, group)), own(_unaggregated(select))
+        if not (primary and primary <= grouped):
+            return []
+        has_star = "*" in used or any(isinstance(item, exp.Star) for item in select.selects)
+        others = (name for name in relation.columns if key(name) not in grouped)
+        return [name for name in others if has_star or key(name) in used]
 
     def _table(self, table: VariantTable) -> str:
         stored, quoted = self._source.tables[table["name"]], self._quoted
