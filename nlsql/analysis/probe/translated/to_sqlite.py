@@ -103,9 +103,12 @@ def _shifted(node: exp.Expr, _: str) -> exp.Expr | None:
 def _any_as_in(node: exp.Expr, _: str) -> exp.Expr | None:
     """PostgreSQL prints the IN of a view or a check as `= ANY (ARRAY[…])`."""
     kind = exp.Any if isinstance(node, exp.EQ) else exp.All
-    if not isinstance(node.expression, kind):
+    test = node.expression
+    # sqlglot reads ALL of an array as a call.
+    is_call = isinstance(test, exp.Anonymous) and test.name.lower() == kind.key
+    if not (is_call or isinstance(test, kind)):
         return None
-    among = node.expression.this
+    among = test.expressions[0] if is_call else test.this
     while isinstance(among, exp.Paren):
         among = among.this
     if isinstance(among, exp.Array):
@@ -129,6 +132,10 @@ def _start(node: exp.Expr, _: str) -> exp.Expr | None:
     return _filled(_STARTS.get(node.text("unit").upper()), node.this)
 
 
+def _iso_date(node: exp.Expr, _: str) -> exp.Expr | None:
+    return _filled("DATE(:a)", node.this) if node.text("format") == "%Y-%m-%d" else None
+
+
 def _days_between(node: exp.Expr, _: str) -> exp.Expr | None:
     days = "CAST(JULIANDAY(DATE(:a)) - JULIANDAY(DATE(:b)) AS INTEGER)"
     is_in_days = node.text("unit").upper() in ("", "DAY")
@@ -145,6 +152,8 @@ _CHANGES: dict[type[exp.Expr], Callable[[exp.Expr, str], exp.Expr | None]] = {
     exp.Left: _template("SUBSTR(:a, 1, :b)"),
     exp.Right: _template("SUBSTR(:a, -(:b))"),
     exp.TsOrDsToTimestamp: _template("DATETIME(:a)"),
+    exp.UnixToTime: _template("DATETIME(:a, 'unixepoch')"),
+    exp.StrToDate: _iso_date,
     exp.DateDiff: _days_between,
     exp.Like: _like,
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
