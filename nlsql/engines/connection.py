@@ -1,7 +1,8 @@
 """What the pool asks of an engine that is reached through a Python driver."""
 
-from collections.abc import Generator, Sequence
-from typing import Protocol, runtime_checkable
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import Protocol, TypeVar, runtime_checkable
 
 from nlsql import _core
 from nlsql.snapshot.model import ErrorKind
@@ -12,6 +13,12 @@ Row = Sequence[object]
 WRITE_REFUSED = "the SQL tries to write, and was refused"
 ONLY_QUERIES = "only a query may run, so this was refused"
 ONE_STATEMENT = "more text follows the first statement, so nothing was run"
+SIDE_EFFECT = "the SQL may do more than read the database, so it was not sent"
+
+OUTAGE_PAUSES = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
+"""Seconds between tries. They outlast a quota that is counted by the minute."""
+
+_T = TypeVar("_T")
 
 
 class QueryError(Exception):
@@ -48,6 +55,30 @@ class NoRoomError(BusyError):
     """The server allows no more connections."""
 
 
+class OutageError(InterruptionError):
+    """The service is down or over a quota. It is tried again for a minute, and is then exit 2."""
+
+
+class Stopwatch:
+    """How long a query has really run. Its connection writes it, and another thread reads it."""
+
+    def __init__(self) -> None:
+        self._state: tuple[float, float | None] = (0.0, None)
+
+    @property
+    def seconds(self) -> float:
+        seconds, since = self._state
+        return seconds if since is None else seconds + time.monotonic() - since
+
+    def start(self, seconds: float | None = None) -> None:
+        """The query is running. `seconds` is the service's own count so far, if it has one."""
+        self._state = (self.seconds if seconds is None else seconds, time.monotonic())
+
+    def pause(self, seconds: float | None = None) -> None:
+        """The query waits, or has ended. `seconds` is as for `start`."""
+        self._state = (self.seconds if seconds is None else seconds, None)
+
+
 class Connection(Protocol):
     """A driver's connection to one database, which one thread uses."""
 
@@ -80,6 +111,39 @@ class SharedConnection(Connection, Protocol):
 
     def finish(self) -> None:
         """Follows `rows`, however that ended. Raises if what came of it must not count."""
+
+
+@runtime_checkable
+class QueuedConnection(Connection, Protocol):
+    """A connection whose queries may wait their turn, or wait for a warehouse to resume.
+
+    The time limit counts only `stopwatch`, which the pool pauses at zero before each query. `rows`
+    must end soon after `cancel`, and cancels the query itself if it is closed early.
+    """
+
+    stopwatch: Stopwatch
+
+
+def patiently(attempt: Callable[[], _T], is_wanted: Callable[[], bool] = lambda: True) -> _T:
+    """Tries again after each `OutageError`, and raises the last."""
+    for pause in OUTAGE_PAUSES:
+        try:
+            return attempt()
+        except OutageError:
+            deadline = time.monotonic() + pause
+            while is_wanted() and time.monotonic() < deadline:
+                time.sleep(min(pause, 0.05))
+            if not is_wanted():
+                raise
+    return attempt()
+
+
+def require_pure_query(sql: str, dialect: str) -> None:
+    """For an engine with no read-only transaction, where nothing else stands before a write."""
+    require_one_query(sql, dialect)
+    form, effect = _core.check_sql(as_unicode(sql), dialect)
+    if form != "select" or effect:
+        raise QueryError("sql", SIDE_EFFECT if effect else ONLY_QUERIES)
 
 
 def require_one_query(sql: str, dialect: str) -> None:

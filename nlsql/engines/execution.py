@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Protocol
 
@@ -55,6 +55,16 @@ class Query(NamedTuple):
     sql: str
 
 
+class Needs(NamedTuple):
+    """What names the tables that a run is about."""
+
+    golds: Sequence[str] = ()
+    listed: Sequence[str] = ()
+    """The names in `must_read` and `must_not_read`."""
+    tables: Sequence[str] = ()
+    """As a snapshot's header names them."""
+
+
 class Execution(Struct, frozen=True):
     """What came of one query."""
 
@@ -91,6 +101,8 @@ class Engine(Protocol):
     version: str
     timezone: str | None = None
     """The zone in which queries read and print times. Known once `find` has been called."""
+    needs_focus: bool = False
+    """Its catalogue may be too large to describe whole, so a run calls `focus` first."""
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""
@@ -117,6 +129,12 @@ class Engine(Protocol):
         It is asked only of a database that is described, and only for a run with such a list.
         """
         return Catalog.of_tables(self.describe(db_id).tables)
+
+    def focus(self, needs: Mapping[str, Needs]) -> None:
+        """Lets `describe` leave out other tables. Only the first call on a database counts."""
+
+    def foresee(self, queries: Iterable[Query]) -> None:
+        """Makes `catalog` cover what these read, where `focus` left that out."""
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""

@@ -111,7 +111,8 @@ class ClockSyntax:
     """How an engine's SQL reads the clock. Names are in lower case.
 
     In a replacement, `{moment}` stands for the moment in UTC, as in `2024-02-11 20:00:00.000`, and
-    `{precision}` for what follows a keyword, as in `LOCALTIME(3)`.
+    `{precision}` for what follows a keyword, as in `LOCALTIME(3)`. With `takes_brackets`,
+    `{argument}` is a comma and the one token in a keyword's brackets, or nothing.
     """
 
     dialect: str
@@ -119,6 +120,8 @@ class ClockSyntax:
     """The names that the engine's own means pin, also inside views."""
     keywords: Mapping[str, str] = field(default_factory=dict)
     """Each word that reads the clock, and its replacement."""
+    takes_brackets: bool = False
+    """A keyword may also be called, as in `CURRENT_DATE()` or `CURRENT_DATE('Asia/Tokyo')`."""
     calls: Mapping[str, str] = field(default_factory=dict)
     """Each function of no arguments, and what replaces the call."""
     renamed: Mapping[str, str] = field(default_factory=dict)
@@ -207,6 +210,8 @@ class Pin:
         syntax, word = self._syntax, tokens[at]
         has_bracket, is_qualified = tokens[at + 1] == "(", tokens[at - 1] == "."
         if word in syntax.keywords and not (is_qualified or tokens.is_alias(at)):
+            if syntax.takes_brackets:
+                return _called_keyword(tokens, at, syntax.keywords[word])
             # Any other bracket stays, so that `CURRENT_DATE()` fails where it would with no pin.
             has_precision = has_bracket and tokens[at + 2].isdecimal() and tokens[at + 3] == ")"
             last = at + 3 if has_precision and "{precision}" in syntax.keywords[word] else at
@@ -241,6 +246,17 @@ class Pin:
             elif name and keeps_names:
                 text = self._syntax.named.format(value=text, name=name)
             yield edit, text
+
+
+def _called_keyword(tokens: Tokens, at: int, text: str) -> Edit:
+    last = tokens.partners.get(at + 1, at) if tokens[at + 1] == "(" else at
+    if last <= at + 2:
+        return Edit(at, last, text.replace("{precision}", "").replace("{argument}", ""))
+    if last > at + 3 or not ("{precision}" in text or "{argument}" in text):
+        return Edit(at, last, None)
+    given = tokens.sql[tokens.span(at + 2, at + 2)]
+    text = text.replace("{precision}", f"({given})")
+    return Edit(at, last, text.replace("{argument}", f", {given}"))
 
 
 def _names(tokens: Tokens) -> Iterator[str]:

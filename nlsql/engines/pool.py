@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
@@ -19,8 +20,12 @@ from nlsql.engines.connection import (
     Connection,
     InterruptionError,
     NoRoomError,
+    OutageError,
     QueryError,
+    QueuedConnection,
     SharedConnection,
+    Stopwatch,
+    patiently,
 )
 from nlsql.engines.execution import Batch, Execution, Limits, Query
 from nlsql.engines.variation import Variation
@@ -34,6 +39,10 @@ _RETRIES = 2
 _RECONNECT_PAUSES = (0.2, 0.8, 2.0)
 _CANCEL_PAUSE_SECONDS = 0.25
 _CLOSING_SECONDS = 0.7
+# A query that is left running on a warehouse costs money, so its cancellation is waited for.
+_QUEUED_CLOSING_SECONDS = 10
+QUEUE_SECONDS = 900.0
+"""How long one query may spend on all but running: in a queue, or sending its rows."""
 _BUSY_PAUSE_SECONDS = 0.2
 _PATIENCE_SECONDS = 10
 # Whoever kills long queries on a shared server gives each more time than this.
@@ -55,6 +64,12 @@ class _Step(NamedTuple):
     position: int
     started: float
     is_query: bool
+    stopwatch: Stopwatch | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Those that count against its limit."""
+        return self.stopwatch.seconds if self.stopwatch else time.monotonic() - self.started
 
 
 @dataclass(frozen=True)
@@ -115,9 +130,9 @@ class Pool:
         finally:
             for worker in workers:
                 worker.stop()
-            deadline = time.monotonic() + _CLOSING_SECONDS
+            stopped = time.monotonic()
             for worker in workers:
-                worker.thread.join(max(0, deadline - time.monotonic()))
+                worker.thread.join(max(0, stopped + worker.closing_seconds - time.monotonic()))
         return losses
 
     def _require_progress(self, last_ended: float, wait: _Loss) -> None:
@@ -155,6 +170,7 @@ class _Worker:
 
     def __init__(self, pool: Pool, todo: deque[int], reports: SimpleQueue[_Report]) -> None:
         self.is_stopped = False
+        self.closing_seconds = _CLOSING_SECONDS
         self._pool = pool
         self._todo = todo
         self._reports = reports
@@ -171,7 +187,12 @@ class _Worker:
     def _work(self) -> None:
         try:
             while not self.is_stopped and (position := self._next()) is not None:
-                self._attempt(position)
+                try:
+                    patiently(partial(self._attempt, position), lambda: not self.is_stopped)
+                except OutageError as error:
+                    db_id = self._pool.queries[position].db_id
+                    cause = f"the service stayed unavailable to a query on {db_id} ({error})"
+                    raise _stopped(cause, db_id, reason="service_unavailable") from None
         except BaseException as error:  # A Rust panic is no `Exception`.
             if not self.is_stopped:
                 self._reports.put(error)
@@ -183,10 +204,14 @@ class _Worker:
             if not (step := self._running):
                 return
             allowed = self._pool.limits.timeout if step.is_query else self._pool.patience
-            if time.monotonic() - step.started > allowed:
+            if step.seconds > allowed:
                 self.is_stopped = True
-                threading.Thread(target=self._time_out, args=step, daemon=True).start()
+                threading.Thread(target=self._time_out, args=[step], daemon=True).start()
                 self._running = None
+            elif time.monotonic() - step.started - step.seconds > QUEUE_SECONDS:
+                db_id = self._pool.queries[step.position].db_id
+                cause = f"a query on {db_id} waited for over {QUEUE_SECONDS:g} s without running"
+                raise _stopped(cause, db_id, reason="server_busy")
 
     def stop(self) -> None:
         with self._running_lock:
@@ -194,10 +219,10 @@ class _Worker:
             if self._running:
                 threading.Thread(target=self._insist, daemon=True).start()
 
-    def _time_out(self, position: int, started: float, is_query: bool) -> None:
+    def _time_out(self, step: _Step) -> None:
         """Silence is the query's fault only if the server is there to take the cancellation."""
-        seconds = time.monotonic() - started
-        error = self._cancel() if is_query else BusyError("the server or its pooler is silent")
+        position, seconds = step.position, step.seconds
+        error = self._cancel() if step.is_query else BusyError("the server or its pooler is silent")
         if error:
             self._reports.put(_Loss(position, error, seconds))
         else:
@@ -242,8 +267,8 @@ class _Worker:
             if shared:
                 self._start_step(position, is_query=False)
                 shared.begin()
-            started = self._start_step(position, is_query=True)
-            execution = self._execute(connection, query, started)
+            step = self._start_step(position, is_query=True)
+            started, execution = step.started, self._execute(connection, query, step)
             if execution.seconds > limits.timeout:
                 execution = _timed_out(limits, execution.seconds)
             if shared:
@@ -253,23 +278,30 @@ class _Worker:
         except InterruptionError as error:
             report = _Loss(position, error, time.monotonic() - started)
         with self._running_lock:
-            if self._running:
-                self._running = None
+            is_ours, self._running = self._running is not None, None
+            is_outage = isinstance(report, _Loss) and isinstance(report.error, OutageError)
+            if is_ours and not is_outage:
                 self._reports.put(report)
         # A reset does not undo everything that a volatile function can do, such as a seed.
         if isinstance(report, _Loss) or not report.execution.repeatable:
             self._disconnect()
+        if isinstance(report, _Loss) and is_outage:
+            raise report.error
         if isinstance(report, _Loss) and isinstance(report.error, BusyError):
             time.sleep(_BUSY_PAUSE_SECONDS)
 
-    def _start_step(self, position: int, *, is_query: bool) -> float:
+    def _start_step(self, position: int, *, is_query: bool) -> _Step:
+        stopwatch = None
+        if is_query and isinstance(self._connection, QueuedConnection):
+            stopwatch, self.closing_seconds = self._connection.stopwatch, _QUEUED_CLOSING_SECONDS
+            stopwatch.pause(0)
         with self._running_lock:
             if self.is_stopped:
                 raise InterruptionError("stopped")
-            self._running = _Step(position, time.monotonic(), is_query)
-            return self._running.started
+            self._running = _Step(position, time.monotonic(), is_query, stopwatch)
+            return self._running
 
-    def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
+    def _execute(self, connection: Connection, query: Query, step: _Step) -> Execution:
         variation = self._pool.variation(query.db_id)
         repeatable = not variation.is_volatile(query.sql)
         result: Rows | Failure
@@ -279,7 +311,7 @@ class _Worker:
             kind, message = _explain(error, query.sql, self._pool.limits)
             repeatable &= error.repeatable
             result = Failure(kind, as_unicode(message))
-        execution = Execution(result, repeatable, time.monotonic() - started)
+        execution = Execution(result, repeatable, step.seconds)
         return variation.as_asked(query.sql, execution)
 
     def _record(self, connection: Connection, sql: str) -> Rows:
@@ -311,6 +343,8 @@ class _Worker:
         while self._connection is None:
             try:
                 self._connection, self._db_id = self._pool.connect(db_id), db_id
+            except OutageError:
+                raise
             except InterruptionError as error:
                 if self.is_stopped or (pause := next(pauses, None)) is None:
                     if isinstance(error, NoRoomError):

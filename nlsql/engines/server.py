@@ -192,18 +192,22 @@ class ServerEngine(Engine):
         if self._url.is_template and not _SAFE_DB_ID.fullmatch(key):
             return None
         if key not in self._facts:
-            url = self._url.filled(key)
             try:
-                with closing(self._connect(url, Terms(Limits(), self._clock))) as connection:
-                    facts = connection.facts()
-                if not facts.tables:
-                    raise NoSuchDatabaseError("the database has no table that this role can see")
+                facts = self._read_facts(key)
             except InterruptionError as error:
                 if self._url.is_template and isinstance(error, NoSuchDatabaseError):
                     return None
-                raise refusal(url, error) from None
+                raise refusal(self._url.filled(key), error) from None
             self._variations[key] = Variation(facts.sources, self._clock.moment)
             self._facts[key], self.version = facts, facts.version
             # Each database of a server may have a zone of its own.
             self.timezone = ",".join(sorted({known.timezone for known in self._facts.values()}))
         return self._facts[key]
+
+    def _read_facts(self, key: str) -> Facts:
+        terms = Terms(Limits(), self._clock)
+        with closing(self._connect(self._url.filled(key), terms)) as connection:
+            facts = connection.facts()
+        if not facts.tables:
+            raise NoSuchDatabaseError("the database has no table that this role can see")
+        return facts

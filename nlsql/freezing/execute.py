@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nlsql import _core
 from nlsql.engines.clock import Clock
-from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.execution import Engine, Limits, Needs, Query
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
@@ -97,6 +97,7 @@ def execute_runs(
     before_running: Callable[[], None] = lambda: None,
 ) -> list[tuple[Header, Iterator[Question]]]:
     """A question gets its results only when it is asked for, so that few are in memory at once."""
+    focus_on(runs, session.engine)
     for run in runs:
         whole, needed = run.questions, run.shard.positions if run.shard else None
         find_databases(
@@ -117,6 +118,8 @@ def execute_runs(
     everything = [query for own in queries for query in own]
     session.describe(query.db_id for query in everything)
     before_running()
+    if session.clock.moment:
+        session.engine.foresee(everything)
     for run, own in zip(runs, queries, strict=True):
         warn_of_wrapped_sql(run)
         if session.clock.moment:
@@ -134,6 +137,25 @@ def execute_runs(
         )
         for run, own in zip(runs, queries, strict=True)
     ]
+
+
+def focus_on(runs: Sequence[Run], engine: Engine) -> None:
+    """Goes by the whole suite and by no answer, so that all its runs describe the same tables."""
+    if not engine.needs_focus:
+        return
+    questions = [question for run in runs for question in run.suite or run.questions]
+    found = engine.find(list({question.db_id: None for question in questions}))
+    by_name: dict[str, list[Question]] = {}
+    for question in questions:
+        if (name := found.get(question.db_id)) is not None:
+            by_name.setdefault(name, []).append(question)
+    engine.focus({name: _needs(own) for name, own in by_name.items()})
+
+
+def _needs(questions: Sequence[Question]) -> Needs:
+    golds = {gold.sql for question in questions for gold in question.golds if gold.sql}
+    listed = {name for q in questions for name in (*q.must_read, *q.must_not_read)}
+    return Needs(list(golds), list(listed))
 
 
 def _queries(question: Question) -> list[Query]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nlsql.engines.clock import Clock
+from nlsql.engines.execution import Needs
 from nlsql.engines.session import Session
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
@@ -48,6 +49,8 @@ class Frozen:
         self.require_timezone(session.engine.timezone, "--db")
         if self.header.as_of:
             self.require_moment(Clock(moment=session.clock.moment).as_of, "this command")
+        needs = {name: Needs(tables=[t.name for t in own.tables]) for name, own in theirs.items()}
+        session.engine.focus(needs)
         ours = session.describe(theirs)
         if changed := [name for name in ours if ours[name].sha256 != theirs[name].sha256]:
             cause = (

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from nlsql import _core
+from nlsql.engines.execution import Query
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn
 from nlsql.freezing.run import Run
@@ -28,6 +29,7 @@ def add_reads(run: Run, whole: Sequence[Question], session: Session) -> None:
     if not any(map(_listed, run.questions)):
         return
     lists = _Lists(whole, session)
+    lists.foresee(run.questions)
     if not run.is_trial:
         if unchecked := lists.require_names(run):
             warn(
@@ -63,6 +65,14 @@ class _Lists:
                 self._users.setdefault(name, {})[db_id] = None
         self._catalogs: dict[str | None, Catalog] = {}
         self._checkers: dict[tuple[str | None, str | None], Checker] = {}
+
+    def foresee(self, questions: Sequence[Question]) -> None:
+        self._session.engine.foresee(
+            Query(question.db_id or "", answer.sql)
+            for question in filter(_listed, questions)
+            for answer in (*question.golds, *question.predictions)
+            if answer.sql and question.db_id in self._found
+        )
 
     def checked(self, question: Question) -> Question:
         return question.map_answers(

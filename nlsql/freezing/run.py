@@ -52,12 +52,17 @@ class Run:
     """It edits some answers of a frozen run, whose gold has been checked already."""
     patterns: Patterns | None = None
     """The gold's, which give a reply in prose its kind."""
+    suite: Sequence[Question] = ()
+    """All the gold's questions, also those that this run leaves out."""
 
     @classmethod
     def of_gold(cls, gold: Gold, name: str, questions: list[Question]) -> Self:
         """A run of the gold's questions, for answers that come from no file."""
         source = gold.source
-        return cls(name, source.path, questions, [source.describe("gold")], patterns=gold.patterns)
+        inputs = [source.describe("gold")]
+        return cls(
+            name, source.path, questions, inputs, patterns=gold.patterns, suite=gold.questions
+        )
 
     def leave_out(self, question: Question, reason: str) -> None:
         self.missing.append(Missing(question_id=question.id, db_id=question.db_id, reason=reason))
@@ -94,7 +99,7 @@ def run_of(
     else:
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
-    run.patterns = gold.patterns
+    run.patterns, run.suite = gold.patterns, gold.questions
     if source.header:
         run.frozen = source.header
         run.parents.append(File(name=as_unicode(run.name), sha256=source.sha256))

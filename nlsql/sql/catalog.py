@@ -12,6 +12,7 @@ class Relation(Struct, frozen=True, eq=False):
     """A table or a view. Its names are spelt as the engine stores them."""
 
     schema: str
+    """Or `database.schema`, outside the catalog's own database."""
     name: str
     columns: tuple[str, ...]
     view: str | None = None

@@ -10,12 +10,11 @@ from enum import StrEnum
 
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token
 
 from nlsql import _core
 from nlsql.errors import InputError
-from nlsql.sql.parse import MAX_LENGTH, sqlglot_dialect, trees_of
+from nlsql.sql.parse import FAULTS, MAX_LENGTH, sqlglot_dialect, trees_of
 from nlsql.wording import as_unicode
 
 
@@ -68,8 +67,7 @@ def violation(sql: str, dialect: str = "sqlite") -> Violation | None:
             return _FORMS[form]
         trees = trees_of(sql, tokens, grammar)
         (tree,) = (tree for tree in trees if tree and not isinstance(tree, exp.Semicolon))
-    # On malformed input, sqlglot also fails with errors that are not its own.
-    except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
+    except FAULTS:
         return Violation.UNPARSED
     if not isinstance(tree, exp.Query | exp.Values):
         return Violation.NOT_A_QUERY

@@ -15,6 +15,9 @@ from sqlglot.tokenizer_core import Token
 MAX_LENGTH = 100_000
 """Characters of SQL that are worth tokenising."""
 
+FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
+"""On malformed input, sqlglot also fails with errors that are not its own."""
+
 # No query of BIRD's or Spider's dev set comes to a hundred.
 _MAX_TOKENS_READ_AGAIN = 5000
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn
-from nlsql.freezing.execute import FreezeOptions, find_databases
+from nlsql.freezing.execute import FreezeOptions, find_databases, focus_on
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.reads import check_lists
 from nlsql.freezing.run import Run
@@ -33,6 +33,7 @@ def checked_run(
     for question in gold.questions:
         if question.id not in asked:
             run.leave_out(question, "no_prediction")
+    focus_on([run], session.engine)
     find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
     session.describe(question.db_id or "" for question in run.questions)
     check_lists(run, session)

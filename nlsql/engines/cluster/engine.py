@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 
 from nlsql import _core
 from nlsql.engines.clock import Clock
 from nlsql.engines.cluster.dispatch import Dispatch
 from nlsql.engines.cluster.worker import WantedDatabase, encode_order
-from nlsql.engines.execution import Batch, Engine, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Needs, Query
 from nlsql.engines.hold import Hold
 from nlsql.engines.pinning import Pinned
 from nlsql.engines.registry import entry_for
@@ -38,13 +38,14 @@ class ClusterEngine(Engine):
             cause = "a scheduler's address is tcp://HOST:PORT or tls://HOST:PORT"
             raise InputError("invalid_option", cause, option="scheduler")
         self.name, self.version = local.name, local.version
+        self.needs_focus = local.needs_focus
         self._address = address
         self._local = local
         self._places = _places(db)
         self._data_version = data_version
         self._clock = clock
         self._cache = cache
-        self._digests: dict[str, str] = {}
+        self._described: dict[str, Database] = {}
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         found = self._local.find(db_ids)
@@ -53,8 +54,7 @@ class ClusterEngine(Engine):
         return found
 
     def describe(self, db_id: str) -> Database:
-        database = self._local.describe(db_id)
-        self._digests[db_id] = database.sha256
+        database = self._described[db_id] = self._local.describe(db_id)
         return database
 
     def origin(self, db_id: str) -> str:
@@ -62,6 +62,12 @@ class ClusterEngine(Engine):
 
     def catalog(self, db_id: str) -> Catalog:
         return self._local.catalog(db_id)
+
+    def focus(self, needs: Mapping[str, Needs]) -> None:
+        self._local.focus(needs)
+
+    def foresee(self, queries: Iterable[Query]) -> None:
+        self._local.foresee(queries)
 
     def test_suite(self, db_id: str) -> list[str]:
         return self._local.test_suite(db_id)
@@ -93,7 +99,8 @@ class ClusterEngine(Engine):
                 data_version=self._data_version,
                 cache=self._cache,
                 db_id=db_id,
-                sha256=self._digests[db_id],
+                sha256=self._described[db_id].sha256,
+                tables=tuple(table.name for table in self._described[db_id].tables),
                 origin=self.origin(db_id),
                 as_of=self._clock.as_of,
                 timezone=self._clock.timezone,

@@ -18,7 +18,7 @@ from distributed import Status, Worker, get_worker
 from nlsql import _core
 from nlsql.engines.cache import Cache, cache_directory
 from nlsql.engines.clock import Clock
-from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.execution import Engine, Limits, Needs, Query
 from nlsql.engines.hold import Hold
 from nlsql.engines.registry import connect
 from nlsql.engines.server import ServerEngine
@@ -48,6 +48,7 @@ class WantedDatabase:
     cache: bool
     db_id: str
     sha256: str
+    tables: tuple[str, ...]
     origin: str
     as_of: str | None
     timezone: str | None
@@ -67,7 +68,8 @@ def work(encoded: BytesIO) -> TaskResult:
         _require_same(
             "tool", f"nlsql-gate {_core.VERSION}", f"nlsql-gate {order['target']['tool']}"
         )
-        wanted = WantedDatabase(**order["target"] | {"places": tuple(order["target"]["places"])})
+        tuples = {name: tuple(order["target"][name]) for name in ("places", "tables")}
+        wanted = WantedDatabase(**order["target"] | tuples)
         queries = {position: Query(wanted.db_id, sql) for position, sql in order["sql"]}
         with _lock_for(wanted):
             engine = _checked(wanted)
@@ -116,6 +118,7 @@ def _checked(wanted: WantedDatabase) -> Engine:
         for place in wanted.places:
             if engine := _holding(wanted, place, cache):
                 _require_same("engine", f"{engine.name} {engine.version}", wanted.engine)
+                engine.focus({wanted.db_id: Needs(tables=wanted.tables)})
                 if engine.describe(wanted.db_id).sha256 != wanted.sha256:
                     cause = "has other content than the client's; give every worker the same data"
                 elif engine.origin(wanted.db_id) != wanted.origin:

@@ -109,10 +109,14 @@ class Names:
         path = [key(schema) for schema in (home, *self.catalog.search_path) if schema is not None]
         database = key(self.catalog.database)
         match [key(part) for part in outer]:
+            case [schema] if home and "." in home and self.dialect != "duckdb":
+                path = [f"{key(home.rpartition('.')[0])}.{schema}"]
             case [schema]:
                 path = [schema, "", *(path if schema == database else ())]
             case [first, schema] if database in (first, ""):
                 path = [schema, ""]
+            case [first, schema]:
+                path = [f"{first}.{schema}"]
             case [_, *_]:
                 return None
         return next((by_schema[schema] for schema in path if schema in by_schema), None)

@@ -7,13 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from nlsql.sql.catalog import Relation, Routine
 from nlsql.sql.edit import NESTING
 from nlsql.sql.guard import has_false_comment
-from nlsql.sql.parse import MAX_LENGTH, trees_of
+from nlsql.sql.parse import FAULTS, MAX_LENGTH, trees_of
 from nlsql.sql.reads import builtins
 from nlsql.sql.reads.marks import NOTHING, Marks, Output, Read, Shape, doubt, opaque, perhaps, union
 from nlsql.sql.reads.names import Names, loosely
@@ -22,8 +21,8 @@ from nlsql.sql.reads.scope import Scope, Source
 
 UNPARSED = "the SQL cannot be parsed"
 
-# On malformed input, sqlglot also fails with errors that are not its own.
-_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
+# These look for a view's short names in the view's own schema first.
+_VIEWS_LOOK_BESIDE = ("duckdb", "snowflake", "trino", "clickhouse")
 _ROW_IDS = ("rowid", "_rowid_", "oid")
 _BEFORE_NO_COLUMN = (TokenType.ALIAS, TokenType.DCOLON, TokenType.STRING, TokenType.NUMBER)
 _AFTER_NO_COLUMN = (TokenType.L_PAREN, TokenType.STRING)
@@ -52,13 +51,13 @@ class Tracer:
             return Trace(opaque(doubt("the SQL is too long to parse")), NOTHING)
         try:
             return self._trace(sql, view)
-        except _FAULTS:
+        except FAULTS:
             what = f"the view {view.name} cannot be parsed" if view else UNPARSED
             return Trace(opaque(doubt(what)), NOTHING)
 
     def _trace(self, sql: str, view: Relation | None) -> Trace:
         tokens = self.names.grammar.tokenize(sql)
-        body = _query_of_view(tokens) if view else tokens
+        body = query_of_view(tokens) if view else tokens
         found = trees_of(sql, body, self.names.grammar)
         trees = [tree for tree in found if tree and not isinstance(tree, exp.Semicolon)]
         walk = Walk(partial(self._table, view=view), partial(self._table_function, view=view))
@@ -128,7 +127,8 @@ class Tracer:
     def _table(self, table: exp.Table, view: Relation | None) -> Source:
         names, alias = self.names, self.names.table_key(table.this)
         is_duckdb = names.dialect == "duckdb"
-        relation = names.relation(table.parts, view.schema if view and is_duckdb else None)
+        home = view.schema if view and names.dialect in _VIEWS_LOOK_BESIDE else None
+        relation = names.relation(table.parts, home)
         written = ".".join(part.name for part in table.parts)
         is_trusted = names.catalog.knows_views or loosely(table.name) in self._trusted
         unsure = NOTHING if is_trusted else doubt(f"{written} may be a view")
@@ -199,7 +199,7 @@ def _kind(tokens: Sequence[Token], at: int) -> TokenType | None:
     return tokens[at].token_type if 0 <= at < len(tokens) else None
 
 
-def _query_of_view(tokens: Sequence[Token]) -> Sequence[Token]:
+def query_of_view(tokens: Sequence[Token]) -> Sequence[Token]:
     if tokens[0].token_type is not TokenType.CREATE:
         return tokens
     return tokens[[token.token_type for token in tokens].index(TokenType.ALIAS) + 1 :]
