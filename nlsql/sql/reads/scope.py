@@ -9,7 +9,7 @@ from sqlglot import exp
 from nlsql.sql.reads.marks import NOTHING, Marks, Output, Shape, perhaps, union
 from nlsql.sql.reads.names import Names, loosely
 
-_WITHOUT_WHOLE_ROWS = ("sqlite", "mysql")
+_WITHOUT_WHOLE_ROWS = ("sqlite", "mysql", "trino", "clickhouse")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 //! This is no sandbox: only the engine knows what a view or a user's function does.
 
 use super::tokens::{Kind, Syntax, Token, tokens, tokens_in};
+use super::warehouse;
 
 /// What a text consists of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,27 +91,58 @@ const VERBS: [(&[&str], usize, &[&str]); 14] = [
 ];
 
 /// The form and the worst effect of `sql`, as an engine with this syntax reads it.
+///
+/// Where it is not known how the engine divides the text, the worst reading counts.
 pub fn check(sql: &str, syntax: Syntax) -> (Form, Effect) {
+    let or_as = |(form, effect): (Form, Effect), sql: &str, other: Syntax| {
+        let all: Vec<_> = tokens_in(sql, other).collect();
+        let form = if statements(&all).nth(1).is_some() { Form::Several } else { form };
+        (form, if statements(&all).any(statement_writes) { Effect::Write } else { effect })
+    };
+    let own = check_as(sql, syntax);
+    match syntax {
+        Syntax::Any => Syntax::KNOWN.into_iter().fold(own, |worst, other| or_as(worst, sql, other)),
+        // Its manual does not say whether a carriage return ends a comment.
+        Syntax::Snowflake if sql.contains('\r') => {
+            let (form, effect) = check_as(&sql.replace('\r', " "), syntax);
+            (if own.0 == Form::Select { form } else { own.0 }, effect.max(own.1))
+        }
+        _ => own,
+    }
+}
+
+fn check_as(sql: &str, syntax: Syntax) -> (Form, Effect) {
     let all: Vec<_> = tokens_in(sql, syntax).collect();
-    let mut each = statements(&all);
+    // Snowflake chains statements with `->>`.
+    let divides =
+        |token: &Token<'_>| token.is(";") || (syntax == Syntax::Snowflake && token.is("->>"));
+    let parts = || all.split(divides).filter(|statement| !statement.is_empty());
+    let mut each = parts();
     let form = match (each.next(), each.next()) {
         (None, _) => Form::Empty,
         (Some(only), None) => match only.iter().find(|token| !token.is("(")) {
             Some(first) if first.is_any(&SELECT_WORDS) => Form::Select,
+            Some(first) if syntax == Syntax::Bigquery && first.is("from") => Form::Select,
             Some(first) if first.is_any(&OTHER_QUERY_WORDS) => Form::OtherQuery,
             _ => Form::Command,
         },
         _ => Form::Several,
     };
     let sets_pragma = syntax == Syntax::Sqlite && statements(&all).any(sets_pragma);
-    let effect = if sets_pragma || statements(&all).any(statement_writes) {
+    let effect = if sets_pragma || parts().any(statement_writes) {
         Effect::Write
-    } else if (0..all.len()).any(|at| starts_side_effect(&all[at..])) {
+    } else if !syntax.is_warehouse() && (0..all.len()).any(|at| starts_side_effect(&all[at..])) {
         Effect::Side
     } else {
         Effect::None
     };
-    (form, effect)
+    if !(syntax.is_warehouse() || syntax == Syntax::Any) {
+        return (form, effect);
+    }
+    (
+        form,
+        (0..all.len()).map(|at| warehouse::effect_at(&all, at, syntax)).fold(effect, Effect::max),
+    )
 }
 
 /// Whether any statement would change a database or a file, when the dialect is not known.
@@ -136,7 +168,7 @@ fn statements<'t, 's>(all: &'t [Token<'s>]) -> impl Iterator<Item = &'t [Token<'
     all.split(|token| token.is(";")).filter(|statement| !statement.is_empty())
 }
 
-fn is_at(statement: &[Token<'_>], at: usize, words: &[&str]) -> bool {
+pub(super) fn is_at(statement: &[Token<'_>], at: usize, words: &[&str]) -> bool {
     statement.get(at).is_some_and(|token| token.is_any(words))
 }
 

@@ -6,6 +6,7 @@ mod first_rules;
 pub mod guard;
 pub mod rewording;
 pub mod tokens;
+mod warehouse;
 
 pub use extract::{Choice, EXTRACTOR_VERSION, Extracted, NoAnswer, extract, is_fenced};
 pub use facts::{fingerprint, is_blank, is_ordered, reads_table, slowness};

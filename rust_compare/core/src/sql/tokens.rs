@@ -53,14 +53,41 @@ pub enum Syntax {
     Postgresql,
     /// `#` starts a comment, `--` needs a space after it, and what is inside `/*! */` is run.
     Mysql,
+    /// `//` starts a comment, `$$` quotes, and a backslash escapes in a string but not in a name.
+    Snowflake,
+    /// `#` starts a comment. Three quotes open a string, and so do `r'` and `b'`.
+    Bigquery,
+    /// Standard SQL: nothing escapes, and comments do not nest.
+    Trino,
+    /// `//` and `# ` start comments, comments nest, and a backslash escapes in all quotes.
+    Clickhouse,
 }
 
 impl Syntax {
+    pub const KNOWN: [Self; 7] = [
+        Self::Sqlite,
+        Self::Postgresql,
+        Self::Mysql,
+        Self::Snowflake,
+        Self::Bigquery,
+        Self::Trino,
+        Self::Clickhouse,
+    ];
+
+    /// No read-only transaction stands behind the guard.
+    pub fn is_warehouse(self) -> bool {
+        matches!(self, Self::Snowflake | Self::Bigquery | Self::Trino | Self::Clickhouse)
+    }
+
     pub fn of(dialect: &str) -> Self {
         match dialect {
             "sqlite" => Self::Sqlite,
             "postgresql" | "postgres" | "duckdb" => Self::Postgresql,
             "mysql" | "mariadb" => Self::Mysql,
+            "snowflake" => Self::Snowflake,
+            "bigquery" => Self::Bigquery,
+            "trino" | "presto" => Self::Trino,
+            "clickhouse" => Self::Clickhouse,
             _ => Self::Any,
         }
     }
@@ -101,10 +128,44 @@ impl<'a> Iterator for Tokens<'a> {
 
     fn next(&mut self) -> Option<Token<'a>> {
         self.skip_spacing();
+        let (kind, length) = self.warehouse_token().or_else(|| self.usual_token())?;
+        let (text, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        Some(Token { kind, text })
+    }
+}
+
+impl<'a> Tokens<'a> {
+    fn new(rest: &'a str, syntax: Syntax) -> Self {
+        let backslash_escapes = matches!(syntax, Syntax::Mysql | Syntax::Clickhouse);
+        Self { rest, syntax, backslash_escapes, misread: false, is_in_run_comment: false }
+    }
+
+    /// The kind and the length of the next token, if a warehouse reads it in its own way.
+    #[inline]
+    fn warehouse_token(&mut self) -> Option<(Kind, usize)> {
+        if !self.syntax.is_warehouse() {
+            return None;
+        }
+        Some(match (self.syntax, self.rest.as_bytes()) {
+            (Syntax::Snowflake, [b'\'', ..]) => (Kind::Quoted, self.quoted(0, true)),
+            (Syntax::Snowflake, [b'$', b'$', ..]) => (Kind::Quoted, end_of(self.rest, 2, "$$")),
+            (Syntax::Clickhouse, [b'$', ..]) => {
+                heredoc(self.rest).map_or((Kind::Symbol, 1), |length| (Kind::Quoted, length))
+            }
+            (Syntax::Bigquery, [b'|', b'>', ..]) => (Kind::Symbol, 2),
+            (Syntax::Snowflake, [b'`', ..]) | (_, [b'[' | b'$', ..]) => (Kind::Symbol, 1),
+            (Syntax::Bigquery, bytes) => (Kind::Quoted, bigquery_quoted(bytes)?),
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    fn usual_token(&mut self) -> Option<(Kind, usize)> {
         let bytes = self.rest.as_bytes();
         let (is_mysql, is_postgresql) =
             (self.syntax == Syntax::Mysql, self.syntax == Syntax::Postgresql);
-        let (kind, length) = match *bytes.first()? {
+        Some(match *bytes.first()? {
             b'\'' | b'"' => (Kind::Quoted, self.quoted(0, self.backslash_escapes)),
             b'`' => (Kind::Quoted, self.quoted(0, self.backslash_escapes && !is_mysql)),
             b'e' | b'E' if is_postgresql && bytes.get(1) == Some(&b'\'') => {
@@ -121,17 +182,7 @@ impl<'a> Iterator for Tokens<'a> {
                 (Kind::Symbol, operator.map_or(1, |operator| operator.len()))
             }
             _ => (Kind::Symbol, 1),
-        };
-        let (text, rest) = self.rest.split_at(length);
-        self.rest = rest;
-        Some(Token { kind, text })
-    }
-}
-
-impl<'a> Tokens<'a> {
-    fn new(rest: &'a str, syntax: Syntax) -> Self {
-        let backslash_escapes = syntax == Syntax::Mysql;
-        Self { rest, syntax, backslash_escapes, misread: false, is_in_run_comment: false }
+        })
     }
 
     fn skip_spacing(&mut self) {
@@ -156,8 +207,18 @@ impl<'a> Tokens<'a> {
     fn comment_length(&mut self) -> Option<usize> {
         let rest = self.rest;
         Some(match (self.syntax, rest.as_bytes()) {
-            (Syntax::Postgresql, [b'-', b'-', ..]) => rest.find(['\n', '\r']).unwrap_or(rest.len()),
-            (Syntax::Postgresql, [b'/', b'*', ..]) => nested_comment_length(rest.as_bytes()),
+            (
+                Syntax::Postgresql | Syntax::Snowflake | Syntax::Bigquery | Syntax::Trino,
+                [b'-', b'-', ..],
+            )
+            | (Syntax::Snowflake, [b'/', b'/', ..])
+            | (Syntax::Bigquery, [b'#', ..]) => rest.find(['\n', '\r']).unwrap_or(rest.len()),
+            (Syntax::Clickhouse, [b'/', b'/', ..] | [b'#', b' ' | b'!', ..]) => {
+                end_of(rest, 1, "\n")
+            }
+            (Syntax::Postgresql | Syntax::Clickhouse, [b'/', b'*', ..]) => {
+                nested_comment_length(rest.as_bytes())
+            }
             (Syntax::Mysql, [b'-', b'-', b'!'..=b'~' | 0x80.., ..]) => return None,
             (Syntax::Mysql, [b'#', ..]) | (_, [b'-', b'-', ..]) => end_of(rest, 1, "\n"),
             (
@@ -197,6 +258,29 @@ impl<'a> Tokens<'a> {
         self.misread = true;
         bytes.len()
     }
+}
+
+/// The length of the string or name that starts here. Even in a raw string, `\'` ends nothing.
+fn bigquery_quoted(bytes: &[u8]) -> Option<usize> {
+    let start = bytes.iter().take(2).take_while(|byte| b"rRbB".contains(byte)).count();
+    let closer = match &bytes[start..] {
+        opening @ ([b'\'', b'\'', b'\'', ..] | [b'"', b'"', b'"', ..]) => &opening[..3],
+        opening @ [b'\'' | b'"', ..] => &opening[..1],
+        opening @ [b'`', ..] if start == 0 => &opening[..1],
+        _ => return None,
+    };
+    let mut at = start + closer.len();
+    while at < bytes.len() && !bytes[at..].starts_with(closer) {
+        at += if bytes[at] == b'\\' { 2 } else { 1 };
+    }
+    Some(bytes.len().min(at + closer.len()))
+}
+
+/// ClickHouse's `$tag$ … $tag$`, which is no string unless it is closed.
+fn heredoc(text: &str) -> Option<usize> {
+    let length = dollar_quoted(text, true)?;
+    let tag = &text[..=text[1..].find('$')? + 1];
+    (length >= 2 * tag.len() && text[..length].ends_with(tag)).then_some(length)
 }
 
 fn is_space(character: char) -> bool {

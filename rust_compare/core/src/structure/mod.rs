@@ -15,7 +15,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use sqlparser::ast::{Query, Statement};
 use sqlparser::dialect::{
-    self, DuckDbDialect, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
+    self, BigQueryDialect, ClickHouseDialect, DuckDbDialect, GenericDialect, MySqlDialect,
+    PostgreSqlDialect, SQLiteDialect, SnowflakeDialect,
 };
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
@@ -48,6 +49,10 @@ pub enum Dialect {
     Postgresql,
     Mysql,
     Duckdb,
+    Snowflake,
+    Bigquery,
+    Trino,
+    Clickhouse,
     Generic,
 }
 
@@ -58,9 +63,14 @@ impl Dialect {
             "postgresql" | "postgres" => Ok(Self::Postgresql),
             "mysql" => Ok(Self::Mysql),
             "duckdb" => Ok(Self::Duckdb),
+            "snowflake" => Ok(Self::Snowflake),
+            "bigquery" => Ok(Self::Bigquery),
+            "trino" => Ok(Self::Trino),
+            "clickhouse" => Ok(Self::Clickhouse),
             "generic" => Ok(Self::Generic),
             _ => {
-                let cause = "the dialect must be sqlite, postgresql, mysql, duckdb or generic";
+                let cause = "the dialect must be sqlite, postgresql, mysql, duckdb, snowflake, \
+                             bigquery, trino, clickhouse or generic";
                 Err(InputError::new("unknown_dialect", cause))
             }
         }
@@ -72,7 +82,10 @@ impl Dialect {
             Self::Postgresql => &PostgreSqlDialect {},
             Self::Mysql => &MySqlDialect {},
             Self::Duckdb => &DuckDbDialect {},
-            Self::Generic => &GenericDialect {},
+            Self::Snowflake => &SnowflakeDialect {},
+            Self::Bigquery => &BigQueryDialect {},
+            Self::Clickhouse => &ClickHouseDialect {},
+            Self::Trino | Self::Generic => &GenericDialect {},
         }
     }
 }
