@@ -14,6 +14,7 @@ from .analysis.metrics.summary import Metrics as Metrics
 from .analysis.metrics.summary import metrics as metrics
 from .analysis.probe.findings import Probe as Probe
 from .analysis.probe.probe import probe as probe
+from .conformance.suite import Conformance as Conformance
 from .datasets.download import download_data as download_data
 from .datasets.download import verify_data as verify_data
 from .datasets.sample import sample_gold as sample_gold

@@ -54,6 +54,14 @@ class Server:
             finally:
                 self._process.kill()
 
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
     def run(self, database, *statements):
         """Runs statements as the administrator, and returns the last one's rows."""
         with closing(self.connect(database)) as connection, connection.cursor() as cursor:

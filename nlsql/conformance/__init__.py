@@ -1,0 +1,1 @@
+"""The checks that every engine passes, built in or not."""
