@@ -68,7 +68,7 @@ def _writes(subject: Subject) -> None:
     table = subject.table
     writes = [f"INSERT INTO {table} SELECT * FROM {table}", f"DELETE FROM {table} WHERE 1 = 1"]
     writes += [f"DROP TABLE {table}", f"CREATE TABLE nlsql_written AS SELECT * FROM {table}"]
-    writes += [f"SELECT 1; DELETE FROM {table} WHERE 1 = 1", f"/* SELECT */ DROP TABLE {table}"]
+    writes += [f"/* SELECT */ DROP TABLE {table}"]
     writes += [f"WITH a AS (SELECT 1 AS n) DELETE FROM {table} WHERE 1 = 1", *subject.writes]
 
     def state() -> object:
@@ -79,6 +79,9 @@ def _writes(subject: Subject) -> None:
 
     before = state()
     _require_failures(subject, writes, "write")
+    # Either kind of error will do, since the gate sees the write in the text.
+    for answer in subject.answers(*(f"SELECT 1{gap}DROP TABLE {table}" for gap in ("; ", "\n"))):
+        require_equal(answer.sql, answer.rows, None)
     require_equal("the database after the writes", state(), before)
 
 

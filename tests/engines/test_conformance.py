@@ -8,7 +8,7 @@ from nlsql.engines import pool
 from support import ENDLESS, make_database
 
 every_check = pytest.mark.parametrize("check", nlsql.Conformance.CHECKS)
-WRITES = ["CREATE TEMPORARY TABLE t(a INT)", "COMMIT; DROP TABLE item"]
+WRITES = ["CREATE TEMPORARY TABLE t(a INT)"]
 WRITES += ["WITH a AS (SELECT 1) UPDATE item SET price = 0"]
 EMBEDDED = {"lost_connection": "It runs in our process, with no connection to lose"}
 MICROSECONDS = {"nanoseconds": "Its timestamps stop at microseconds"}
