@@ -124,9 +124,9 @@ class QueuedConnection(Connection, Protocol):
     stopwatch: Stopwatch
 
 
-def patiently(attempt: Callable[[], _T], is_wanted: Callable[[], bool] = lambda: True) -> _T:
+def patiently(attempt: Callable[[], _T], is_wanted: Callable[[], bool] = lambda: True, retries: int | None = None) -> _T:
     """Tries again after each `OutageError`, and raises the last."""
-    for pause in OUTAGE_PAUSES:
+    for pause in OUTAGE_PAUSES[:retries]:
         try:
             return attempt()
         except OutageError:

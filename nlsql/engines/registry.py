@@ -85,6 +85,15 @@ ENGINES = [
         takes_copies=True,
         has_schemas=True,
     ),
+    EngineEntry(
+        name="snowflake",
+        title="Snowflake",
+        module="nlsql.engines.drivers.snowflake",
+        dialect="snowflake",
+        extra="snowflake",
+        is_server=True,
+        has_schemas=True,
+    ),
 ]
 
 

@@ -29,6 +29,8 @@ from nlsql.sql.schema import Column, Table
 QUERY_TAG = f"nlsql-{os.urandom(4).hex()}"
 """Marks this process's queries in the service's history and on its bill."""
 
+_FIRST_RETRIES = 2
+
 _T = TypeVar("_T")
 
 
@@ -206,4 +208,5 @@ class WarehouseEngine(ServerEngine):
             with closing(self._connect_warehouse(url, Terms(Limits(), self._clock))) as connection:
                 return ask(connection)
 
-        return patiently(attempt)
+        # A service that has never answered is more likely misspelt than down.
+        return patiently(attempt, retries=None if self._known else _FIRST_RETRIES)

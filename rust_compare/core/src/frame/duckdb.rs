@@ -80,11 +80,19 @@ pub fn date(days: i32) -> Value<'static> {
 }
 
 pub fn timestamp(count: i64, unit: TimeUnit, is_zoned: bool) -> Value<'static> {
-    let kind = if is_zoned { "timestamptz" } else { "timestamp" };
     if count.unsigned_abs() == i64::MAX.unsigned_abs() {
-        return infinity(kind, count < 0);
+        return infinity(timestamp_kind(is_zoned), count < 0);
     }
-    let nanos = i128::from(count) * nanos_in(unit);
+    instant(i128::from(count) * nanos_in(unit), is_zoned)
+}
+
+fn timestamp_kind(is_zoned: bool) -> &'static str {
+    if is_zoned { "timestamptz" } else { "timestamp" }
+}
+
+/// A timestamp, however far from 1970.
+pub fn instant(nanos: i128, is_zoned: bool) -> Value<'static> {
+    let kind = timestamp_kind(is_zoned);
     Temporal::timestamp(nanos, is_zoned)
         .map_or_else(|| Value::opaque(kind, &format!("epoch {nanos:+} ns")), Value::Temporal)
 }

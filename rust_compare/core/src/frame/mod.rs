@@ -4,6 +4,7 @@
 //! are looked at once for them all.
 
 mod duckdb;
+mod snowflake;
 mod types;
 mod variant;
 
@@ -148,7 +149,10 @@ enum Cells<'a> {
 impl<'a> Column<'a> {
     fn new(field: &Field, array: &'a ArrayRef, producer: Producer) -> Result<Self> {
         let cells = match array.data_type() {
-            DataType::Int64 => Cells::Int(array.as_primitive::<Int64Type>().values()),
+            // Snowflake's may be a decimal or a time.
+            DataType::Int64 if producer != Producer::Snowflake => {
+                Cells::Int(array.as_primitive::<Int64Type>().values())
+            }
             DataType::Float64 => Cells::Float(array.as_primitive::<Float64Type>().values()),
             DataType::Utf8View => Cells::Text(Texts::new(array.as_string_view())),
             _ => Cells::Other(reader(field, array, producer, 0)?),

@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, MapArray};
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use serde::Deserialize;
 
-use super::{duckdb, variant};
+use super::{duckdb, snowflake, variant};
 use crate::error::{InputError, Result};
 use crate::value::temporal::Temporal;
 use crate::value::{MAX_NESTING, Value};
@@ -25,6 +25,7 @@ pub const DAY: i128 = 86_400 * SECOND;
 pub enum Producer {
     Standard,
     Duckdb,
+    Snowflake,
 }
 
 /// Reads one cell; `None` when it is beyond what [`Temporal`] can hold.
@@ -41,7 +42,11 @@ pub fn reader<'a>(
         let cause = format!("a cell nests more than {MAX_NESTING} levels deep");
         return Err(InputError::new("unsupported_type", cause));
     }
-    let own = if producer == Producer::Duckdb { duckdb::reader(field, array) } else { None };
+    let own = match producer {
+        Producer::Duckdb => duckdb::reader(field, array),
+        Producer::Snowflake => snowflake::reader(field, array),
+        Producer::Standard => None,
+    };
     let read = own.map_or_else(|| valid_reader(field, array, producer, depth), Ok)?;
     Ok(match array.logical_nulls() {
         Some(nulls) => {
