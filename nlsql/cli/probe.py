@@ -38,8 +38,11 @@ from nlsql.wording import count
 )
 @repeatable_option("--unique", "TABLE.COLUMN", "No value repeats here.")
 @repeatable_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
+@repeatable_option("--not-empty", "TABLE", "This always has a row.")
 @repeatable_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
 @click.option("--facts", "facts_file", type=PATH, metavar="FILE", help="Such facts, one a line.")
+@click.option("--learn-facts", is_flag=True, help="Also take such facts from today's rows.")
+@click.option("--write-facts", type=PATH, metavar="FILE", help="Save the facts, to edit them.")
 @count_option("--variants", DEFAULT_VARIANTS, "The most variants to try for one pair.", least=1)
 @count_option("--seed", 0, "Chooses the variants.", metavar="S")
 @count_option("--examples", 1, "Findings to print in full, the shortest first.")
@@ -48,6 +51,7 @@ from nlsql.wording import count
 def command(
     unique: Sequence[str],
     not_null: Sequence[str],
+    not_empty: Sequence[str],
     foreign_key: Sequence[str],
     scripts: Path,
     examples: int,
@@ -55,12 +59,19 @@ def command(
     **options: Any,
 ) -> None:
     """Find matches that are luck, on small variants of their SQLite database."""
-    given = {"unique": unique, "not-null": not_null, "foreign-key": foreign_key}
+    given = {
+        "unique": unique,
+        "not-null": not_null,
+        "not-empty": not_empty,
+        "foreign-key": foreign_key,
+    }
     facts = [f"{kind} {place}" for kind, places in given.items() for place in places]
     with progress_bar("Probing matches") as progress:
         result = probe(scripts=scripts, facts=facts, progress=progress, **options)
     if result.suspects:
         tell(f"Wrote {count(len(result.suspects), 'script')} to {scripts / result.score.name}")
+    if options["write_facts"]:
+        tell(f"Wrote {options['write_facts']}")
     if result.snapshot:
         tell(f"Wrote {result.snapshot}")
     emit_report(output_format, result.to_dict, probe_blocks(result, examples))

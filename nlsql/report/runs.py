@@ -66,7 +66,7 @@ class ShownAnswer(NamedTuple):
     verdict: str | None
     """None for an abstention, which makes no pair."""
     pair: Pair | None
-    """None if the gate has nothing to say against it."""
+    """None if it is allowed, and the gate has nothing to add."""
     gold: Answer
     candidate: Answer
 
