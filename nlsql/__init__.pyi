@@ -21,6 +21,8 @@ from .datasets.sample import sample_gold as sample_gold
 from .datasets.stackexchange import load_stackexchange as load_stackexchange
 from .engines.copy.database import copy_database as copy_database
 from .engines.execution import Limits as Limits
+from .engines.plugin import EnginePlugin as EnginePlugin
+from .engines.plugin import Login as Login
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
 from .freezing.freeze import freeze as freeze

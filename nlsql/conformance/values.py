@@ -31,10 +31,6 @@ _TYPES: dict[str, tuple[str, list[object]]] = {
         "SELECT CAST('2024-02-29 12:00:00+09:00' AS TIMESTAMPTZ) AS a",
         [{"$timestamp": "2024-02-29T03:00:00+00:00"}],
     ),
-    "nanoseconds": (
-        "SELECT CAST('2024-02-29 12:00:00.123456789' AS TIMESTAMP(9)) AS a",
-        [{"$timestamp": "2024-02-29T12:00:00.123456789"}],
-    ),
     "array": ("SELECT [2, 1, 2] AS a", [[2, 1, 2]]),
     "struct": ("SELECT {'x': 1, 'y': 'b'} AS a", [{"x": 1, "y": "b"}]),
 }
@@ -48,6 +44,14 @@ def _keeps_type(name: str, subject: Subject) -> None:
     [answer] = question.candidates
     if rows_of(answer).digests != rows_of(question.gold).digests:
         raise AssertionError(f"{answer.sql}: expected {[row]}, but got {rows_of(answer).values()}")
+
+
+def _nanoseconds(subject: Subject) -> None:
+    """With a zone or without."""
+    sql = "SELECT CAST('2024-02-29 12:00:00.123456789' AS TIMESTAMP(9)) AS a"
+    [[cell]] = subject.rows(sql := subject.spelt("nanoseconds", sql)).values()
+    if not (isinstance(cell, dict) and ":00.123456789" in cell.get("$timestamp", "")):
+        raise AssertionError(f"{sql}: expected a timestamp to the nanosecond, but got {cell}")
 
 
 def _json(subject: Subject) -> None:
@@ -70,14 +74,19 @@ def _timezone(subject: Subject) -> None:
     require_equal(sql, _time(cell), _MOMENT.replace(day=12, hour=0))
 
 
-def _time(cell: str | dict[str, str]) -> datetime:
+def _time(cell: object) -> datetime:
     """A date or a timestamp, or the text of one."""
-    time = datetime.fromisoformat(cell if isinstance(cell, str) else next(iter(cell.values())))
+    match cell:
+        case str(text) | {"$date": text} | {"$timestamp": text}:
+            time = datetime.fromisoformat(text)
+        case _:
+            raise AssertionError(f"expected a date or a timestamp, but got {cell}")
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 CHECKS: dict[str, Callable[[Subject], None]] = {
     **{name: partial(_keeps_type, name) for name in _TYPES},
+    "nanoseconds": _nanoseconds,
     "json": _json,
     "as_of": _as_of,
     "timezone": _timezone,

@@ -38,6 +38,8 @@ def _cell(cell: object, depth: int) -> object:
         return opaque("nested", json.dumps(cell, sort_keys=True, default=repr))
     if isinstance(cell, dict):
         return {key: _cell(value, depth + 1) for key, value in cell.items()}
+    if hasattr(cell, "tolist"):  # NumPy's, whose text leaves out the middle of a long array.
+        return _cell(cell.tolist(), depth + 1)
     if isinstance(cell, list | tuple):
         return [_cell(item, depth + 1) for item in cell]
     return opaque(type(cell).__name__, _cell(_parts(cell), depth + 1))

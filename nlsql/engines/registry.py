@@ -1,18 +1,24 @@
 """Lists the engines, and chooses the one that `--db` names.
 
-To add an engine, write a module in `drivers/` and give it an entry in `ENGINES`.
+To add an engine, write a module in `drivers/` and give it an entry in `ENGINES`. Other packages
+add theirs as plug-ins, which are looked for only when a name is none of ours.
 """
 
 import os
 import re
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import Cache
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine
 from nlsql.errors import InputError, StrPath, needing_extra
+
+if TYPE_CHECKING:
+    from nlsql.engines.plugin import Installed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,12 @@ class EngineEntry:
     """The mark around a quoted name."""
     has_schemas: bool = False
     """It describes a table outside the default schema as `schema.table`."""
+    plugin: "Installed | None" = None
+
+    @property
+    def recorded_dialect(self) -> str:
+        """As a snapshot's questions name it, for a reader that may lack the plug-in."""
+        return self.dialect if self.plugin else self.name
 
     def load(self) -> ModuleType:
         if self.extra is None:
@@ -92,7 +104,9 @@ def entry_named(name: str) -> EngineEntry:
     for entry in ENGINES:
         if entry.name == name:
             return entry
-    known = ", ".join(entry.name for entry in ENGINES)
+    if plugin := _plugin_named(name):
+        return plugin
+    known = ", ".join(_names())
     raise InputError("unknown_engine", f"no engine is named {name}; there are {known}")
 
 
@@ -100,14 +114,44 @@ def entry_for(db: StrPath) -> EngineEntry:
     """A URL's engine goes by its scheme, and a path's by its suffix. Any other path is SQLite's."""
     text = os.fspath(db)
     # SQLAlchemy's URLs name a driver after a plus sign.
-    scheme = re.match(r"([A-Za-z]\w+)(?:\+\w+)?:(//?)", text)
+    scheme = re.match(r"([A-Za-z][\w-]+)(?:\+\w+)?:(//?)", text)
     if not (scheme or re.search(r"(?i)://|\b(password|pwd)\s*=", text)):
         return next((e for e in ENGINES if e.suffix and text.endswith(e.suffix)), SQLITE)
-    for entry in ENGINES:
-        if scheme and scheme[2] == "//" and scheme[1].lower() in (entry.name, *entry.other_schemes):
+    if scheme and scheme[2] == "//":
+        name = scheme[1].lower()
+        ours = next((e for e in ENGINES if name in (e.name, *e.other_schemes)), None)
+        if entry := ours or _plugin_named(name):
             return entry
-    known = ", ".join(f"{entry.name}://" for entry in ENGINES)
-    raise InputError("unknown_engine", f"a URL must start with one of {known}", option="db")
+    known = ", ".join(f"{name}://" for name in _names())
+    cause = f"a URL must start with one of {known}; any other engine needs its plug-in"
+    raise InputError("unknown_engine", cause, option="db")
+
+
+@cache
+def _plugin_named(name: str) -> EngineEntry | None:
+    from sqlglot import Dialect
+
+    from nlsql.engines.plugin import load_plugin
+
+    if not (installed := load_plugin(name)):
+        return None
+    dialect = installed.connect.dialect
+    return EngineEntry(
+        name=name,
+        title=Dialect.get_or_raise(dialect).__class__.__name__,
+        module="nlsql.engines.drivers.plugin",
+        dialect=dialect,
+        is_server=True,
+        quote="`" if Dialect.get_or_raise(dialect).IDENTIFIER_START == "`" else '"',
+        has_schemas=True,
+        plugin=installed,
+    )
+
+
+def _names() -> list[str]:
+    from nlsql.engines.plugin import installed_names
+
+    return list(dict.fromkeys([*(entry.name for entry in ENGINES), *installed_names()]))
 
 
 def connect(

@@ -201,7 +201,8 @@ class ServerEngine(Engine):
             self._variations[key] = Variation(facts.sources, self._clock.moment)
             self._facts[key], self.version = facts, facts.version
             # Each database of a server may have a zone of its own.
-            self.timezone = ",".join(sorted({known.timezone for known in self._facts.values()}))
+            zones = {known.timezone for known in self._facts.values()}
+            self.timezone = ",".join(sorted(zones)) or None
         return self._facts[key]
 
     def _read_facts(self, key: str) -> Facts:

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from nlsql.engines.registry import entry_for
 from nlsql.errors import InputError, StrPath
+from nlsql.remote.credentials import names_a_secret
 
 PLACEHOLDER = "{db_id}"
 
@@ -98,6 +99,11 @@ class ServerUrl:
             is_safe = name not in self.unquotable and re.fullmatch(r"[\w.-]+", name)
             which = name if is_safe else "that may be part of a password (write an & as %26)"
             raise invalid_url(f"the URL has an unknown option {which}; {advice}")
+
+    @property
+    def secrets(self) -> list[str]:
+        named = (value for name, value in self.options.items() if names_a_secret(name))
+        return [self.password, *named]
 
     @property
     def is_template(self) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nlsql import _core
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Limits, Needs, Query
+from nlsql.engines.registry import entry_named
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
@@ -179,7 +180,9 @@ def _with_results(
         return replace(answer, result=session[Query(db_id, sql)].result, on_suite=on_suite)
 
     done = question.map_answers(golds=executed, predictions=executed)
-    return replace(done, dialect=session.engine.name) if has_run and not done.dialect else done
+    if has_run and not done.dialect:
+        return replace(done, dialect=entry_named(session.engine.name).recorded_dialect)
+    return done
 
 
 def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions) -> Header:

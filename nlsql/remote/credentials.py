@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from nlsql.errors import InputError
 
-_SECRET_PARAMETER = re.compile("key|token|secret|sig|pass|auth|code|cookie", re.IGNORECASE)
+_SECRET_PARAMETER = re.compile("key|token|secret|sig|pass|pwd|auth|code|cookie", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile("_(API_KEY|ACCESS_KEY|SECRET_KEY|SECRET|TOKEN)$|PASSWORD$")
 # Anything shorter is a stand-in such as EMPTY, and hiding it would spoil honest SQL.
 _SHORTEST_SECRET = 8

@@ -229,4 +229,4 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
 def _password(options: FreezeOptions) -> list[str]:
     """The system may well use the same database."""
     db = options.db
-    return [ServerUrl.parse(db).password] if db and entry_for(db).is_server else []
+    return ServerUrl.parse(db).secrets if db and entry_for(db).is_server else []

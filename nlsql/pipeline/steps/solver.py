@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nlsql import _core
+from nlsql.engines.registry import entry_named
 from nlsql.errors import InputError
 from nlsql.pipeline.configuration import Configuration
 from nlsql.pipeline.models.client import Client, Message, Planned
@@ -135,7 +136,8 @@ class _Solving:
         return attempt.sql is not None, rows is not None, rows is not None and not rows.blank
 
     def _violation(self, sql: str) -> Violation | None:
-        return violation(sql, self.databases.dialect) if "guard" in self.options.retry_on else None
+        dialect = entry_named(self.databases.dialect).dialect
+        return violation(sql, dialect) if "guard" in self.options.retry_on else None
 
     def _rows(self, attempt: Attempt) -> Rows | None:
         return result if isinstance(result := self._result(attempt), Rows) else None
