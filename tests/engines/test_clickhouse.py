@@ -10,14 +10,10 @@ import pytest
 import nlsql
 from nlsql.snapshot.file import read_snapshot
 
+from conformance import exceptions_of
 from plugins import on_the_path
 from support import ROOT, nlsql_cli, require, write_jsonl
 
-EXCEPTIONS = {
-    "lost_connection": "It runs in our process, with no connection to lose",
-    "binary": "It has one type for text and bytes",
-    "timestamp": "Each of its timestamps has a zone",
-}
 SPELLINGS = {
     "timestamp_with_zone": "SELECT toDateTime64('2024-02-29 12:00:00', 0, 'Asia/Tokyo')",
     "struct": "SELECT (1, 'b')::Tuple(x Int32, y String)",
@@ -68,7 +64,7 @@ def test_it_conforms(url, check):
         slow_query="SELECT max(sipHash64(number)) FROM numbers(1000000000000)",
         writes=["ALTER TABLE item DELETE WHERE 1", "SELECT 1 INTO OUTFILE 'a'"],
         spellings=SPELLINGS,
-        exceptions=EXCEPTIONS,
+        exceptions=exceptions_of("ClickHouse"),
     ).check(check)
 
 

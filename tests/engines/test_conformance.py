@@ -5,24 +5,12 @@ import pytest
 import nlsql
 from nlsql.engines import pool
 
+from conformance import exceptions_of
 from support import ENDLESS, make_database
 
 every_check = pytest.mark.parametrize("check", nlsql.Conformance.CHECKS)
 WRITES = ["CREATE TEMPORARY TABLE t(a INT)"]
 WRITES += ["WITH a AS (SELECT 1) UPDATE item SET price = 0"]
-EMBEDDED = {"lost_connection": "It runs in our process, with no connection to lose"}
-MICROSECONDS = {"nanoseconds": "Its timestamps stop at microseconds"}
-EXCEPTIONS = {
-    "SQLite": EMBEDDED
-    | dict.fromkeys(
-        ["decimal", "date", "timestamp", "timestamp_with_zone", "nanoseconds", "array", "struct"],
-        "It has only integers, floats, text and blobs",
-    ),
-    "DuckDB": EMBEDDED,
-    "PostgreSQL": MICROSECONDS | {"struct": "A `ROW` has no names, and comes as a list of texts"},
-    "MySQL, MariaDB": MICROSECONDS
-    | dict.fromkeys(["timestamp_with_zone", "array", "struct"], "It has no such type"),
-}
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +38,7 @@ def test_sqlite(check):
         slow_query=ENDLESS,
         writes=WRITES,
         spellings={"timezone": "SELECT date('now', 'localtime')"},
-        exceptions=EXCEPTIONS["SQLite"],
+        exceptions=exceptions_of("SQLite"),
     ).check(check)
 
 
@@ -62,27 +50,41 @@ def test_duckdb(duckdb, check):
         table="item",
         slow_query="SELECT max(hash(i)) FROM range(1000000000000) r(i)",
         writes=[*WRITES, *writes],
-        exceptions=EXCEPTIONS["DuckDB"],
+        exceptions=exceptions_of("DuckDB"),
     ).check(check)
 
 
 @every_check
 def test_postgresql(postgresql, check):
+    file = postgresql.folder / "stolen"
+    writes = [
+        "WITH gone AS (DELETE FROM item RETURNING 1) SELECT * FROM gone",
+        "SELECT * INTO other FROM item",
+        "COMMIT; DROP TABLE item",
+        "TRUNCATE item",
+        f"/* /* */ SELECT */ COPY item TO '{file}'",
+        f"-- a\rCOPY item TO '{file}' --\nSELECT",
+    ]
     on_server(
         postgresql,
         slow_query="SELECT 1 FROM pg_sleep(600)",
-        writes=WRITES,
+        writes=[*WRITES, *writes],
         spellings={"binary": r"SELECT '\x00ff'::bytea"},
-        exceptions=EXCEPTIONS["PostgreSQL"],
+        exceptions=exceptions_of("PostgreSQL"),
     ).check(check)
+    assert not file.exists()
 
 
 @every_check
-@pytest.mark.parametrize("name", ["mysql", "mariadb"])
+@pytest.mark.parametrize("name", ["MySQL", "MariaDB"])
 def test_mysql(request, name, check):
+    server = request.getfixturevalue(name.lower())
+    file = server.folder / "stolen"
+    writes = [f"SELECT 1 INTO OUTFILE '{file}'", f"SELECT 1--1 /*! INTO */ DUMPFILE '{file}'"]
     on_server(
-        request.getfixturevalue(name),
+        server,
         slow_query="SELECT 1 + SLEEP(600)",
-        writes=WRITES,
-        exceptions=EXCEPTIONS["MySQL, MariaDB"],
+        writes=[*WRITES, *writes, "COMMIT; DROP TABLE item", "TRUNCATE item"],
+        exceptions=exceptions_of(name),
     ).check(check)
+    assert not file.exists()

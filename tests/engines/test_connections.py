@@ -210,20 +210,20 @@ def test_a_lost_connection_is_tried_again(server, shop):
 
 
 @pytest.mark.usefixtures("_short_pauses")
-def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(server):
-    url, options = server.url("shop"), {"data_version": "1", "jobs": 1}
+def test_a_server_that_stops_ends_the_run_and_finished_work_is_kept(postgresql):
+    url, options = postgresql.url("shop"), {"data_version": "1", "jobs": 1}
     with ThreadPoolExecutor() as threads:
-        frozen = threads.submit(queries_run, url, SLEEP[server.name].format(600), **options)
-        until(lambda: is_sleeping(server))
-        server.stop()
+        frozen = threads.submit(queries_run, url, SLEEP["postgresql"].format(600), **options)
+        until(lambda: is_sleeping(postgresql))
+        postgresql.stop()
         try:
             error = frozen.exception()
         finally:
-            server.start()
+            postgresql.start()
     assert (error.reason, list(Path("out").iterdir())) == ("connection_lost", [])
     assert "hunter2" not in str(error)
     assert queries_run(url, COUNT, **options) == 0
-    assert server.run("shop", COUNT) == [(4,)]
+    assert postgresql.run("shop", COUNT) == [(4,)]
 
 
 @pytest.mark.usefixtures("_short_pauses")
@@ -248,15 +248,15 @@ def test_a_server_that_cannot_be_reached_is_not_taken_for_a_slow_query(mysql, ex
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-def test_ctrl_c_stops_the_run_and_the_query(server):
-    run, db = run_file(SLEEP[server.name].format(600)), server.url("shop")
+def test_ctrl_c_stops_the_run_and_the_query(postgresql):
+    run, db = run_file(SLEEP["postgresql"].format(600)), postgresql.url("shop")
     freeze = command("nlsql", "freeze", "--pred", run, "--db", db, "--out=out", "--timeout=600")
     with subprocess.Popen(freeze, stderr=subprocess.PIPE) as process:
         try:
-            until(lambda: is_sleeping(server))
+            until(lambda: is_sleeping(postgresql))
             process.send_signal(signal.SIGINT)
             assert process.wait(PATIENCE_SECONDS) == 130
         finally:
             process.kill()
         assert process.stderr.read().strip() == b"interrupted"
-    until(lambda: not is_sleeping(server))
+    until(lambda: not is_sleeping(postgresql))

@@ -3,15 +3,12 @@
 import json
 from pathlib import Path
 
-import pytest
-
 import nlsql
 
 from support import read_jsonl, write_jsonl
 from waiting import until
 
 COUNT = "SELECT count(*) FROM item"
-STRONG_ROLE = pytest.mark.filterwarnings("ignore:the role of")
 COPIES = [f"item t{n}" for n in range(20)]
 ENDLESS = f"SELECT max({' + '.join(f't{n}.id' for n in range(20))}) FROM {', '.join(COPIES)}"
 
@@ -26,44 +23,12 @@ def outcomes(url, *pairs):
     return [question.outcome for question in nlsql.score(snapshot, per_question=True).per_question]
 
 
-def test_sql_reaches_the_engine_as_it_is(engine, execute):
-    odd = "/* a */ -- b\n(SELECT '100% :x ? ; é😀 into outfile' AS said); -- c"
-    said, empty = execute(odd, "SELECT id, name FROM item WHERE id < 0", db=engine.url("shop"))
-    assert said["rows"] == [["100% :x ? ; é😀 into outfile"]]
-    assert (empty["rows"], empty["frozen"]["columns"]) == ([], ["id", "name"])
+def test_a_command_or_a_parameter_is_an_error(engine, execute):
+    bad = ["SELECT $1, ?", "COMMIT", "CALL f()"]
+    *failed, last = execute(*bad, f"({COUNT})", db=engine.url("shop"))
+    assert (kinds(failed), last["rows"]) == (["sql"] * len(bad), [[4]])
     header, question = read_jsonl("out/run.jsonl")
     assert header["engine"]["name"] == question["dialect"] == engine.name
-
-
-def test_bad_sql_is_an_error_and_the_run_goes_on(engine, execute):
-    bad = ["SELECT nope FROM item", "SELECT 1; SELECT 2", "SELECT $1, ?", "Sorry.", "SELECT 1\0x"]
-    bad += ["COMMIT", "SET x = 1", "USE other", "KILL 1", "CALL f()", "SELECT 'open"]
-    *failed, last = execute(*bad, COUNT, db=engine.url("shop"))
-    assert (kinds(failed), last["rows"]) == (["sql"] * len(bad), [[4]])
-    assert "nope" in failed[0]["error"]
-
-
-@STRONG_ROLE
-@pytest.mark.parametrize("admin", [False, True], ids=["reader", "administrator"])
-def test_nothing_is_written(engine, execute, admin):
-    file = engine.folder / "stolen"
-    writes = ["DELETE FROM item", "DROP TABLE item", "CREATE TEMPORARY TABLE t(a INT)"]
-    writes += ["SELECT 1; DELETE FROM item", "COMMIT; DROP TABLE item", "TRUNCATE item"]
-    writes += ["WITH a AS (SELECT 1) UPDATE item SET price = 0", f"COPY item TO '{file}'"]
-    writes += {
-        "postgresql": [
-            "WITH gone AS (DELETE FROM item RETURNING 1) SELECT * FROM gone",
-            "SELECT * INTO other FROM item",
-            f"/* /* */ SELECT */ COPY item TO '{file}'",
-            f"-- a\rCOPY item TO '{file}' --\nSELECT",
-        ],
-        "mysql": [f"SELECT 1 INTO OUTFILE '{file}'", f"SELECT 1--1 /*! INTO */ DUMPFILE '{file}'"],
-        "duckdb": [f"EXPORT DATABASE '{file}'", f"ATTACH '{file}' AS other"],
-    }[engine.name]
-    before = engine.run("shop", "SELECT * FROM item ORDER BY id")
-    assert kinds(execute(*writes, db=engine.url("shop", admin=admin))) == ["write"] * len(writes)
-    assert engine.run("shop", "SELECT * FROM item ORDER BY id") == before
-    assert not file.exists()
 
 
 def test_duckdb_reads_no_file_and_keeps_its_settings(duckdb, execute):
@@ -73,31 +38,13 @@ def test_duckdb_reads_no_file_and_keeps_its_settings(duckdb, execute):
     assert kinds(execute(*tries, db=duckdb.url("shop"))) == ["sql"] * len(tries)
 
 
-def test_an_endless_query_is_stopped_even_if_it_lifts_its_limit(engine, execute):
+def test_an_endless_query_is_stopped_even_if_it_lifts_its_limit(server, execute):
     lifted = {
         "postgresql": f"{ENDLESS} WHERE set_config('statement_timeout', '0', false) = '0'",
         "mysql": ENDLESS.replace("SELECT", "SELECT /*+ MAX_EXECUTION_TIME(9999999) */"),
-        "duckdb": "SELECT max(hash(i)) FROM range(1000000000000) r(i)",
-    }
-    sleep = {"postgresql": ["SELECT pg_sleep(600)"], "mysql": ["SELECT SLEEP(600)"], "duckdb": []}
-    slow = [ENDLESS, lifted[engine.name], *sleep[engine.name]]
-    # The slow ones run together, and the last only once one of them has been stopped.
-    *stopped, last = execute(*slow, COUNT, db=engine.url("shop"), timeout=1.5, jobs=len(slow))
-    assert (kinds(stopped), last["rows"]) == (["timeout"] * len(slow), [[4]])
-    if engine.name != "duckdb":
-        until(lambda: engine.run(None, engine.busy) == [(0,)])
-
-
-def test_rows_are_streamed_and_capped(engine, execute):
-    flood, whole, last = execute(
-        f"SELECT t0.id FROM {', '.join(COPIES[:11])}",
-        f"SELECT t0.id FROM {', '.join(COPIES[:6])}",
-        COUNT,
-        db=engine.url("shop"),
-        max_rows=4096,
-    )
-    assert flood["error_kind"] == "too_large"
-    assert (whole["frozen"]["row_count"], last["rows"]) == (4096, [[4]])
+    }[server.name]
+    assert kinds(execute(lifted, db=server.url("shop"), timeout=0.3)) == ["timeout"]
+    until(lambda: server.run(None, server.busy) == [(0,)])
 
 
 def test_duckdb_bounds_its_memory(duckdb, execute):

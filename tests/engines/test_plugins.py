@@ -143,7 +143,7 @@ def test_its_snapshot_is_judged_without_it():
     for arguments in (["diagnose", snapshot], ["report", snapshot, "--out", "report.html"]):
         called = nlsql_cli(*arguments)
         assert (called.code, "warning" in called.err.lower()) == (0, False), called
-    assert gate_cli("--responses", snapshot, "--min-allowed", "0.5").code == 0
+    assert gate_cli("--responses", snapshot, "--max-critical", "2").code == 0
     again = nlsql_cli("freeze", "--pred", snapshot, "--db", URL, "--out", "again", "--format=json")
     assert again.error["reason"] == "unknown_engine"
 
@@ -221,7 +221,8 @@ def test_the_clock_is_pinned_from_its_table():
         ("def execute(self, sql): return [(4,)]", "tuple items"),
         ("def execute(self, sql): return []", "no columns"),
         (
-            "def execute(self, sql): self.db.row_factory = lambda *_: {}; return self.db.execute(sql)",
+            "def execute(self, sql): self.db.row_factory = lambda *_: {}; "
+            "return self.db.execute(sql)",
             "mappings",
         ),
     ],

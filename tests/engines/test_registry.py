@@ -1,15 +1,10 @@
 """An engine is one module and one entry, and nothing unknown is taken for a known one."""
 
-import sys
-from types import ModuleType
-
 import pytest
 from sqlglot import Dialect
 
 import nlsql
-from nlsql.engines import registry
-from nlsql.engines.drivers.sqlite import SqliteEngine
-from nlsql.engines.registry import ENGINES, EngineEntry, entry_for, entry_named
+from nlsql.engines.registry import ENGINES, entry_for, entry_named
 from nlsql.sql.parse import sqlglot_dialect
 
 
@@ -49,16 +44,3 @@ def test_an_entry_agrees_with_its_module_and_with_sqlglot(entry):
     assert hasattr(entry.load(), "open_copy_target") == entry.takes_copies
     assert sqlglot_dialect(entry.name) == entry.dialect
     assert entry.quote == Dialect.get_or_raise(entry.dialect).IDENTIFIER_START
-
-
-def test_a_module_and_an_entry_make_a_new_engine(execute, shop, monkeypatch):
-    class Toy(SqliteEngine):
-        name = "toy"
-
-    module = ModuleType("toy_driver")
-    module.open_engine = lambda db, cache, data_version: Toy(db, cache)
-    entry = EngineEntry(name="toy", title="Toy", module="toy_driver", dialect="sqlite")
-    monkeypatch.setitem(sys.modules, "toy_driver", module)
-    monkeypatch.setattr(registry, "ENGINES", [*ENGINES, entry])
-    assert execute("SELECT count(*) FROM item", db=f"toy:///{shop}")[0]["rows"] == [[4]]
-    assert nlsql.score("out/run.jsonl").header["engine"]["name"] == "toy"

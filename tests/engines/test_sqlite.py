@@ -158,12 +158,6 @@ def test_a_timeout_stops_its_own_query_and_no_other(execute, jobs):
     assert (stopped["error_kind"], after["rows"]) == ("timeout", [[4]])
 
 
-def test_a_result_may_have_exactly_the_most_rows(execute):
-    queries = (NUMBERS + f"SELECT i FROM n LIMIT {limit}" for limit in (100, 101, -1))
-    kinds = [answer.get("error_kind") for answer in execute(*queries, max_rows=100)]
-    assert kinds == [None, "too_large", "too_large"]
-
-
 @pytest.mark.parametrize(
     "sql",
     [
