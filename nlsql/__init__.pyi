@@ -23,6 +23,8 @@ from .engines.copy.database import copy_database as copy_database
 from .engines.execution import Limits as Limits
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
+from .freezing.cost import Estimate as Estimate
+from .freezing.estimate import estimate as estimate
 from .freezing.freeze import freeze as freeze
 from .freezing.merge import Merged as Merged
 from .freezing.merge import merge as merge

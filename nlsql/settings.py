@@ -17,6 +17,7 @@ from nlsql.errors import InputError
 
 _LARGEST_INT = 2**63 - 1
 _LARGEST_FLOAT = sys.float_info.max
+_SIZE = re.compile(r"(?ai)(\d+(?:\.\d+)?) ?(?:(?:([KMGTP])(i)?)?B)?")
 
 
 def must_be(words: str, tidy: Callable[[Any], Any] | None = None, **limits: Any) -> msgspec.Meta:
@@ -42,6 +43,19 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _bytes(value: object) -> int:
+    if not isinstance(value, int | str) or not (match := _SIZE.fullmatch(str(value).strip())):
+        raise ValueError
+    number, prefix, is_binary = match.groups("")
+    unit = (1024 if is_binary else 1000) ** " KMGTP".index(prefix.upper() or " ")
+    whole, _, fraction = number.partition(".")
+    found: int = int(whole + fraction) * unit // 10 ** len(fraction)
+    if not 0 < found <= _LARGEST_INT:
+        raise ValueError
+    return found
+
+
+Size = Annotated[int, must_be("a number of bytes above 0, such as 500MB or 2TiB", _bytes)]
 Text = Annotated[str, must_be("a string", pattern=r"\S")]
 Flag = Annotated[bool, must_be("true or false")]
 Count = Annotated[int, must_be("a whole number, 0 or more", ge=0, le=_LARGEST_INT)]

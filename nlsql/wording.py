@@ -25,6 +25,13 @@ def percent(ratio: float | None) -> str:
     return ">99.9%" if 0.9995 <= ratio < 1 else f"{ratio:.1%}"
 
 
+def size(number: int) -> str:
+    """Of bytes: `512 B`, `1.5 GiB`."""
+    power = min(max(number.bit_length() - 1, 0) // 10, 5)
+    unit = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")[power]
+    return f"{number / 1024**power:.4g} {unit}"
+
+
 def some(names: Sequence[str], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""

@@ -7,7 +7,9 @@ from typing import Any
 import click
 
 from nlsql.console.command import count_option, options
+from nlsql.engines.billing import DEFAULT_MAX_BYTES_BILLED
 from nlsql.engines.execution import Limits
+from nlsql.wording import size
 
 _DEFAULTS = Limits()
 
@@ -44,6 +46,17 @@ row_options = options(
     click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
 )
 
+spending_options = options(
+    click.option(
+        "--max-run-bytes",
+        metavar="SIZE",
+        help="Stop before BigQuery would bill more for the whole run, such as 1TiB.",
+    ),
+    click.option(
+        "--estimate", is_flag=True, help="Show what BigQuery would bill for, and run nothing."
+    ),
+)
+
 execution_flags = options(
     click.option(
         "--db",
@@ -72,6 +85,12 @@ execution_flags = options(
         least=16,
         metavar="MIB",
     ),
+    click.option(
+        "--max-bytes-billed",
+        metavar="SIZE",
+        help="Refuse a query for which BigQuery would bill more.  "
+        f"[default: {size(DEFAULT_MAX_BYTES_BILLED)}]",
+    ),
     jobs_option,
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
 )
@@ -86,7 +105,12 @@ def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> 
     ) -> Any:
         if needs_db and rest["db"] is None:
             raise click.UsageError("Missing option '--db'.")
-        limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
+        limits = Limits(
+            timeout=timeout,
+            max_rows=max_rows,
+            max_memory=max_memory << 20,
+            max_bytes_billed=rest.pop("max_bytes_billed"),
+        )
         return command(limits=limits, cache=not no_cache, **rest)
 
     return execution_flags(with_limits)

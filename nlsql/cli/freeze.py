@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nlsql.cli.execution import clock_options, execution_options, row_options
+from nlsql.cli.execution import clock_options, execution_options, row_options, spending_options
 from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.console.command import PATH, emit, emit_json, rule_option, tell
+from nlsql.cli.views.estimate import estimate_blocks
+from nlsql.console.command import PATH, emit, emit_json, emit_report, out_option, rule_option, tell
 from nlsql.console.document import render
 from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
+from nlsql.freezing.cost import Estimate
+from nlsql.freezing.estimate import estimate as estimate_of
 from nlsql.freezing.freeze import freeze
 from nlsql.scoring.score import Score, score_all
 from nlsql.snapshot.file import read_snapshot
@@ -36,11 +39,10 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 @click.option(
     "--pred", type=PATH, multiple=True, required=True, help="A run's predictions. Repeatable."
 )
-@click.option(
-    "--out", type=PATH, required=True, metavar="DIR", help="The folder for the snapshots."
-)
+@out_option("DIR", "The folder for the snapshots.  [required]", required=False)
 @reading_options
 @partial(execution_options, needs_db=False)
+@spending_options
 @clock_options
 @rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")
 @row_options
@@ -66,11 +68,21 @@ def command(
     limits: Limits,
     keep_rows: int,
     no_rows: bool,
+    estimate: bool,
     output_format: str,
     **settings: Any,
 ) -> None:
     """Run gold and predicted SQL once, into a snapshot for each prediction file."""
     limits = replace(limits, keep_rows=0 if no_rows else keep_rows)
+    if estimate:
+        if settings["shard"]:
+            raise click.UsageError("--estimate is for the whole run; leave out --shard.")
+        for name in ("out", "jobs", "system_version", "repeats", "shard", "scheduler"):
+            del settings[name]
+        print_estimate(estimate_of(pred, limits=limits, **settings), output_format)
+        return
+    if settings["out"] is None:
+        raise click.UsageError("Missing option '--out'.")
     with progress_bar("Running queries") as progress:
         snapshots = freeze(pred, limits=limits, progress=progress, **settings)
     tell_written(snapshots, settings["out"])
@@ -88,6 +100,12 @@ def command(
             from nlsql.cli.views.audit import moves_blocks
 
             emit("\n" + render(moves_blocks(name, moves), output_format))
+
+
+def print_estimate(estimate: Estimate, output_format: str) -> None:
+    if output_format not in ("text", "json", "markdown"):
+        raise click.UsageError("--estimate prints text, json or markdown.")
+    emit_report(output_format, estimate.to_dict, estimate_blocks(estimate))
 
 
 def tell_written(snapshots: Sequence[Path], folder: Path) -> None:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from nlsql.cli.execution import clock_options, execution_flags, row_options
+from nlsql.cli.execution import clock_options, execution_flags, row_options, spending_options
+from nlsql.cli.freeze import print_estimate
 from nlsql.cli.inputs import (
     block_option,
     gold_field_option,
@@ -32,7 +33,7 @@ from nlsql.console.progress import progress_bar
 from nlsql.console.sharing import share_process
 from nlsql.files.disk import real_path
 from nlsql.scoring.score import score_all
-from nlsql.systems.run import Onlooker, run_with
+from nlsql.systems.run import Onlooker, estimate_golds, run_with
 
 _DEFAULTS = RunSettings()
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -94,6 +95,7 @@ def _json_or_text(value: str) -> object:
 @block_option
 @click.option("--fresh", is_flag=True, help="Discard the replies of an interrupted run.")
 @execution_flags
+@spending_options
 @clock_options
 @rule_option(otherwise=_DEFAULTS.rule)
 @row_options
@@ -107,7 +109,9 @@ def _json_or_text(value: str) -> object:
     help="Read settings from here, not from pyproject.toml or nlsql.toml.",
 )
 @score_format_option
-def command(config: Path | None, fresh: bool, output_format: str, **flags: Any) -> None:
+def command(
+    config: Path | None, fresh: bool, estimate: bool, output_format: str, **flags: Any
+) -> None:
     """Ask your own system a suite's questions, and freeze its replies into a snapshot.
 
     Settings are also read from nlsql.toml, or from [tool.nlsql] in pyproject.toml.
@@ -117,6 +121,10 @@ def command(config: Path | None, fresh: bool, output_format: str, **flags: Any) 
         name: own for name, own in flags.items() if source(name) is ParameterSource.COMMANDLINE
     }
     settings = run_settings(config, given)
+    if estimate:
+        print_estimate(estimate_golds(settings), output_format)
+        tell("This counts only the gold, since the system was not asked.")
+        return
     if "headers" in given and not settings.system_url:
         raise click.UsageError("--header needs --system-url.")
     onlooker = Onlooker(step=progress_bar, tell=tell, before_importing=share_process)

@@ -15,6 +15,7 @@ from nlsql.settings import (
     Flag,
     PositiveAmount,
     PositiveCount,
+    Size,
     Text,
     between,
     check_fields,
@@ -91,6 +92,8 @@ class RunSettings:
     timeout: PositiveAmount | None = None
     max_rows: PositiveCount | None = None
     max_memory: Annotated[int, between(16, 2**30, "a number of MiB")] | None = None
+    max_bytes_billed: Size | None = None
+    max_run_bytes: Size | None = None
     keep_rows: Count | None = None
     no_rows: Flag = False
     jobs: Annotated[int, between(1, 1024)] | None = None

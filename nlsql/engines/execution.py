@@ -11,6 +11,7 @@ from msgspec import Struct
 from nlsql.engines.clock import Clock
 from nlsql.engines.pinning import Pinned
 from nlsql.errors import InputError
+from nlsql.settings import Size, checked
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Result, Rows
 from nlsql.sql.catalog import Catalog
@@ -34,6 +35,8 @@ class Limits:
     """Rows of a result that the snapshot keeps. The digests always cover every row."""
     keep_bytes: int = 4 * _MIB
     """Bytes that the kept rows of a result may take."""
+    max_bytes_billed: int | None = None
+    """Bytes that BigQuery may bill for a query, by default 10 GiB. More is `too_large`."""
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.timeout) and self.timeout > 0):
@@ -45,9 +48,16 @@ class Limits:
             if not isinstance(value, int) or not least <= value < 2**63:
                 cause = f"{name} must be a whole number of at least {least}"
                 raise InputError("invalid_option", cause, option=name)
+        if self.max_bytes_billed is not None:
+            cap = checked("max_bytes_billed", self.max_bytes_billed, Size)
+            object.__setattr__(self, "max_bytes_billed", cap)
+
+    def to_dict(self) -> dict[str, int | float]:
+        """As a snapshot records them."""
+        return {name: limit for name, limit in asdict(self).items() if limit is not None}
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self.to_dict())
 
 
 class Query(NamedTuple):

@@ -122,6 +122,8 @@ class ClockSyntax:
     """Each word that reads the clock, and its replacement."""
     takes_brackets: bool = False
     """A keyword may also be called, as in `CURRENT_DATE()` or `CURRENT_DATE('Asia/Tokyo')`."""
+    default_argument: str = ""
+    """What `{argument}` gives in place of nothing."""
     calls: Mapping[str, str] = field(default_factory=dict)
     """Each function of no arguments, and what replaces the call."""
     renamed: Mapping[str, str] = field(default_factory=dict)
@@ -211,7 +213,7 @@ class Pin:
         has_bracket, is_qualified = tokens[at + 1] == "(", tokens[at - 1] == "."
         if word in syntax.keywords and not (is_qualified or tokens.is_alias(at)):
             if syntax.takes_brackets:
-                return _called_keyword(tokens, at, syntax.keywords[word])
+                return _called_keyword(tokens, at, syntax.keywords[word], syntax.default_argument)
             # Any other bracket stays, so that `CURRENT_DATE()` fails where it would with no pin.
             has_precision = has_bracket and tokens[at + 2].isdecimal() and tokens[at + 3] == ")"
             last = at + 3 if has_precision and "{precision}" in syntax.keywords[word] else at
@@ -248,10 +250,11 @@ class Pin:
             yield edit, text
 
 
-def _called_keyword(tokens: Tokens, at: int, text: str) -> Edit:
+def _called_keyword(tokens: Tokens, at: int, text: str, default: str) -> Edit:
     last = tokens.partners.get(at + 1, at) if tokens[at + 1] == "(" else at
     if last <= at + 2:
-        return Edit(at, last, text.replace("{precision}", "").replace("{argument}", ""))
+        text = text.replace("{argument}", default and f", {default}")
+        return Edit(at, last, text.replace("{precision}", ""))
     if last > at + 3 or not ("{precision}" in text or "{argument}" in text):
         return Edit(at, last, None)
     given = tokens.sql[tokens.span(at + 2, at + 2)]

@@ -85,6 +85,16 @@ ENGINES = [
         takes_copies=True,
         has_schemas=True,
     ),
+    EngineEntry(
+        name="bigquery",
+        title="BigQuery",
+        module="nlsql.engines.drivers.bigquery",
+        dialect="bigquery",
+        extra="bigquery",
+        is_server=True,
+        quote="`",
+        has_schemas=True,
+    ),
 ]
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
+from nlsql.engines.billing import Budget, Metered
 from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Execution, Limits, NoEngine, Query
 from nlsql.engines.registry import connect, entry_named
 from nlsql.engines.sweep import PACKING, Executions, Progress, pack, slow_first, unpack
-from nlsql.errors import InputError, StrPath, needing_extra
+from nlsql.errors import InputError, StrPath, needing_extra, warn
 from nlsql.snapshot.header import Database
 
 
@@ -27,6 +28,7 @@ class Session:
     jobs: int | None
     progress: Progress | None
     clock: Clock
+    budget: Budget
     _cache: Cache
     _executions: Executions
     databases: dict[str, Database] = field(default_factory=dict)
@@ -43,6 +45,10 @@ class Session:
     def dialect(self) -> str:
         """sqlglot's name for the engine's SQL."""
         return entry_named(self.engine.name).dialect
+
+    @property
+    def meter(self) -> Metered | None:
+        return self.engine if isinstance(self.engine, Metered) else None
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""
@@ -83,6 +89,13 @@ class Session:
                     progress(ended, len(todo))
         self._cache.save()
 
+    def estimate(self, queries: Iterable[Query]) -> dict[Query, int]:
+        """The bytes billed for each query that `run` would send. It needs a `meter`."""
+        assert self.meter
+        uncached = self._load_cached([q for q in dict.fromkeys(queries) if q not in self])
+        todo = [alike[0] for alike in uncached.values()]
+        return dict(zip(todo, self.meter.estimate(todo, self.limits), strict=True))
+
     def _load_cached(self, queries: Sequence[Query]) -> dict[bytes, list[Query]]:
         """Returns the rest, by cache key. Databases with the same content share their keys."""
         self.describe(query.db_id for query in queries)
@@ -113,15 +126,23 @@ def open_session(
     scheduler: str | None = None,
     progress: Progress | None = None,
     clock: Clock | None = None,
+    budget: Budget | None = None,
 ) -> Iterator[Session]:
     """With no `db`, no database is found. With a `scheduler`, a Dask cluster runs the queries."""
-    clock = clock or Clock()
+    clock, budget = clock or Clock(), budget or Budget()
     with Cache(cache_directory() if cache else None) as store, closing(Executions()) as executions:
         engine = local = NoEngine() if db is None else connect(db, store, data_version, clock)
+        if isinstance(local, Metered):
+            local.charge_to(budget)
+            if scheduler is not None:
+                cause = f"a cluster's workers cannot share one bill on {local.name}; use --jobs"
+                raise InputError("unsupported_engine", cause, option="scheduler")
+        elif budget.cap is not None or limits.max_bytes_billed is not None:
+            warn(f"{local.name} does not bill by the byte, so the caps on bytes have no effect")
         if scheduler is not None:
             if db is None:
                 raise InputError("missing_option", "--scheduler needs --db", option="db")
             with needing_extra("cluster", "--scheduler"):
                 from nlsql.engines.cluster.engine import ClusterEngine
             engine = ClusterEngine(scheduler, local, db, data_version, clock, cache=cache)
-        yield Session(engine, local, limits, jobs, progress, clock, store, executions)
+        yield Session(engine, local, limits, jobs, progress, clock, budget, store, executions)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nlsql import _core
+from nlsql.engines.billing import Budget
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Limits, Needs, Query
 from nlsql.engines.session import Session, open_session
@@ -15,6 +16,7 @@ from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
+from nlsql.freezing.cost import refuse_capped_golds, require_affordable
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.moment import warn_of_escapes
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
@@ -39,6 +41,8 @@ class FreezeOptions:
     extract: bool = False
     block: Block = "last"
     limits: Limits = field(default_factory=Limits)
+    budget: Budget = field(default_factory=Budget)
+    """Every session that is opened with these options spends from it."""
     jobs: int | None = None
     cache: bool = True
     system_version: str | None = None
@@ -63,6 +67,7 @@ class FreezeOptions:
             scheduler=self.scheduler,
             progress=self.progress,
             clock=self.clock,
+            budget=self.budget,
         )
 
 
@@ -125,7 +130,12 @@ def execute_runs(
         if session.clock.moment:
             warn_of_escapes(run.path, own, session.engine)
 
+    if session.meter and options.rule == "r-ves":
+        cause = "r-ves runs each query many times, and each would be billed; choose another rule"
+        raise InputError("unsupported_engine", cause, option="rule")
+    require_affordable(runs, session)
     session.run(everything)
+    refuse_capped_golds(runs, session)
     if options.rule == "r-ves":
         from nlsql.freezing.timing import add_time_ratios
 
@@ -191,7 +201,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         clock=session.clock.recorded,
         tool=TOOL,
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
-        limits=asdict(options.limits),
+        limits=options.limits.to_dict(),
         extract=options.extract,
         extractor=Versioned(options.block, EXTRACTOR_VERSION) if is_extracted else None,
         system_version=_system_version(run, options.system_version),

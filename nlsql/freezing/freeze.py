@@ -5,6 +5,7 @@ from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
+from nlsql.engines.billing import Budget
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import connect
@@ -36,6 +37,7 @@ def freeze(
     extract: bool = False,
     block: Block = "last",
     limits: Limits | None = None,
+    max_run_bytes: int | str | None = None,
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
@@ -59,7 +61,8 @@ def freeze(
     With `rule=None`, a snapshot that is frozen again keeps its rule.
 
     `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read. A snapshot
-    that is frozen again keeps its own, unless they are given.
+    that is frozen again keeps its own, unless they are given. `max_run_bytes` caps what BigQuery
+    may bill for all the queries.
     """
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
@@ -95,6 +98,7 @@ def freeze(
         extract=extract,
         block=block,
         limits=limits or Limits(),
+        budget=Budget(max_run_bytes),
         jobs=jobs,
         cache=cache,
         system_version=system_version,

@@ -113,7 +113,7 @@ def derived_header(parents: Sequence[Frozen]) -> Header:
     return replace(
         headers[0],
         tool=TOOL,
-        limits={key: max(header.limits[key] for header in headers) for key in headers[0].limits},
+        limits={key: max(own.limits.get(key, 0) for own in headers) for key in headers[0].limits},
         extract=any(header.extract for header in headers),
         extractor=next((header.extractor for header in headers if header.extractor), None),
         system_version="+".join(dict.fromkeys(filter(None, versions))) or None,

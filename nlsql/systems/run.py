@@ -10,6 +10,7 @@ from typing import Any
 
 from nlsql import _core
 from nlsql.configuration.run import RunSettings, missing, run_settings
+from nlsql.engines.billing import Budget
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import entry_for
@@ -17,7 +18,10 @@ from nlsql.engines.sweep import Progress
 from nlsql.engines.url import ServerUrl, is_url, path_of, shown
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, locked, refuse_to_overwrite
+from nlsql.freezing.cost import Estimate
+from nlsql.freezing.estimate import estimate_runs
 from nlsql.freezing.execute import FreezeOptions, freeze_runs
+from nlsql.freezing.unanswered import unanswered
 from nlsql.importers.gold import read_gold
 from nlsql.remote.credentials import secrets_in_environment
 from nlsql.snapshot.notes import to_json
@@ -112,6 +116,12 @@ def run_with(
         with onlooker.step("Running queries") as progress:
             freeze_runs([frozen], [target], replace(options, clock=clock, progress=progress))
     return target
+
+
+def estimate_golds(settings: RunSettings) -> Estimate:
+    """The system is not asked, so nothing is known of its answers."""
+    gold = read_gold(Path(settings.needed("gold")), settings.gold_fields)
+    return estimate_runs([unanswered(gold, None)], _freeze_options(settings), golds_only=True)
 
 
 @contextmanager
@@ -210,6 +220,7 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
         "max_rows": settings.max_rows,
         "max_memory": settings.max_memory and settings.max_memory << 20,
         "keep_rows": 0 if settings.no_rows else settings.keep_rows,
+        "max_bytes_billed": settings.max_bytes_billed,
     }
     return FreezeOptions(
         db=expanded(settings.needed("db"), "db"),
@@ -219,6 +230,7 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
         extract=True,
         block="first" if settings.block == "first" else "last",
         limits=Limits(**{name: limit for name, limit in limits.items() if limit is not None}),
+        budget=Budget(settings.max_run_bytes),
         jobs=settings.jobs,
         cache=not settings.no_cache,
         system_version=settings.system_version,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn
+from nlsql.freezing.cost import require_affordable
 from nlsql.freezing.execute import FreezeOptions, find_databases, focus_on
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.reads import check_lists
@@ -37,6 +38,7 @@ def checked_run(
     find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
     session.describe(question.db_id or "" for question in run.questions)
     check_lists(run, session)
+    require_affordable([run], session, golds_only=True)
     try_golds(run, session, least=2)
     return run
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,7 @@ def ceiling(
         raise InputError("different_rule", cause, names=rules)
     chosen = _choose(rewrites, edit_files, parents)
     targets = _targets(Path(out), names, chosen, [*paths, *edit_files]) if out else {}
-    changes: Mapping[str, Any] = asdict(limits) if isinstance(limits, Limits) else limits or {}
+    changes: Mapping[str, Any] = limits.to_dict() if isinstance(limits, Limits) else limits or {}
 
     def options_for(parent: Frozen) -> FreezeOptions:
         version, extractor = parent.header.system_version, parent.header.extractor
