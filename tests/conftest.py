@@ -11,7 +11,10 @@ import nlsql
 
 from support import BIRD, DATA, MINI_DEV, require
 
-pytest_plugins = ["servers"]
+pytest_plugins = ["servers", "bigquery_service"]
+
+# Google's client would otherwise look for credentials at a cloud's metadata address.
+os.environ["NO_GCE_CHECK"] = "true"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import google.auth
-from google.api_core.client_info import ClientInfo
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
 
-from nlsql import _core
 from nlsql.engines.connection import ONLY_QUERIES, QueryError, require_pure_query
 from nlsql.engines.drivers.bigquery_errors import FAULTS, Fault
 from nlsql.engines.url import PLACEHOLDER, ServerUrl, invalid_url
@@ -95,7 +93,6 @@ def sign_in(address: Address) -> bigquery.Client:
         address.billing_project,
         credentials,
         location=address.location,
-        client_info=ClientInfo(user_agent=f"nlsql-gate/{_core.VERSION}"),
         client_options={"api_endpoint": address.endpoint},
     )
 
@@ -122,7 +119,7 @@ class Service:
             if address.dataset
             else None,
             connection_properties=[
-                bigquery.ConnectionProperty(*pair) for pair in properties.items() if pair[1]
+                bigquery.ConnectionProperty(key, own) for key, own in properties.items() if own
             ],
             **own,
         )
