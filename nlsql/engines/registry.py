@@ -114,6 +114,16 @@ ENGINES = [
         is_server=True,
         has_schemas=True,
     ),
+    EngineEntry(
+        name="bigquery",
+        title="BigQuery",
+        module="nlsql.engines.drivers.bigquery",
+        dialect="bigquery",
+        extra="bigquery",
+        is_server=True,
+        quote="`",
+        has_schemas=True,
+    ),
 ]
 
 
