@@ -211,7 +211,7 @@ def bqemulator(tmp_path_factory):
     require(python.exists(), "bqemulator")
     command = [python, "-I", Path(__file__).with_name("bqemulator_main.py")]
     folder = tmp_path_factory.mktemp("bqemulator")
-    with subprocess.Popen(command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=folder, env={"HOME": folder}, stdout=subprocess.PIPE, text=True) as process:
         try:
             started = next(line for line in process.stdout if line.startswith("http://"))
             yield Emulator(started.strip().removeprefix("http://"))

@@ -22,7 +22,7 @@ from nlsql.sql.reads.scope import Scope, Source
 UNPARSED = "the SQL cannot be parsed"
 
 # These look for a view's short names in the view's own schema first.
-_VIEWS_LOOK_BESIDE = ("duckdb", "snowflake", "trino", "clickhouse")
+_VIEWS_LOOK_BESIDE = ("duckdb", "snowflake", "bigquery", "trino", "clickhouse")
 _ROW_IDS = ("rowid", "_rowid_", "oid")
 _BEFORE_NO_COLUMN = (TokenType.ALIAS, TokenType.DCOLON, TokenType.STRING, TokenType.NUMBER)
 _AFTER_NO_COLUMN = (TokenType.L_PAREN, TokenType.STRING)
