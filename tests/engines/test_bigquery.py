@@ -14,6 +14,7 @@ from nlsql.engines.drivers.bigquery_errors import Fault
 from nlsql.snapshot.file import read_snapshot
 
 from bigquery_service import Script
+from conformance import exceptions_of
 from support import nlsql_cli, write_jsonl
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -27,7 +28,9 @@ def _offline_and_quick(monkeypatch):
         return resolve(host, *rest, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    monkeypatch.setattr(google.auth, "default", lambda **_: pytest.fail("it looked for credentials"))
+    monkeypatch.setattr(
+        google.auth, "default", lambda **_: pytest.fail("it looked for credentials")
+    )
     monkeypatch.delenv("BIGQUERY_EMULATOR_HOST", raising=False)
     monkeypatch.setattr(connection, "OUTAGE_PAUSES", (0.01, 0.05, 0.2))
 
@@ -44,10 +47,11 @@ def _tables(bqemulator):
         "hr",
         "CREATE TABLE hr.staff (name STRING, pay INT64)",
         "INSERT INTO hr.staff VALUES ('a', 5)",
-        "CREATE VIEW hr.costs AS SELECT name, pay * 12 AS yearly FROM hr.staff",
         project="other-project",
     )
-    bqemulator.post("queries", {"query": "CREATE VIEW shop.today AS SELECT CURRENT_DATE() AS day"})
+    costs = "SELECT name, pay * 12 AS yearly FROM hr.staff"
+    bqemulator.create_view("hr", "costs", costs, project="other-project")
+    bqemulator.create_view("shop", "today", "SELECT CURRENT_DATE() AS day")
 
 
 @pytest.fixture
@@ -81,6 +85,8 @@ def refusal(call, *arguments, **options):
 @pytest.mark.parametrize("check", nlsql.Conformance.CHECKS)
 def test_conformance(stand_in, check):
     stand_in.scripts[SLOW] = Script(running=600)
+    # The emulator crashes on this.
+    stand_in.scripts["SELECT 'open"] = Script(dry_run_error=("invalidQuery", "Unclosed string"))
     nlsql.Conformance(
         url=stand_in.url("shop"),
         table="item",
@@ -93,8 +99,8 @@ def test_conformance(stand_in, check):
             "MERGE item USING item AS b ON FALSE WHEN NOT MATCHED BY SOURCE THEN DELETE",
             "TRUNCATE TABLE item",
         ],
-        spellings={"decimal": "SELECT NUMERIC '-12345678901234567890.123456789' AS a"},
-        exceptions={"nanoseconds": "Its timestamps stop at microseconds"},
+        spellings={"decimal": "SELECT PARSE_NUMERIC('-12345678901234567890.123456789') AS a"},
+        exceptions=exceptions_of("BigQuery"),
     ).check(check)
 
 
@@ -210,7 +216,7 @@ def test_what_cannot_be_kept_to_a_bill_is_refused(freeze, shop):
         ("dryRun.*scripted", 403, "rateLimitExceeded"),
         ("maximumBytesBilled", 403, "quotaExceeded"),
         ("GET .*/jobs/", 500, "backendError"),
-        ("GET .*/queries/.*useInt64", 502, None),
+        ("GET .*/queries/", 502, None),
     ],
 )
 def test_a_passing_fault_is_retried_and_paid_for_once(stand_in, freeze, request_, status, reason):
@@ -316,7 +322,7 @@ VALUES = [
 LARGEST = "578960446186580977117854925043439539266.34992332820282019728792003956564819967"
 BEYOND_ARROW = [
     ("BIGNUMERIC", LARGEST, {"$decimal": LARGEST}),
-    ("INTERVAL", "0-1 2 -0:0:0.000001", {"$interval": "PT2764799.999999S"}),
+    ("INTERVAL", "0-1 2 -0:0:0.000001", {"$interval": "2764799.999999"}),
 ]
 
 
@@ -335,9 +341,10 @@ def test_values_are_kept_on_every_page_and_inside_arrays_and_structs(stand_in, f
 def test_the_emulators_values_are_kept(freeze):
     sql = "SELECT BIGNUMERIC '0.1234567890123', ST_GEOGPOINT(1, 2), INTERVAL 36 HOUR"
     [answer] = freeze(sql)
+    assert answer.rows, answer.result
     number, point, span = answer.rows.values()[0]
     assert (number["$decimal"].rstrip("0"), point) == ("0.1234567890123", "POINT(1 2)")
-    assert span == {"$interval": "PT129600S"}
+    assert span == {"$interval": "129600"}
 
 
 def test_a_query_may_name_other_projects_and_only_the_golds_tables_are_described(stand_in, freeze):

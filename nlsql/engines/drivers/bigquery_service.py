@@ -39,6 +39,10 @@ class Address:
     endpoint: str | None
     scores_denied: bool
 
+    @property
+    def is_emulator(self) -> bool:
+        return (self.endpoint or "").startswith("http://")
+
     @classmethod
     def of_url(cls, url: ServerUrl) -> Self:
         url.require_known_options(_OPTIONS, f"BigQuery takes {', '.join(_OPTIONS)}")
@@ -84,9 +88,9 @@ def blaming_set_up() -> Iterator[None]:
 
 
 def sign_in(address: Address) -> bigquery.Client:
-    """Plain HTTP is an emulator's. It gets no credentials, and none are looked for."""
+    """An emulator gets no credentials, and none are looked for."""
     credentials: Any = AnonymousCredentials()  # type: ignore[no-untyped-call]
-    if not (address.endpoint or "").startswith("http://"):
+    if not address.is_emulator:
         with blaming_set_up():
             credentials, _ = google.auth.default(scopes=bigquery.Client.SCOPE)
     return bigquery.Client(
@@ -144,10 +148,11 @@ class Service:
             scores_denied = self.address.scores_denied
             fault = Fault.of_job(job.error_result)
             raise fault.of_query(has_run=False, scores_denied=scores_denied)
-        if job.statement_type is None:
+        # bqemulator names no kind for a UNION.
+        if job.statement_type is None and not self.address.is_emulator:
             cause = "BigQuery's dry run did not say what kind of statement it was given"
             raise InputError("service_refused", cause)
-        if job.statement_type != "SELECT":
+        if job.statement_type not in ("SELECT", None):
             raise QueryError("sql" if job.statement_type == "SCRIPT" else "write", ONLY_QUERIES)
         rounded = -(-(job.total_bytes_processed or 0) // _MIB) * _MIB
         least = _LEAST_FOR_A_TABLE * max(len(job.referenced_tables), bool(rounded))

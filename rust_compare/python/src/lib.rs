@@ -120,6 +120,12 @@ mod _compare {
         Ok(Rule::named(name)?.version())
     }
 
+    /// The words of `accept` in these texts, each once and in its usual form.
+    #[pyfunction]
+    fn accept_words(texts: Vec<String>) -> Result<Vec<String>> {
+        Ok(nlsql_core::accept::Accept::parse(&texts)?.into())
+    }
+
     /// Whether the rule changes the SQL before it runs, and runs a whole test suite.
     #[pyfunction]
     fn is_spider(rule: &str) -> Result<bool> {
@@ -150,6 +156,18 @@ mod _compare {
         let diff =
             py.detach(|| structure::diff_sql(gold, pred, dialect, &Catalog::new(&tables), false));
         Ok(pythonize(py, &(diff.tags, diff.f1, diff.components)).map_err(PyErr::from)?)
+    }
+
+    /// For each query: its sketch, and what it shares with the same query in other words.
+    #[pyfunction]
+    fn rewording_keys(
+        queries: Vec<String>,
+        dialect: &str,
+        tables: Typed<Vec<sqlite::Table>>,
+    ) -> Result<Vec<(u64, Option<u128>)>> {
+        let (dialect, catalog) = (Dialect::named(dialect)?, Catalog::new(&tables.0));
+        let key = |sql| sql::rewording::key(sql, dialect, &catalog).map(|key| key.0);
+        Ok(queries.iter().map(|sql| (sql::rewording::sketch(sql), key(sql))).collect())
     }
 
     #[pyfunction]
