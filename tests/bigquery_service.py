@@ -33,7 +33,9 @@ class Emulator:
             return response.status, json.loads(response.read() or "{}")
 
     def post(self, path, body, project=PROJECT):
-        status, reply = self.send("POST", f"/bigquery/v2/projects/{project}/{path}", json.dumps(body))
+        status, reply = self.send(
+            "POST", f"/bigquery/v2/projects/{project}/{path}", json.dumps(body)
+        )
         assert status == 200, reply
         assert not reply.get("errors"), reply
 
@@ -211,7 +213,9 @@ def bqemulator(tmp_path_factory):
     require(python.exists(), "bqemulator")
     command = [python, "-I", Path(__file__).with_name("bqemulator_main.py")]
     folder = tmp_path_factory.mktemp("bqemulator")
-    with subprocess.Popen(command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             started = next(line for line in process.stdout if line.startswith("http://"))
             yield Emulator(started.strip().removeprefix("http://"))

@@ -88,7 +88,9 @@ class Query:
         if self.is_aborted:
             return "ABORTED"
         age = time.monotonic() - self.submitted
-        for status, seconds in re.findall(r"(QUEUED|RESUMING_WAREHOUSE|RUNNING) ([\d.]+)", self.sql):
+        for status, seconds in re.findall(
+            r"(QUEUED|RESUMING_WAREHOUSE|RUNNING) ([\d.]+)", self.sql
+        ):
             if (age := age - float(seconds)) < 0:
                 return status
         return "SUCCESS" if self.answer["success"] else "FAILED_WITH_ERROR"

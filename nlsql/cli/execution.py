@@ -63,7 +63,7 @@ execution_flags = options(
         type=PATH_OR_URL,
         metavar="DIR|FILE|URL",
         help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
+        "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}.",
     ),
     click.option(
         "--data-version",

@@ -20,7 +20,8 @@ class _Interrupt(KeyboardInterrupt):
 
 
 def _tables(subject: Subject) -> None:
-    snapshot = subject.freeze(f"SELECT * FROM {subject.table}")
+    # A warehouse describes only the tables that a gold names.
+    snapshot = subject.freeze(sql := f"SELECT * FROM {subject.table}", gold_sql=sql)
     columns = rows_of(snapshot.questions[0].candidates[0]).columns
     described = [
         tuple(column.name for column in table.columns)

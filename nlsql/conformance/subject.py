@@ -54,9 +54,12 @@ class Subject:
     def spelt(self, check: str, sql: str) -> str:
         return self.spellings.get(check) or self.translated(sql)
 
-    def freeze(self, *queries: str, gold_rows: Sequence[object] = (), **options: Any) -> Snapshot:
+    def freeze(
+        self, *queries: str, gold_rows: Sequence[object] = (), gold_sql: str = "", **options: Any
+    ) -> Snapshot:
         """One question, whose candidates run in turn."""
-        question = {"gold_rows": gold_rows, "candidates": [{"sql": sql} for sql in queries]}
+        gold = {"gold_sql": gold_sql} if gold_sql else {"gold_rows": gold_rows}
+        question = {**gold, "candidates": [{"sql": sql} for sql in queries]}
         with TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore", InputWarning)
             run = Path(folder, "run.jsonl")

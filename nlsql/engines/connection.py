@@ -124,7 +124,11 @@ class QueuedConnection(Connection, Protocol):
     stopwatch: Stopwatch
 
 
-def patiently(attempt: Callable[[], _T], is_wanted: Callable[[], bool] = lambda: True, retries: int | None = None) -> _T:
+def patiently(
+    attempt: Callable[[], _T],
+    is_wanted: Callable[[], bool] = lambda: True,
+    retries: int | None = None,
+) -> _T:
     """Tries again after each `OutageError`, and raises the last."""
     for pause in OUTAGE_PAUSES[:retries]:
         try:

@@ -32,3 +32,12 @@ def execute(shop):
         return read_jsonl(snapshot)[1]["candidates"]
 
     return execute
+
+
+@pytest.fixture(scope="session")
+def defog(postgresql, data):
+    for dump in sorted((data / "defog/databases").glob("*.sql")):
+        postgresql.create(f"defog_{dump.stem}")
+        # Or the plans, and so the order of ties, would change when autovacuum gets to it.
+        postgresql.run(f"defog_{dump.stem}", dump.read_text(), "RESET ALL", "ANALYZE")
+    return postgresql.url("defog_{db_id}")

@@ -14,15 +14,6 @@ from support import write_jsonl
 READS_CLOCK = re.compile(r"(?i)current_(date|time)|now\(|\bage\([^,()]*\)")
 
 
-@pytest.fixture(scope="module")
-def defog(postgresql, data):
-    for dump in sorted((data / "defog/databases").glob("*.sql")):
-        postgresql.create(f"defog_{dump.stem}")
-        # Or the plans, and so the order of ties, would change when autovacuum gets to it.
-        postgresql.run(f"defog_{dump.stem}", dump.read_text(), "RESET ALL", "ANALYZE")
-    return postgresql.url("defog_{db_id}")
-
-
 @pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote)")
 @pytest.mark.parametrize("name", ["questions_gen", "instruct_basic", "instruct_advanced"])
 def test_its_golds_match_themselves_and_one_moment_gives_one_snapshot(defog, data, name):

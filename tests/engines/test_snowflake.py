@@ -1,8 +1,6 @@
 """Snowflake, through its real connector, against fakesnow and a stand-in for the service."""
 
-import json
 import os
-import re
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from sqlglot import exp
 
 import nlsql
 from nlsql import InputError
@@ -19,6 +18,7 @@ from nlsql.engines.drivers.snowflake_options import arguments_of, parse_url
 from nlsql.importers.gold import read_gold
 from nlsql.snapshot.file import read_snapshot
 
+from conformance import exceptions_of
 from snowflake_service import OFFLINE, PASSWORD, StandIn, failure, fakesnow, url_at
 from support import write_jsonl
 
@@ -32,9 +32,6 @@ SHOP = [
     "CREATE SCHEMA hr",
     "CREATE TABLE hr.pay (id INT, amount INT)",
 ]
-EXCEPTIONS = {
-    "nanoseconds": "fakesnow keeps microseconds. Another test gives the service's own layouts",
-}
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +81,8 @@ def test_conformance(service, check, monkeypatch):
         is_running=service.is_running,
         outage=service.down,
         writes=["SELECT 1 ->> DELETE FROM item", "SELECT s.nextval", "COPY INTO @s FROM item"],
-        exceptions=EXCEPTIONS,
+        spellings={"array": "SELECT PARSE_JSON('[2, 1, 2]') AS a"},
+        exceptions=exceptions_of("Snowflake"),
     ).check(check)
 
 
@@ -157,7 +155,9 @@ def test_a_key_pair_signs_the_login(service):
     assert "key.p8" in str(fault(url, "SELECT 7"))
     locked = form.BestAvailableEncryption(PASSWORD.encode())
     key = rsa.generate_private_key(65537, 2048)
-    Path("key.p8").write_bytes(key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, locked))
+    Path("key.p8").write_bytes(
+        key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, locked)
+    )
     assert results(f"{url}&private_key_file_pwd={PASSWORD}", "SELECT 7")[0].values() == [[7]]
     assert service.logins[-1]["AUTHENTICATOR"] == "SNOWFLAKE_JWT"
 
@@ -177,7 +177,18 @@ def test_a_saved_connection_logs_in_and_leaves_no_secret(service, tmp_path):
     )
     saved.chmod(0o600)
     run = write_jsonl("run.jsonl", [{"gold_sql": "SELECT 1", "predicted_sql": "SELECT 1"}])
-    command = [sys.executable, "-m", "nlsql", "freeze", run, "--out", "out", "--data-version", "1"]
+    command = [
+        sys.executable,
+        "-m",
+        "nlsql",
+        "freeze",
+        "--pred",
+        run,
+        "--out",
+        "out",
+        "--data-version",
+        "1",
+    ]
     variables = {"SNOWFLAKE_HOME": str(saved.parent), "SNOWFLAKE_TOKEN": PASSWORD}
     subprocess.run([*command, "--db", "snowflake:///shop"], env=os.environ | variables, check=True)
     login = service.logins[-1]
@@ -190,7 +201,7 @@ def test_a_saved_connection_logs_in_and_leaves_no_secret(service, tmp_path):
     ("url", "place"),
     [
         ("snowflake://u@xy1.eu-west-1/d", {"account": "xy1.eu-west-1"}),
-        ("snowflake://u@a.snowflakecomputing.com/d", {"account": "a", "host": "a.snowflakecomputing.com"}),
+        ("snowflake://u@localhost/d", {"account": "localhost", "host": "localhost"}),
         ("snowflake://u@acme/d?host=proxy.example", {"account": "acme", "host": "proxy.example"}),
     ],
 )  # fmt: skip
@@ -210,8 +221,10 @@ LAYOUTS = [
     ("TIMESTAMP_NTZ", 3, pa.array([-1]), {"$timestamp": "1969-12-31T23:59:59.999000"}),
     ("TIMESTAMP_NTZ", 9, parts(epoch=253_402_300_799, fraction=999_999_999),
      {"$timestamp": "9999-12-31T23:59:59.999999999"}),
-    ("TIMESTAMP_LTZ", 9, parts(epoch=NOON, fraction=1), {"$timestamp": f"{INSTANT}.000000001+00:00"}),
-    ("TIMESTAMP_TZ", 3, parts(epoch=NOON * 1000, timezone=1980), {"$timestamp": f"{INSTANT}+00:00"}),
+    ("TIMESTAMP_LTZ", 9, parts(epoch=NOON, fraction=1),
+     {"$timestamp": f"{INSTANT}.000000001+00:00"}),
+    ("TIMESTAMP_TZ", 3, parts(epoch=NOON * 1000, timezone=1980),
+     {"$timestamp": f"{INSTANT}+00:00"}),
     ("TIMESTAMP_TZ", 9, parts(epoch=NOON, fraction=7, timezone=1980),
      {"$timestamp": f"{INSTANT}.000000007+00:00"}),
     ("DECFLOAT", 0, parts(exponent=-2, significand=b"\xff\x85"), {"$decimal": "-1.23"}),
@@ -271,9 +284,74 @@ def test_every_reading_of_the_clock_is_pinned_and_a_views_is_named(service):
 
 
 def test_check_gold_and_diagnose_read_its_dialect(service):
-    gold = "SELECT name FROM item // the cheapest\nORDER BY price::FLOAT LIMIT 1"
-    snapshot = freeze(service.url, "SELECT IFF(id > 0, name, $$it's$$) FROM item", gold=gold)
-    checked = nlsql.check_gold("run.jsonl", db=service.url, snapshots=[snapshot.path])
-    print(checked)
-    print(nlsql.diagnose(snapshot.path))
-    assert 0
+    golds = {
+        "tie": "SELECT name FROM item // the cheapest\nORDER BY price::FLOAT LIMIT 1",
+        "case": "SELECT id FROM item WHERE name = 'PEN'",
+        "clock": "SELECT YEAR(CURRENT_DATE())",
+        "sound": "SELECT IFF(id > 1, name, $$it's$$) FROM item",
+    }
+    records = [
+        {"question_id": name, "gold_sql": sql, "predicted_sql": f"{golds['sound']} WHERE id = 3"}
+        for name, sql in golds.items()
+    ]
+    checked = nlsql.check_gold(write_jsonl("run.jsonl", records), db=service.url)
+    assert {finding.question_id for finding in checked.findings} == {"tie", "case", "clock"}
+    assert (checked.unparsed, checked.inconclusive) == ([], [])
+    [snapshot] = nlsql.freeze("run.jsonl", db=service.url, out="out")
+    assert nlsql.diagnose(snapshot).failures["sound"] == {"run": "extra_filter"}
+
+
+def load(postgresql, emulator, database):
+    """Copies the tables from PostgreSQL, which has run their dump."""
+    listed = """
+        SELECT table_name, string_agg(column_name || ' ' || CASE udt_name
+            WHEN 'numeric' THEN 'NUMBER(38, 9)' WHEN 'time' THEN 'TIME' ELSE data_type END,
+            ', ' ORDER BY ordinal_position)
+        FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1
+    """
+    statements = []
+    for table, columns in postgresql.run(database, listed):
+        rows = postgresql.run(database, f'SELECT * FROM "{table}"')
+        statements += [f"CREATE TABLE {table} ({columns})"]
+        statements += [f"INSERT INTO {table} {exp.values(rows).sql('snowflake')}"]
+    emulator.run(database, *statements)
+
+
+@pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote|gold)")
+def test_defogs_golds_run_and_agree_with_postgresql(service, emulator, postgresql, defog, data):
+    today = datetime.now(UTC)
+
+    def golds(dialect, db):
+        questions = read_gold(gold := data / f"defog/questions_gen_{dialect}.csv").questions
+        answers = [{"question_id": q.id, "predicted_sql": q.gold.sql} for q in questions]
+        run = write_jsonl(f"{dialect}.jsonl", answers)
+        [snapshot] = nlsql.freeze(run, gold=gold, db=db, out="out", as_of=today)
+        return read_snapshot(snapshot).questions
+
+    def agree(ours, theirs):
+        each = ((a.rows, b.rows) for a in ours.golds if a.rows for b in theirs.golds)
+        return any(nlsql.compare_results(a.values(), b.values(), "strict").match for a, b in each)
+
+    on_postgresql = {(q.db_id, q.text): q for q in golds("postgres", defog)}
+    for db_id in {q.db_id for q in read_gold(data / "defog/questions_gen_snowflake.csv").questions}:
+        load(postgresql, emulator, f"defog_{db_id}")
+    questions = golds("snowflake", url_at(service.server_port, "defog_{db_id}"))
+    ran = [q for q in questions if q.gold.rows]
+    shared = [q for q in ran if (q.db_id, q.text) in on_postgresql]
+    agreed = [q for q in shared if agree(q, on_postgresql[q.db_id, q.text])]
+    for q in questions:
+        if not q.gold.rows:
+            print("FAIL", q.id, q.gold.result, q.gold.sql[:200])
+    for q in shared:
+        if q not in agreed:
+            o = on_postgresql[q.db_id, q.text]
+            print(
+                "DIFF",
+                q.id,
+                q.gold.rows.values()[:3],
+                o.gold.rows.values()[:3],
+                q.gold.sql[:300],
+                "|||",
+                o.gold.sql[:300],
+            )
+    assert (len(questions), len(ran), len(shared), len(agreed)) == (200, 0, 0, 0)

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*", re.ASCII)
 _TEXT_TYPE = re.compile(r"char|text|clob|^$", re.IGNORECASE)
 _RANGES = exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between
 _MOST_PLACEHOLDERS = 3
+_FLOAT_TYPES = {"postgres": "DOUBLE PRECISION", "bigquery": "FLOAT64"}
 
 
 class _Digits(NamedTuple):
@@ -30,7 +31,7 @@ class _Digits(NamedTuple):
         cases = [f"WHEN {exp.Literal.string(p).sql(self.dialect)}" for p in self.placeholders]
         if cases:
             sql = f"CASE {sql} {' '.join(f'{c} THEN {otherwise}' for c in cases)} ELSE {sql} END"
-        return f"CAST({sql} AS {'DOUBLE PRECISION' if self.dialect == 'postgres' else 'DOUBLE'})"
+        return f"CAST({sql} AS {_FLOAT_TYPES.get(self.dialect, 'DOUBLE')})"
 
 
 def numbers_as_text(gold: GoldQuery) -> Iterator[Inquiry]:

@@ -155,8 +155,8 @@ def _queries_in(statement: Statement) -> list[exp.Query]:
 
 def directions(dialect: str) -> tuple[str, str]:
     """What follows a sort key, for one order and for its exact reverse."""
-    # Unlike the others, DuckDB puts NULL last both ways.
-    return "", " DESC NULLS FIRST" if dialect == "duckdb" else " DESC"
+    # Unlike the others, these put NULL last both ways.
+    return "", " DESC NULLS FIRST" if dialect in ("duckdb", "trino", "clickhouse") else " DESC"
 
 
 def with_ties_broken(

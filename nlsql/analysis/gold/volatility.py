@@ -14,6 +14,7 @@ _CLOCK_KEYWORDS = {"current_date", "current_time", "current_timestamp", "localti
 _CLOCK_CALLS = {
     *("now", "today", "curdate", "curtime", "sysdate", "utc_date", "utc_timestamp"),
     *("unix_timestamp", "clock_timestamp", "statement_timestamp", "transaction_timestamp"),
+    *("getdate", "systimestamp", "current_datetime"),
     *_CLOCK_KEYWORDS,
 }
 _CLOCK_TEXTS = {"now", "today", "yesterday", "tomorrow"}
@@ -21,7 +22,10 @@ _TIME_MAKERS = {
     *("date", "time", "datetime", "julianday", "strftime", "unixepoch", "timediff"),
     *("cast", "timestamp", "timestamptz"),
 }
-_RANDOM_CALLS = {"random", "rand", "randomblob", "uuid", "uuidv4", "gen_random_uuid"}
+_RANDOM_CALLS = {
+    *("random", "rand", "randomblob", "uuid", "uuidv4", "gen_random_uuid"),
+    *("uuid_string", "generate_uuid"),
+}
 _QUOTED = {TokenType.STRING, TokenType.IDENTIFIER}
 
 
@@ -70,7 +74,6 @@ def _inquire(gold: GoldQuery, is_repeatable: bool) -> Inquiry:
 def _signs(statement: Statement) -> Iterator[_Sign]:
     """By tokens, since sqlglot keeps no place for these, and folds some of them away."""
     tokens, day = statement.tokens, f"'{_OTHER_DAY}'"
-    moment = day if statement.dialect == "sqlite" else f"TIMESTAMP '{_OTHER_DAY} 00:00:00'"
     for at, token in enumerate(tokens):
         word, following = token.text.casefold(), [t.token_type for t in tokens[at + 1 : at + 3]]
         if token.token_type in _QUOTED:
@@ -79,9 +82,18 @@ def _signs(statement: Statement) -> Iterator[_Sign]:
         elif word in _RANDOM_CALLS and following[:1] == [TokenType.L_PAREN]:
             yield _Sign(token.start, token.end + 1, None)
         elif word in _CLOCK_CALLS and following == [TokenType.L_PAREN, TokenType.R_PAREN]:
-            yield _Sign(token.start, tokens[at + 2].end + 1, moment)
+            yield _Sign(token.start, tokens[at + 2].end + 1, _pinned(word, statement.dialect))
         elif word in _CLOCK_KEYWORDS:
-            yield _Sign(token.start, token.end + 1, moment)
+            yield _Sign(token.start, token.end + 1, _pinned(word, statement.dialect))
+
+
+def _pinned(word: str, dialect: str) -> str:
+    """BigQuery compares no two of these types."""
+    if dialect == "sqlite":
+        return f"'{_OTHER_DAY}'"
+    if dialect == "bigquery" and word in ("current_date", "current_datetime"):
+        return f"{word.removeprefix('current_').upper()} '{_OTHER_DAY}'"
+    return f"TIMESTAMP '{_OTHER_DAY} 00:00:00'"
 
 
 def _is_time(tokens: Sequence[Token], at: int) -> bool:
