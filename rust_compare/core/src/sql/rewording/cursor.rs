@@ -35,6 +35,10 @@ impl<'a> Cursor<'a> {
             Dialect::Postgresql | Dialect::Duckdb => &[Syntax::Postgresql],
             Dialect::Mysql => &[Syntax::Mysql],
             Dialect::Generic => &[Syntax::Postgresql, Syntax::Mysql],
+            // Their rules for names and aliases are not known here, so no other wording counts.
+            Dialect::Snowflake | Dialect::Bigquery | Dialect::Trino | Dialect::Clickhouse => {
+                return None;
+            }
         };
         let agrees = |syntax: &Syntax| {
             tokens_in(sql, *syntax).map(|token| token.text).eq(all.iter().map(|token| token.text))

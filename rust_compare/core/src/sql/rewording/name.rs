@@ -25,8 +25,8 @@ impl Name {
     pub fn stored(name: &str, role: Role, dialect: Dialect) -> Self {
         let keeps_case = match dialect {
             Dialect::Sqlite | Dialect::Duckdb => false,
-            Dialect::Postgresql => true,
             Dialect::Mysql | Dialect::Generic => role == Role::Table,
+            _ => true,
         };
         let exact = if keeps_case { name.into() } else { name.to_ascii_lowercase() };
         Self { exact, lower: name.to_lowercase() }

@@ -182,7 +182,7 @@ impl Scope {
                 !(reference.is_whole && self.clause == Clause::Order)
             }
             Dialect::Mysql | Dialect::Duckdb => self.clause == Clause::Where,
-            Dialect::Generic => false,
+            _ => false,
         }
     }
 
