@@ -112,7 +112,8 @@ impl<'h> Judge<'h> {
             let databases = self.header.iter().flat_map(|header| &header.databases);
             databases.map(|(name, db)| (name.clone(), Catalog::new(&db.tables))).collect()
         });
-        question.db_id.as_deref().and_then(|name| catalogs.get(name)).unwrap_or(&self.no_catalog)
+        let key = self.header.map(|header| header.database_key(question));
+        key.and_then(|key| catalogs.get(&*key)).unwrap_or(&self.no_catalog)
     }
 
     /// Judges `candidate`, which is `None` when the question has none. With several golds, a

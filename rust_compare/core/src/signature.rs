@@ -30,7 +30,10 @@ pub fn signature(rule: Rule, header: Option<&Header>, gold: Gold) -> String {
     let is_tolerant = matches!(rule, Rule::Strict | Rule::Lenient);
     parts.extend(is_tolerant.then(|| format!("tolerance:{TOLERANCE:e}")));
     if let Some(header) = header {
-        parts.push(format!("engine:{}-{}", header.engine.name, header.engine.version));
+        let alone = header.engines.is_empty().then_some(&header.engine);
+        let engines = header.engines.iter().chain(alone);
+        let engines: Vec<_> = engines.map(|own| format!("{}-{}", own.name, own.version)).collect();
+        parts.push(format!("engine:{}", engines.join("+")));
         let timeout = header.limits.get("timeout").and_then(serde_json::Number::as_f64);
         parts.extend(timeout.map(|seconds| format!("timeout:{seconds}")));
         parts.extend(header.timezone.as_ref().map(|zone| format!("timezone:{zone}")));

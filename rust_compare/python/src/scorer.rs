@@ -8,6 +8,7 @@ use nlsql_core::scorer::{Group, Scorer, Verdict};
 use pyo3::prelude::*;
 
 use crate::convert::{Object, Typed};
+use crate::runner::GivenClock;
 use crate::{Result, interruptible};
 
 #[pyclass(frozen)]
@@ -16,9 +17,14 @@ pub struct BatchScorer(Scorer);
 #[pymethods]
 impl BatchScorer {
     #[new]
-    fn new(rule: &str, limits: Typed<Limits>, jobs: Option<usize>) -> Result<Self> {
+    fn new(
+        rule: &str,
+        limits: Typed<Limits>,
+        jobs: Option<usize>,
+        clock: GivenClock,
+    ) -> Result<Self> {
         let threads = jobs.unwrap_or_else(nlsql_core::cores);
-        Ok(Self(Scorer::new(Rule::named(rule)?, limits.0, threads)?))
+        Ok(Self(Scorer::new(Rule::named(rule)?, limits.0, clock.into(), threads)?))
     }
 
     /// Each group is its databases, its golds and its candidates. Each verdict has the fields of

@@ -189,7 +189,7 @@ impl<'a> Lookup<'a> {
     /// One engine's rules for names count only if the SQL is known to run on that engine.
     fn dialect(&self) -> Dialect {
         let stated = self.question.dialect.as_deref();
-        let engine = self.run.header.map(|header| &*header.engine.name);
+        let engine = self.run.header.map(|header| header.engine_of(self.question));
         let mut named = stated.into_iter().chain(engine).map(|name| Dialect::named(name).ok());
         let first = named.next().flatten().filter(|_| stated.is_some());
         first.filter(|&first| named.all(|other| other == Some(first))).unwrap_or(Dialect::Generic)
@@ -264,7 +264,8 @@ impl<'a> Lookup<'a> {
     /// An older label has no gold result. A database file with the same content still gives the
     /// same one, but a server or a plain snapshot is known only by its name.
     fn needs_no_gold_result(&self, label: &Label) -> bool {
-        let is_file = |header: &Header| ["sqlite", "duckdb"].contains(&&*header.engine.name);
+        let is_file =
+            |header: &Header| ["sqlite", "duckdb"].contains(&header.engine_of(self.question));
         self.run.policy.rules_version == RulesVersion::FIRST
             || label.verdict != Verdict::Allowed
             || self.run.header.is_some_and(is_file)

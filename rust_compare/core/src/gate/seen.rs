@@ -35,7 +35,8 @@ pub struct Scene {
 impl Scene {
     pub fn new(header: Option<&Header>, question: &Question<'_>) -> Self {
         let db_id = question.db_id.as_deref().unwrap_or_default();
-        let content = header.and_then(|header| header.databases.get(db_id));
+        let content =
+            header.and_then(|header| header.databases.get(&*header.database_key(question)));
         let is_ordered = question.gold.sql.as_deref().is_some_and(sql::is_ordered);
         let golds = question.golds().filter_map(|gold| result(gold, is_ordered));
         let seen = Seen {

@@ -21,7 +21,7 @@ use crate::judge::{Judge, Judgement, Outcome};
 use crate::rule::Rule;
 use crate::snapshot::{Answer, QueryResult, Question};
 use crate::sql;
-use crate::sqlite::{Pool, Sessions, settle, stamp};
+use crate::sqlite::{Clock, Pool, Sessions, settle, stamp};
 
 const IDLE_SESSIONS: usize = 32;
 const GOLD_BYTES: u64 = 256 << 20;
@@ -85,6 +85,7 @@ impl Unjudged<'_> {
 
 pub struct Scorer {
     rule: Rule,
+    clock: Clock,
     threads: usize,
     sessions: Arc<Sessions>,
     caches: Mutex<Caches>,
@@ -112,7 +113,7 @@ impl Weighter<Digest, Verdict> for Bytes {
 }
 
 impl Scorer {
-    pub fn new(rule: Rule, limits: Limits, threads: usize) -> Result<Self> {
+    pub fn new(rule: Rule, limits: Limits, clock: Clock, threads: usize) -> Result<Self> {
         if rule == Rule::RVes {
             let cause = "r-ves times each query many times, which only nlsql freeze does";
             return Err(InputError::new("invalid_option", cause).with("option", "rule"));
@@ -121,7 +122,7 @@ impl Scorer {
         let verdicts = Cache::with_weighter(CACHE_ENTRIES, VERDICT_BYTES, Bytes);
         let caches = Mutex::new(Caches { golds, verdicts });
         let sessions = Arc::new(Sessions::new(limits, IDLE_SESSIONS + threads));
-        Ok(Self { rule, threads, sessions, caches })
+        Ok(Self { rule, clock, threads, sessions, caches })
     }
 
     /// A verdict for each candidate of each group. `go_on` is called many times a second; if it
@@ -277,7 +278,8 @@ impl Scorer {
         });
         let (keys, jobs): (Vec<_>, Vec<_>) = keyed.into_iter().unzip();
         self.require_few_left_running()?;
-        let mut pool = Pool::with_sessions(jobs, Arc::clone(&self.sessions), self.threads);
+        let sessions = Arc::clone(&self.sessions);
+        let mut pool = Pool::with_sessions(jobs, sessions, self.clock.clone(), self.threads);
         let mut read = HashMap::with_capacity(keys.len());
         while !pool.is_done() {
             read.extend(pool.poll(POLL)?.into_iter().map(|(at, ended)| (keys[at], ended)));

@@ -1,10 +1,12 @@
 //! The first line of a frozen snapshot.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use super::Question;
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::sqlite::Table;
@@ -22,6 +24,9 @@ pub struct Header {
     pub questions: u64,
     pub rule: Named<u32>,
     pub engine: Named<String>,
+    /// Each of several, where every question ran on the one that its `dialect` names.
+    #[serde(default)]
+    pub engines: Vec<Named<String>>,
     pub limits: BTreeMap<String, serde_json::Number>,
     pub extract: bool,
     /// Which block of a reply was taken, by which version. The first version was not recorded.
@@ -88,6 +93,21 @@ impl Header {
 
     pub fn format_version(&self) -> u64 {
         self.fields.get(MARK).and_then(Value::as_u64).unwrap_or(FORMAT_VERSION)
+    }
+
+    /// The name of the engine on which a question ran.
+    pub fn engine_of(&self, question: &Question<'_>) -> &str {
+        let is_own = |engine: &&Named<String>| Some(&*engine.name) == question.dialect.as_deref();
+        &self.engines.iter().find(is_own).unwrap_or(&self.engine).name
+    }
+
+    /// A question's key in `databases`. Two engines may each have a database of one name.
+    pub fn database_key<'q>(&self, question: &'q Question<'_>) -> Cow<'q, str> {
+        let db_id = question.db_id.as_deref().unwrap_or_default();
+        match question.dialect.as_deref().filter(|_| !self.engines.is_empty()) {
+            Some(dialect) => format!("{dialect}:{db_id}").into(),
+            None => db_id.into(),
+        }
     }
 
     /// `None` when the line is no header.

@@ -81,14 +81,15 @@ pub struct Pool<J: Job = Query> {
 impl<J: Job> Pool<J> {
     /// Starts the jobs in their order, so those on one database should stand together.
     pub fn start(jobs: Vec<J>, limits: Limits, clock: Clock, threads: usize) -> Self {
-        Self::new(jobs, Arc::new(Sessions::new(limits, threads)), clock, threads)
+        Self::with_sessions(jobs, Arc::new(Sessions::new(limits, threads)), clock, threads)
     }
 
-    pub fn with_sessions(jobs: Vec<J>, sessions: Arc<Sessions>, threads: usize) -> Self {
-        Self::new(jobs, sessions, Clock::default(), threads)
-    }
-
-    fn new(jobs: Vec<J>, sessions: Arc<Sessions>, clock: Clock, threads: usize) -> Self {
+    pub fn with_sessions(
+        jobs: Vec<J>,
+        sessions: Arc<Sessions>,
+        clock: Clock,
+        threads: usize,
+    ) -> Self {
         let unreported = jobs.len();
         let work = Arc::new(Work { jobs, next: AtomicUsize::new(0), sessions, clock });
         let (sender, receiver) = sync_channel(BACKLOG.min(unreported + 1));
