@@ -42,14 +42,14 @@ from .pipeline.runs.generate import generate as generate
 from .pipeline.runs.ladder import Ablation as Ablation
 from .pipeline.runs.ladder import ladder as ladder
 from .report.write import write_report as write_report
+from .rewards.scorer import Reward as Reward
+from .rewards.scorer import Scorer as Scorer
 from .scoring.comparison import Comparison as Comparison
 from .scoring.comparison import compare as compare
 from .scoring.results import ResultComparison as ResultComparison
 from .scoring.results import compare_results as compare_results
 from .scoring.score import Score as Score
 from .scoring.score import score as score
-from .scoring.scorer import Reward as Reward
-from .scoring.scorer import Scorer as Scorer
 from .sql.diff import SqlDiff as SqlDiff
 from .sql.diff import diff_sql as diff_sql
 from .systems.run import run as run

@@ -1,7 +1,7 @@
 """The options of every command that runs SQL."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -9,6 +9,7 @@ import click
 from nlsql.console.command import count_option, options, repeatable_option
 from nlsql.engines.billing import DEFAULT_MAX_BYTES_BILLED
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import entry_for
 from nlsql.wording import size
 
 _DEFAULTS = Limits()
@@ -61,9 +62,11 @@ execution_flags = options(
     click.option(
         "--db",
         type=PATH_OR_URL,
+        multiple=True,
         metavar="DIR|FILE|URL",
         help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}.",
+        "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}. "
+        "freeze and run take one for each engine.",
     ),
     click.option(
         "--data-version",
@@ -96,15 +99,27 @@ execution_flags = options(
 )
 
 
-def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> Callable[..., Any]:
-    """Adds the options, passed on as `db`, `data_version`, `limits`, `jobs` and `cache`."""
+def _one_db(given: Sequence[str]) -> str:
+    """As with any flag, the last counts. That must not quietly drop an engine."""
+    if not given:
+        raise click.UsageError("Missing option '--db'.")
+    if len(given) > 1 and len({entry_for(db).name for db in given}) > 1:
+        raise click.UsageError("This command works on one engine, so give one --db.")
+    return given[-1]
+
+
+def execution_options(command: Callable[..., Any], *, routes: bool = False) -> Callable[..., Any]:
+    """Adds the options, passed on as `db`, `data_version`, `limits`, `jobs` and `cache`.
+
+    A command that `routes` questions gets every `--db`, and may get none.
+    """
 
     @functools.wraps(command)
     def with_limits(
         timeout: float, max_rows: int, max_memory: int, no_cache: bool, **rest: Any
     ) -> Any:
-        if needs_db and rest["db"] is None:
-            raise click.UsageError("Missing option '--db'.")
+        if not routes:
+            rest["db"] = _one_db(rest["db"])
         limits = Limits(
             timeout=timeout,
             max_rows=max_rows,

@@ -47,7 +47,7 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 )
 @out_option("DIR", "The folder for the snapshots.  [required]", required=False)
 @reading_options
-@partial(execution_options, needs_db=False)
+@partial(execution_options, routes=True)
 @spending_options
 @clock_options
 @rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")

@@ -36,6 +36,11 @@ def _path(value: Any) -> str:
     return text
 
 
+def _places(value: Any) -> str | tuple[str, ...]:
+    first, *others = map(_path, as_list(value))
+    return (first, *others) if others else first
+
+
 def _time(value: object) -> str:
     """TOML reads a time with no quotes as a time."""
     if not isinstance(value, str | date):
@@ -50,6 +55,7 @@ def _function(value: object) -> object:
 
 
 _Path = Annotated[str, must_be("a path", _path)]
+_Places = Annotated[str | tuple[str, ...], must_be("a path or a URL, or a list of them", _places)]
 _Paths = Annotated[Mapping[str, str | list[str]], must_be("a table from our names to dotted paths")]
 _Strings = Annotated[Mapping[str, str], must_be("a table of strings")]
 _Function = Annotated[str | Callable[[dict[str, Any]], Any], must_be("MODULE:FUNCTION", _function)]
@@ -61,7 +67,7 @@ class RunSettings:
 
     gold: _Path | None = None
     gold_fields: _Paths = field(default_factory=dict)
-    db: Annotated[str, must_be("a path or a URL", _path)] | None = None
+    db: _Places | None = None
     out: _Path | None = None
     name: Annotated[str, matching(r"[^./\\\0][^/\\\0]{0,99}", "a short name with no folder")] = (
         "run"
@@ -117,6 +123,10 @@ class RunSettings:
         return value
 
     @property
+    def dbs(self) -> list[str]:
+        return as_list(self.needed("db"))
+
+    @property
     def snapshot(self) -> Path:
         return Path(self.needed("out"), f"{self.name}.jsonl")
 
@@ -163,7 +173,10 @@ def _configured(table: Table) -> dict[str, Any]:
     with table.locating_errors():
         RunSettings(**table.values)
     values = {"system_folder": ".", **table.values}
-    paths = {key: values[key] for key in ("gold", "db", "out", "system_folder") if key in values}
-    if "://" in (db := paths.get("db", "")) or db.startswith("$"):
-        del paths["db"]
+    paths = {key: values[key] for key in ("gold", "out", "system_folder") if key in values}
+    if "db" in values:
+        values["db"] = [
+            db if "://" in db or db.startswith("$") else str(table.folder / db)
+            for db in as_list(values["db"])
+        ]
     return values | {key: str(table.folder / path) for key, path in paths.items()}

@@ -12,6 +12,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from nlsql.errors import InputError, warn
 _SAVE_SECONDS = 0.25
 _CHECK_BYTES = 16
 _DEFAULT_MAX_MIB = 2048
+_ENTRY_BYTES = 200
 
 _BYTES_IN_USE = """
     SELECT (page_count - freelist_count) * page_size
@@ -206,3 +208,27 @@ class Cache:
                 warn(f"the cache {self._path} cannot be used ({error}); going on without it")
                 self._path = None
                 self._pending.clear()
+
+
+class MemoryCache(Cache):
+    """A cache with no file, which forgets what was used least recently."""
+
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(None)
+        self._room = max_bytes
+        self._entries: OrderedDict[bytes, bytes] = OrderedDict()
+
+    def get(self, keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        with self._lock:
+            found = [(key, self._entries[key]) for key in keys if key in self._entries]
+            for key, _ in found:
+                self._entries.move_to_end(key)
+        return iter(found)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = value
+                self._room -= _ENTRY_BYTES + len(value)
+            while self._room < 0:
+                self._room += _ENTRY_BYTES + len(self._entries.popitem(last=False)[1])

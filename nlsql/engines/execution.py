@@ -9,12 +9,14 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from nlsql.engines.clock import Clock
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.pinning import Pinned
 from nlsql.errors import InputError
 from nlsql.settings import Size, checked
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Result, Rows
 from nlsql.sql.catalog import Catalog
+from nlsql.sql.schema import Table
 
 MAX_SQL_LENGTH = 1_000_000
 _MIB = 1 << 20
@@ -113,6 +115,8 @@ class Engine(Protocol):
     """The zone in which queries read and print times. Known once `find` has been called."""
     needs_focus: bool = False
     """Its catalogue may be too large to describe whole, so a run calls `focus` first."""
+    idle: IdleConnections = IdleConnections()
+    """Where a run leaves its connections for the next, which must have the same limits."""
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""
@@ -145,6 +149,14 @@ class Engine(Protocol):
 
     def foresee(self, queries: Iterable[Query]) -> None:
         """Makes `catalog` cover what these read, where `focus` left that out."""
+
+    def known_tables(self, db_id: str) -> tuple[Table, ...]:
+        """Those that are described, and those that `foresee` has added."""
+        return self.describe(db_id).tables
+
+    def has_changed(self) -> bool:
+        """Whether a database is no longer as it was described. Only files can tell."""
+        return False
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""

@@ -71,6 +71,14 @@ class FileEngine(Engine):
                             raise InputError("database_changed", _CHANGED, file=file)
                 yield batch
 
+    def has_changed(self) -> bool:
+        try:
+            return any(
+                _lasting(self._stamp(file)) != _lasting(then) for file, then in self._stamps.items()
+            )
+        except InputError:
+            return True
+
     @abstractmethod
     def _execute(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None

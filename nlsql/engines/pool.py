@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from nlsql.engines.connection import (
     patiently,
 )
 from nlsql.engines.execution import Batch, Execution, Limits, Query
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.variation import Variation
 from nlsql.errors import InputError
 from nlsql.snapshot.model import ErrorKind, Failure, Rows
@@ -80,6 +81,9 @@ class Pool:
     """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
     variation: Callable[[str], Variation]
     """Takes a `db_id`."""
+    idle: IdleConnections = field(default_factory=IdleConnections)
+    resume: Callable[[Connection, str], None] = lambda connection, db_id: None
+    """Readies an idle connection for this run."""
 
     @property
     def patience(self) -> float:
@@ -89,11 +93,13 @@ class Pool:
     def run(self, jobs: int | None) -> Generator[Batch]:
         """As `Engine.run`."""
         losses = yield from self._round(range(len(self.queries)), jobs or cores())
+        # An idle connection may have been cut off long ago, which must not count against a query.
+        afresh = replace(self, idle=IdleConnections())
         for first in losses:
             # Each retry runs alone, so that no other query of ours can be what ends it.
             retries: list[_Loss] = []
             while len(retries) < _RETRIES:
-                if not (again := (yield from self._round([first.position], 1))):
+                if not (again := (yield from afresh._round([first.position], 1))):
                     break
                 retries += again
             else:
@@ -119,6 +125,8 @@ class Pool:
                 for report in arrived:
                     if isinstance(report, BaseException):
                         raise report
+                    if isinstance(report, _Loss):
+                        self.idle.clear()  # They are cut off too, or take up the server's room.
                     if isinstance(report, _Loss) and isinstance(report.error, BusyError):
                         self._require_progress(last_ended, report)
                         todo.append(report.position)
@@ -177,6 +185,7 @@ class _Worker:
         self._connection: Connection | None = None
         self._db_id: str | None = None
         self._running: _Step | None = None
+        self._was_cancelled = False
         # Whoever takes `_running` reports on the query.
         self._running_lock = threading.Lock()
         # A driver's connection must not be freed while another thread cancels on it.
@@ -196,6 +205,8 @@ class _Worker:
         except BaseException as error:  # A Rust panic is no `Exception`.
             if not self.is_stopped:
                 self._reports.put(error)
+        else:
+            self._disconnect(may_keep=True)
         finally:
             self._disconnect()
 
@@ -205,7 +216,7 @@ class _Worker:
                 return
             allowed = self._pool.limits.timeout if step.is_query else self._pool.patience
             if step.seconds > allowed:
-                self.is_stopped = True
+                self.is_stopped = self._was_cancelled = True
                 threading.Thread(target=self._time_out, args=[step], daemon=True).start()
                 self._running = None
             elif time.monotonic() - step.started - step.seconds > QUEUE_SECONDS:
@@ -217,6 +228,7 @@ class _Worker:
         with self._running_lock:
             self.is_stopped = True
             if self._running:
+                self._was_cancelled = True
                 threading.Thread(target=self._insist, daemon=True).start()
 
     def _time_out(self, step: _Step) -> None:
@@ -338,7 +350,10 @@ class _Worker:
 
     def _connect(self, db_id: str) -> Connection:
         if db_id != self._db_id:
-            self._disconnect()
+            self._disconnect(may_keep=True)
+        if self._connection is None and (kept := self._pool.idle.take(db_id)):
+            self._pool.resume(kept, db_id)
+            self._connection, self._db_id = kept, db_id
         pauses = iter(_RECONNECT_PAUSES)
         while self._connection is None:
             try:
@@ -346,6 +361,7 @@ class _Worker:
             except OutageError:
                 raise
             except InterruptionError as error:
+                self._pool.idle.clear()
                 if self.is_stopped or (pause := next(pauses, None)) is None:
                     if isinstance(error, NoRoomError):
                         raise
@@ -353,10 +369,12 @@ class _Worker:
                 time.sleep(pause)
         return self._connection
 
-    def _disconnect(self) -> None:
+    def _disconnect(self, *, may_keep: bool = False) -> None:
         with self._connection_lock:
             connection, self._connection = self._connection, None
-        if connection:
+        if connection and may_keep and not self._was_cancelled:
+            self._pool.idle.put(self._db_id, connection)
+        elif connection:
             connection.close()
 
 

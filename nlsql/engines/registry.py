@@ -47,6 +47,8 @@ class EngineEntry:
     """The mark around a quoted name."""
     has_schemas: bool = False
     """It describes a table outside the default schema as `schema.table`."""
+    bills_bytes: bool = False
+    """Its engine is `Metered`."""
     plugin: "Installed | None" = None
 
     @property
@@ -120,6 +122,7 @@ ENGINES = [
         module="nlsql.engines.drivers.bigquery",
         dialect="bigquery",
         extra="bigquery",
+        bills_bytes=True,
         is_server=True,
         quote="`",
         has_schemas=True,

@@ -6,15 +6,16 @@ import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 from msgspec.structs import replace
 
 from nlsql.engines.clock import Clock
-from nlsql.engines.connection import InterruptionError, SharedConnection
+from nlsql.engines.connection import Connection, InterruptionError, SharedConnection
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.hold import HeldRun, Hold, run_held
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.pinning import Pinned
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import ServerUrl, invalid_url
@@ -68,6 +69,13 @@ class ServerConnection(SharedConnection, Protocol):
     def catalog(self) -> Catalog: ...
 
 
+@runtime_checkable
+class _Held(Protocol):
+    """A connection to a server that can keep one state of its data. Each run has its own."""
+
+    hold: Hold | None
+
+
 def backstop_milliseconds(limits: Limits) -> int:
     """The server's own time limit, which ends a query whose client was killed."""
     return min(round((limits.timeout + 1) * 1000), 2**31 - 1)
@@ -91,7 +99,7 @@ class ServerEngine(Engine):
         url: ServerUrl,
         connect: Callable[[ServerUrl, Terms], ServerConnection],
         data_version: str | None,
-        hold: Callable[[ServerUrl, bool], Hold] | None = None,
+        hold: Callable[[ServerUrl, bool, IdleConnections], Hold] | None = None,
     ) -> None:
         """`hold` is told if the data stands still. When refused, it raises `InterruptionError`."""
         self.name = url.engine
@@ -150,8 +158,10 @@ class ServerEngine(Engine):
         if self._hold is None:
             return None
         stands_still = self._data_version is not None  # So the user says.
+        if stands_still and self.idle.room:
+            return None  # Many small runs would each pay for a hold that changes nothing.
         try:
-            return self._hold(self._facts[key].url, stands_still)
+            return self._hold(self._facts[key].url, stands_still, self.idle)
         except InterruptionError as error:
             if not (stands_still or self._has_warned_of_hold):
                 self._has_warned_of_hold = True
@@ -168,7 +178,14 @@ class ServerEngine(Engine):
             terms = Terms(limits, self._clock, holds.get(db_id))
             return self._connect(self._facts[self._key(db_id)].url, terms)
 
-        pool = Pool(queries, limits, connect, lambda db_id: self._variations[self._key(db_id)])
+        def resume(connection: Connection, db_id: str) -> None:
+            if isinstance(connection, _Held):
+                connection.hold = holds.get(db_id)
+
+        def variation(db_id: str) -> Variation:
+            return self._variations[self._key(db_id)]
+
+        pool = Pool(queries, limits, connect, variation, self.idle, resume)
         with closing(pool.run(jobs)) as batches:
             for batch in batches:
                 # Only the user can say that a server's data has not changed.

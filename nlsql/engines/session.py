@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nlsql.engines.billing import Budget, Metered
 from nlsql.engines.cache import Cache, cache_directory, cache_key, key_within
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Execution, Limits, NoEngine, Query
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.registry import connect, entry_named
 from nlsql.engines.sweep import PACKING, Executions, Progress, pack, slow_first, unpack
 from nlsql.errors import InputError, StrPath, needing_extra, warn
@@ -49,6 +50,12 @@ class Session:
     @property
     def meter(self) -> Metered | None:
         return self.engine if isinstance(self.engine, Metered) else None
+
+    @contextmanager
+    def afresh(self) -> Iterator["Session"]:
+        """The same engine and databases, where only the cache remembers any result."""
+        with closing(Executions()) as executions:
+            yield replace(self, _executions=executions)
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""
@@ -113,6 +120,22 @@ class Session:
     def _pinned_key(self, key: bytes) -> bytes:
         """Only a query that reads the clock is kept under it, so the rest serve every moment."""
         return key_within(key, f"{self.clock.milliseconds} {self.clock.timezone}")
+
+
+def lasting_session(
+    db: StrPath,
+    *,
+    limits: Limits,
+    jobs: int | None,
+    data_version: str | None,
+    clock: Clock,
+    cache: Cache,
+    idle: IdleConnections,
+) -> Session:
+    """For many small runs, each `afresh`. Its caller owns the cache and the idle connections."""
+    engine = connect(db, cache, data_version, clock)
+    engine.idle = idle
+    return Session(engine, engine, limits, jobs, None, clock, Budget(), cache, Executions())
 
 
 @contextmanager

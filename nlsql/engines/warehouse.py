@@ -157,6 +157,11 @@ class WarehouseEngine(ServerEngine):
         known = self._known[self._key(db_id)]
         return replace(known.frame, relations=tuple(map(known.relation, known.found.values())))
 
+    def known_tables(self, db_id: str) -> tuple[Table, ...]:
+        with self._lock:
+            known = self._known[self._key(db_id)]
+            return tuple(known.table(known.found[place]) for place in sorted(known.found))
+
     def pinned(self, query: Query) -> Pinned:
         self.foresee([query])
         return super().pinned(query)

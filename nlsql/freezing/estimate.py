@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nlsql.engines.billing import Budget
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import entry_for
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths
 from nlsql.freezing.cost import Estimate, estimate_of
@@ -13,6 +14,7 @@ from nlsql.freezing.execute import FreezeOptions, find_databases, focus_on
 from nlsql.freezing.freeze import absent_from
 from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.prepare import prepare
+from nlsql.freezing.routing import Dbs, each_db, open_routes
 from nlsql.freezing.run import Run, read_run
 from nlsql.freezing.unanswered import unanswered
 from nlsql.importers.gold import read_gold
@@ -24,7 +26,7 @@ def estimate(
     predictions: StrPath | Sequence[StrPath] = (),
     *,
     gold: StrPath | None = None,
-    db: StrPath | None,
+    db: Dbs,
     data_version: str | None = None,
     fields: Names | None = None,
     gold_fields: Names | None = None,
@@ -44,13 +46,14 @@ def estimate(
     With no `predictions`, it is the gold's share. Only BigQuery can tell.
     """
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
-    skipped = absent_from(db) if skip_missing_db and db is not None else None
+    dbs = each_db(db)
+    skipped = absent_from(*dbs) if skip_missing_db and dbs else None
     runs = [
         read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
         for path in (as_paths(predictions) if predictions else ())
     ]
     options = FreezeOptions(
-        db=db,
+        db=None,
         data_version=data_version,
         rule=rule or "bird",
         skip_missing_db=skip_missing_db,
@@ -62,22 +65,25 @@ def estimate(
         clock=inherited_clock([run.frozen for run in runs], as_of, timezone),
     )
     if runs:
-        return estimate_runs(runs, options)
+        return estimate_runs(runs, dbs, options)
     if questions is None:
         raise InputError("missing_option", "give predictions, a gold or both", option="gold")
-    return estimate_runs([unanswered(questions, None)], options, golds_only=True)
+    return estimate_runs([unanswered(questions, None)], dbs, options, golds_only=True)
 
 
 def estimate_runs(
-    runs: Sequence[Run], options: FreezeOptions, *, golds_only: bool = False
+    runs: Sequence[Run], dbs: Sequence[StrPath], options: FreezeOptions, *, golds_only: bool = False
 ) -> Estimate:
-    with options.open_session() as session:
-        if not session.meter:
-            cause = "only BigQuery can estimate a run; give --db a bigquery:// URL"
-            raise InputError("unsupported_engine", cause, option="estimate")
-        focus_on(runs, session.engine)
-        for run in runs:
-            find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
+    if not any(entry_for(db).bills_bytes for db in dbs):
+        cause = "only BigQuery can estimate a run; give --db a bigquery:// URL"
+        raise InputError("unsupported_engine", cause, option="estimate")
+    with open_routes(runs, dbs, options) as routes:
+        if not (billed := next((route for route in routes if route.session.meter), None)):
+            raise InputError("no_questions", "no question runs on BigQuery", option="estimate")
+        session, db = billed.session, billed.options.db
+        focus_on(billed.runs, session.engine)
+        for run in billed.runs:
+            find_databases(run, session.engine, db, skip_missing=options.skip_missing_db)
             block = options.block if options.extract else None
             prepare(run, rule=options.rule, block=block, limits=options.limits)
-        return estimate_of(runs, session, golds_only=golds_only)
+        return estimate_of(billed.runs, session, golds_only=golds_only)

@@ -1,6 +1,6 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,32 +79,64 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
 
     All of a run that has a `shard` is checked, and only that part of it is executed.
     """
-
-    def check_folders() -> None:
-        for folder in {target.parent for target in targets}:
-            check_writable(folder)
-
     with options.open_session() as session:
-        executed = execute_runs(runs, session, options, before_running=check_folders)
+        checked = check_runs(runs, session, options)
+        check_folders(targets)
+        executed = checked.execute()
         for run in runs:
             try_golds(run, session)
         for (header, questions), target in zip(executed, targets, strict=True):
             write_snapshot(target, header, questions)
 
 
+def check_folders(targets: Sequence[Path]) -> None:
+    for folder in {target.parent for target in targets}:
+        check_writable(folder)
+
+
 def freeze_in_memory(run: Run, session: Session, options: FreezeOptions) -> Snapshot:
     """As `freeze_runs`, for one run that is only to be judged."""
-    ((header, questions),) = execute_runs([run], session, options)
+    ((header, questions),) = check_runs([run], session, options).execute()
     return Snapshot(run.path, header, list(questions))
 
 
-def execute_runs(
-    runs: Sequence[Run],
-    session: Session,
-    options: FreezeOptions,
-    before_running: Callable[[], None] = lambda: None,
-) -> list[tuple[Header, Iterator[Question]]]:
-    """A question gets its results only when it is asked for, so that few are in memory at once."""
+@dataclass(frozen=True)
+class CheckedRuns:
+    """Runs in whose set-up no fault was found. None of their queries has run."""
+
+    runs: Sequence[Run]
+    session: Session
+    options: FreezeOptions
+    queries: Sequence[Sequence[Query]]
+    suites: Mapping[str, Sequence[str]]
+
+    def execute(self) -> list[tuple[Header, Iterator[Question]]]:
+        """A question gets its results only when it is asked for, so that few are in memory."""
+        runs, session, options = self.runs, self.session, self.options
+        queries, suites = self.queries, self.suites
+        session.run(query for own in queries for query in own)
+        refuse_capped_golds(runs, session)
+        for run in runs:
+            if any("ties" in question.accept for question in run.questions):
+                from nlsql.freezing.ties import (
+                    add_ties,  # It needs the parser, which is slow to load.
+                )
+
+                add_ties(run, session, suites)
+        if options.rule == "r-ves":
+            from nlsql.freezing.timing import add_time_ratios
+
+            add_time_ratios(runs, session, options.repeats)
+        return [
+            (
+                _header(run, session, {query.db_id for query in own}, options),
+                (_with_results(question, session, suites) for question in run.questions),
+            )
+            for run, own in zip(runs, queries, strict=True)
+        ]
+
+
+def check_runs(runs: Sequence[Run], session: Session, options: FreezeOptions) -> CheckedRuns:
     focus_on(runs, session.engine)
     for run in runs:
         whole, needed = run.questions, run.shard.positions if run.shard else None
@@ -126,7 +158,6 @@ def execute_runs(
         own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
     everything = [query for own in queries for query in own]
     session.describe(query.db_id for query in everything)
-    before_running()
     if session.clock.moment:
         session.engine.foresee(everything)
     for run, own in zip(runs, queries, strict=True):
@@ -138,24 +169,7 @@ def execute_runs(
         cause = "r-ves runs each query many times, and each would be billed; choose another rule"
         raise InputError("unsupported_engine", cause, option="rule")
     require_affordable(runs, session)
-    session.run(everything)
-    refuse_capped_golds(runs, session)
-    for run in runs:
-        if any("ties" in question.accept for question in run.questions):
-            from nlsql.freezing.ties import add_ties  # It needs the parser, which is slow to load.
-
-            add_ties(run, session, suites)
-    if options.rule == "r-ves":
-        from nlsql.freezing.timing import add_time_ratios
-
-        add_time_ratios(runs, session, options.repeats)
-    return [
-        (
-            _header(run, session, {query.db_id for query in own}, options),
-            (_with_results(question, session, suites) for question in run.questions),
-        )
-        for run, own in zip(runs, queries, strict=True)
-    ]
+    return CheckedRuns(runs, session, options, queries, suites)
 
 
 def focus_on(runs: Sequence[Run], engine: Engine) -> None:
@@ -234,6 +248,10 @@ def _system_version(run: Run, given: str | None) -> str | None:
     return as_unicode(given) if given else recorded
 
 
+def needs_database(question: Question) -> bool:
+    return any(a.sql and not a.result for a in (*question.golds, *question.predictions))
+
+
 def find_databases(
     run: Run,
     engine: Engine,
@@ -254,7 +272,7 @@ def find_databases(
     for question in run.questions:
         if (name := found.get(question.db_id)) is not None:
             kept.append(question if name == question.db_id else replace(question, db_id=name))
-        elif not any(a.sql and not a.result for a in (*question.golds, *question.predictions)):
+        elif not needs_database(question):
             kept.append(question)
         elif db is None:
             cause = f"question {question.id} has SQL to run; say where with --db"
@@ -266,10 +284,10 @@ def find_databases(
             if only is None or question.id in only:
                 absent[question.db_id] = None
             run.leave_out(question, "no_database")
-    if db is not None and absent and not (skip_missing and kept):
+    if db is not None and absent and not (skip_missing and (kept or run.whole)):
         advice = (
             "pass --skip-missing-db to leave their questions out"
-            if kept
+            if kept or run.whole
             else "check what {db_id} stands for in the URL"
             if is_url(db)
             else "expected <db_id>/<db_id>.sqlite or <db_id>.sqlite there"

@@ -12,8 +12,9 @@ from nlsql.engines.registry import connect
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import as_paths, refuse_to_overwrite
-from nlsql.freezing.execute import FreezeOptions, freeze_runs
+from nlsql.freezing.execute import FreezeOptions
 from nlsql.freezing.moment import inherited_clock
+from nlsql.freezing.routing import Dbs, each_db, freeze_across
 from nlsql.freezing.run import Run, read_run
 from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
@@ -27,7 +28,7 @@ def freeze(
     predictions: StrPath | Sequence[StrPath],
     *,
     gold: StrPath | None = None,
-    db: StrPath | None = None,
+    db: Dbs = None,
     data_version: str | None = None,
     out: StrPath,
     fields: Names | None = None,
@@ -56,6 +57,8 @@ def freeze(
     `InputError`, and is never scored. Each distinct query runs once, and each snapshot is written
     whole or not at all. Returns the snapshots' paths, in the order of `predictions`.
 
+    `db` may be a list, with one for each engine. A question's `dialect` then says where it runs.
+
     `fields` maps our field names to dotted paths in the predictions' records, and `gold_fields`
     to those in the gold's. With `extract`, the SQL is taken out of each reply, and `block` says
     which of several queries. `shard=(i, n)` freezes only the i-th of n parts, counted from 1, to
@@ -69,9 +72,9 @@ def freeze(
     `max_run_bytes` caps what BigQuery may bill for all the queries.
     """
     accept = checked("accept", accept, AcceptWords)
-    paths = as_paths(predictions)
+    paths, dbs = as_paths(predictions), each_db(db)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
-    skipped = absent_from(db) if skip_missing_db and db is not None else None
+    skipped = absent_from(*dbs) if skip_missing_db and dbs else None
     runs = [
         read_run(path, questions, allow_missing=allow_missing, fields=fields, skipped=skipped)
         for path in paths
@@ -97,7 +100,7 @@ def freeze(
     for target in targets:
         refuse_to_overwrite(target, [*paths, *([] if gold is None else [Path(gold)])])
     options = FreezeOptions(
-        db=db,
+        db=None,
         data_version=data_version,
         rule=rule or _earlier_rule(runs),
         skip_missing_db=skip_missing_db,
@@ -114,17 +117,17 @@ def freeze(
         clock=clock,
         accept=accept,
     )
-    freeze_runs(runs, targets, options)
+    freeze_across(runs, targets, dbs, options)
     return targets
 
 
-def absent_from(db: StrPath) -> Skipped:
-    """Tells whether a database is not to be found there. It looks only when it is asked."""
+def absent_from(*dbs: StrPath) -> Skipped:
+    """Tells whether a database is in none of these places. It looks only when it is asked."""
 
     @lru_cache
     def is_absent(db_id: str) -> bool:
         with Cache(None) as cache:
-            return not connect(db, cache).find([db_id])
+            return not any(connect(db, cache).find([db_id]) for db in dbs)
 
     return is_absent
 

@@ -39,6 +39,9 @@ class Frozen:
     def databases(self, session: Session, db: StrPath) -> dict[str, Database]:
         """The snapshot's databases. On other data, its queries could mean something else."""
         frozen_on, theirs = self.header.engine.name, self.header.databases
+        if self.header.engines:
+            cause = f"was frozen on several engines ({frozen_on}), and this command works on one"
+            raise InputError("different_engine", cause, file=self.path)
         if session.engine.name != frozen_on:
             cause = f"was frozen on {frozen_on}, but --db is {session.engine.name}"
             raise InputError("different_engine", cause, file=self.path)

@@ -1,6 +1,7 @@
 """Does for each answer all that needs no database, and so decides which SQL is left to run."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -28,7 +29,8 @@ def prepare(run: Run, *, rule: str, block: Block | None, limits: Limits) -> None
 
     `block` says which query of a reply to take. With none, each prediction is taken as it is.
     """
-    keeps_prose = any(question.needs_second_format for question in run.questions)
+    questions = chain(run.questions, run.whole.questions if run.whole else ())
+    keeps_prose = any(question.needs_second_format for question in questions)
     if keeps_prose:
         run.rename_old_notes()
     replies = ReplyReader(block, run.patterns, keeps_prose)
@@ -39,7 +41,7 @@ def prepare(run: Run, *, rule: str, block: Block | None, limits: Limits) -> None
         run.questions[position] = preparer.question(question)
         if preparer.is_damaged:
             damaged.append(question.id)
-    if damaged:
+    if damaged and not run.is_quiet:
         warn(
             f"{run.path}: the rule {rule} puts 1 for every lower-case 'value', which damages a "
             f"name or a string in {count(len(damaged), 'prediction')} ({some(damaged)})"
@@ -54,7 +56,7 @@ def warn_of_wrapped_sql(run: Run) -> None:
     answers = (answer for question in run.questions for answer in question.candidates)
     texts = (answer.sql for answer in answers if answer.sql and not answer.result)
     wrapped = [sql for sql in texts if _may_be_wrapped(sql) and is_wrapped(sql)]
-    if wrapped:
+    if wrapped and not run.is_quiet:
         wrapping = "Markdown fences" if "```" in wrapped[0] else "text around the SQL"
         warn(
             f"{run.path}: {wrapping} in {count(len(wrapped), 'prediction')}, which will fail; "

@@ -1,6 +1,6 @@
 """Checks each prediction against its question's `must_read` and `must_not_read`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -46,6 +46,13 @@ def check_lists(run: Run, session: Session) -> None:
         _Lists(run.questions, session).require_names(run)
 
 
+def known_names(run: Run, session: Session) -> set[str]:
+    """The listed names that the database of a question which lists them has."""
+    if not any(map(_listed, run.questions)):
+        return set()
+    return _Lists(run.questions, session).known_names()
+
+
 def _listed(question: Question) -> tuple[str, ...]:
     return *question.must_read, *question.must_not_read
 
@@ -79,17 +86,24 @@ class _Lists:
             golds=lambda gold: gold, predictions=partial(self._with_reads, question)
         )
 
+    def known_names(self) -> set[str]:
+        return {name for name, users in self._users.items() if self._has(name, users)}
+
+    def _has(self, name: str, db_ids: Iterable[str | None]) -> bool:
+        return any(own in self._found and self._checker(own).has(name) for own in db_ids)
+
     def require_names(self, run: Run) -> list[str]:
         """Returns the names that may be out of sight.
 
         A default may suit only some databases, so it is enough that one of its own has a name.
         """
         first = {(n, self._database(q.db_id)): q for q in run.questions[::-1] for n in _listed(q)}
-        absent = {self._database(entry.db_id) for entry in run.missing} - self._questions.keys()
+        missing = (*run.missing, *(run.whole.missing if run.whole else ()))
+        absent = {self._database(entry.db_id) for entry in missing} - self._questions.keys()
         unchecked = []
         for (name, db_id), question in reversed(first.items()):
             users = [db_id, *self._users[name]]
-            if any(user in self._found and self._checker(user).has(name) for user in users):
+            if name in run.known_names or self._has(name, users):
                 continue
             if absent or run.sample or any(self._catalog(user).is_partial for user in users):
                 unchecked.append(name)

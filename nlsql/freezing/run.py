@@ -54,6 +54,12 @@ class Run:
     """The gold's, which give a reply in prose its kind."""
     suite: Sequence[Question] = ()
     """All the gold's questions, also those that this run leaves out."""
+    is_quiet: bool = False
+    """It is one of very many batches, so a fault in its answers is not worth a warning."""
+    whole: "Run | None" = None
+    """The run of which this is one engine's part."""
+    known_names: frozenset[str] = frozenset()
+    """Those in `must_read` and `must_not_read` that some part's database has."""
 
     @classmethod
     def of_gold(cls, gold: Gold, name: str, questions: list[Question]) -> Self:

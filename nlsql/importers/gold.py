@@ -61,6 +61,7 @@ def read_gold(path: Path, mapping: Names | None = None) -> Gold:
         # Not every question's tables are published, so those are asked for only when needed.
         tables = spider2.add_gold_tables(path, records)
         tasks = _add_tasks(path, records)
+        spider2.add_dialects(records)
         return _gold_of(replace(source, parts=[path, *tasks, *tables]), records)
     turns = conversations.turn_lines(source) if source.is_lines else []
     if conversations.has_interactions(records):

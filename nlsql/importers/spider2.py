@@ -13,6 +13,9 @@ from nlsql.importers.source import Record, Shape, Source
 _TABLE_FOLDERS = ("exec_result", "gold/exec_result", "gold")
 _TASKS = "spider2-lite.jsonl"
 _STANDARDS = "evaluation_suite/gold/spider2lite_eval.jsonl"
+# An id starts with its engine, as in `local003` and `sf_bq026`.
+_ENGINES = {"local": "sqlite", "sf": "snowflake", "bq": "bigquery", "ga": "bigquery"}
+_ID = re.compile(rf"({'|'.join(_ENGINES)})(?:_[a-z]+)?\d+")
 
 
 def standards_in(folder: Path) -> Path:
@@ -42,6 +45,12 @@ def is_standard(record: Record) -> bool:
     """Whether the record says how to judge a question, and leaves its gold to a table."""
     has_gold = record.get("gold_sql") or "gold_rows" in record or "gold_frozen" in record
     return "condition_cols" in record and not has_gold
+
+
+def add_dialects(records: Sequence[Record]) -> None:
+    for record in records:
+        if match := _ID.fullmatch(str(record.get("question_id"))):
+            record.setdefault("dialect", _ENGINES[match[1]])
 
 
 def add_gold_tables(standards: Path, records: Sequence[Record]) -> list[Path]:

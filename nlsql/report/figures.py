@@ -120,7 +120,9 @@ def origin(run: ReportedRun, policy: Readiness) -> Iterator[tuple[str, str]]:
     if (header := run.score.frozen) is None:
         yield "Executed", "elsewhere: a plain snapshot records no engine, limits or databases"
     else:
-        engine, tool = (f"{used.name} {used.version}" for used in (header.engine, header.tool))
+        engines = header.engines or [header.engine]
+        engine = " and ".join(f"{used.name} {used.version}" for used in engines)
+        tool = f"{header.tool.name} {header.tool.version}"
         yield "Executed", f"on {engine}, by {tool}, with {header.limits['timeout']:g} s for a query"
         if made := header.pipeline:
             yield (

@@ -99,6 +99,11 @@ class Sample(Struct, frozen=True):
     without_database: int
 
 
+def database_key(dialect: str, db_id: str) -> str:
+    """In a header with several `engines`, since each may have a database of the same name."""
+    return f"{dialect}:{db_id}"
+
+
 class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A field at its default is not written. `docs/snapshots.md` describes each."""
 
@@ -107,6 +112,8 @@ class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The writer fills in this and the format's version, above."""
     questions: int
     engine: Versioned
+    engines: tuple[Versioned, ...] = ()
+    """Each of several. `engine` then joins their names, and their versions, with `+`."""
     timezone: str | None = None
     clock: PinnedClock | None = None
     tool: Versioned
@@ -124,6 +131,15 @@ class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
     probe: ProbeSettings | None = None
     pipeline: Pipeline | None = None
     sample: Sample | None = None
+
+    def engine_of(self, dialect: str | None) -> str:
+        """The name of the engine on which a question of this dialect ran."""
+        return dialect if self.engines and dialect else self.engine.name
+
+    def database_of(self, dialect: str | None, db_id: str) -> Database | None:
+        return self.databases.get(
+            database_key(dialect, db_id) if self.engines and dialect else db_id
+        )
 
     @property
     def as_of(self) -> str | None:

@@ -10,7 +10,7 @@ from nlsql.snapshot.notes import to_json
 from nlsql.systems.calls import Body, Request, invalid
 from nlsql.systems.secrets import expanded, values_in
 
-_FIELDS = ("question_id", "question", "db_id", "evidence", "as_of", "history")
+_FIELDS = ("question_id", "question", "db_id", "evidence", "as_of", "history", "dialect")
 
 
 class Prompt(NamedTuple):
@@ -21,6 +21,8 @@ class Prompt(NamedTuple):
     db_id: str | None
     evidence: str | None
     after: str | None
+    dialect: str | None = None
+    """Only where the questions run on several engines."""
 
 
 class Turn(NamedTuple):
@@ -48,6 +50,10 @@ class RequestShape:
             if text:
                 self.secrets += values_in(value)
                 self.secrets += [text] if names_a_secret(path) else []
+        # A system of one engine may always have been sent a constant of this name.
+        others = [*self._constants, *((path, None) for path in fields.values())]
+        if "dialect" not in fields and any(p.partition(".")[0] == "dialect" for p, _ in others):
+            del self._paths["dialect"]
         self._mapped(dict.fromkeys(_FIELDS))  # This refuses two values for one path.
 
     def identity(self) -> object:
@@ -70,10 +76,12 @@ class RequestShape:
             "as_of": as_of,
             "history": [{"question": text, "reply": _copy(own)} for text, own in turn.earlier],
         }
+        if prompt.dialect:
+            ours["dialect"] = prompt.dialect
         return ours if self._is_plain else self._mapped(ours)
 
     def _mapped(self, ours: Request) -> Request:
-        mapped = ((path, ours[name]) for name, path in self._paths.items())
+        mapped = ((path, ours[name]) for name, path in self._paths.items() if name in ours)
         request: Request = _copy(_nested([*self._constants, *mapped]))
         return request
 

@@ -20,7 +20,8 @@ from nlsql.errors import InputError, StrPath
 from nlsql.files.disk import check_writable, locked, refuse_to_overwrite
 from nlsql.freezing.cost import Estimate
 from nlsql.freezing.estimate import estimate_runs
-from nlsql.freezing.execute import FreezeOptions, freeze_runs
+from nlsql.freezing.execute import FreezeOptions
+from nlsql.freezing.routing import each_db, freeze_across
 from nlsql.freezing.unanswered import unanswered
 from nlsql.importers.gold import read_gold
 from nlsql.remote.credentials import secrets_in_environment
@@ -74,25 +75,24 @@ def run_with(
 ) -> Path:
     target, suite = settings.snapshot, Path(settings.needed("gold"))
     journal = Journal(target)
-    refuse_to_overwrite(target, [suite, path_of(settings.needed("db"))])
+    refuse_to_overwrite(target, [suite, *map(path_of, settings.dbs)])
     check_writable(target.parent)
     with locked(target, wait=False), _setting_aside(target, journal, onlooker):
-        system, options = _system(settings), _freeze_options(settings)
+        system, dbs, options = _system(settings), _dbs(settings), _freeze_options(settings)
         requests = RequestShape(settings.request_fields, settings.request_constants)
         gold = read_gold(suite, settings.gold_fields)
         # Asking may take hours, so no connection to the database is kept open meanwhile.
-        with options.open_session() as session:
-            frozen = checked_run(gold, question_ids, session, options)
-        prompts = prompts_of(frozen, gold)
+        frozen, databases = checked_run(gold, question_ids, dbs, options)
+        prompts = prompts_of(frozen, gold, with_dialect=len(dbs) > 1)
         secrets = Secrets(
-            [*system.secrets, *requests.secrets, *_password(options), *secrets_in_environment()],
-            partial(public_words, frozen, session.databases.values()),
+            [*system.secrets, *requests.secrets, *_passwords(dbs), *secrets_in_environment()],
+            partial(public_words, frozen, databases),
         )
         replies = ReplyShape(settings.reply_fields, secrets.message)
         if settings.system_python:
             onlooker.before_importing(secrets.hide)
         with _started(system, secrets):
-            fingerprint = _fingerprint(settings, options, prompts, system, requests)
+            fingerprint = _fingerprint(settings, dbs, prompts, system, requests)
             start, kept = _resumed(
                 journal, Start(fingerprint, options.clock.as_of), fresh, onlooker
             )
@@ -114,14 +114,16 @@ def run_with(
         add_answers(frozen, agenda.answers, settings.repeat)
         clock = replace(options.clock, moment=Clock.parse(start.as_of).moment)
         with onlooker.step("Running queries") as progress:
-            freeze_runs([frozen], [target], replace(options, clock=clock, progress=progress))
+            freeze_across([frozen], [target], dbs, replace(options, clock=clock, progress=progress))
     return target
 
 
 def estimate_golds(settings: RunSettings) -> Estimate:
     """The system is not asked, so nothing is known of its answers."""
     gold = read_gold(Path(settings.needed("gold")), settings.gold_fields)
-    return estimate_runs([unanswered(gold, None)], _freeze_options(settings), golds_only=True)
+    return estimate_runs(
+        [unanswered(gold, None)], _dbs(settings), _freeze_options(settings), golds_only=True
+    )
 
 
 @contextmanager
@@ -176,7 +178,7 @@ def _resumed(
 
 def _fingerprint(
     settings: RunSettings,
-    options: FreezeOptions,
+    dbs: Sequence[StrPath],
     prompts: Sequence[Prompt],
     system: System,
     requests: RequestShape,
@@ -184,12 +186,11 @@ def _fingerprint(
     """A gold or a rule is not in it, since no reply depends on one."""
     names = ("repeat", "system_version", "system_timeout", "max_reply", "reply_fields")
     own = [getattr(settings, name) for name in (*names, "as_of", "timezone", "data_version")]
-    db = options.db and shown(options.db)
-    place = Path(db).resolve().as_posix() if db and not is_url(db) else db
+    places = [db if is_url(db) else Path(db).resolve().as_posix() for db in map(shown, dbs)]
     parts = [
         _core.VERSION,
         own,
-        place,
+        *places,
         system.identity(),
         requests.identity(),
         list(map(tuple, prompts)),
@@ -214,6 +215,10 @@ def _system(settings: RunSettings) -> System:
     raise missing("--system-command, --system-python or --system-url", "system-command")
 
 
+def _dbs(settings: RunSettings) -> list[StrPath]:
+    return each_db([expanded(db, "db") for db in settings.dbs])
+
+
 def _freeze_options(settings: RunSettings) -> FreezeOptions:
     limits: dict[str, Any] = {
         "timeout": settings.timeout,
@@ -223,7 +228,7 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
         "max_bytes_billed": settings.max_bytes_billed,
     }
     return FreezeOptions(
-        db=expanded(settings.needed("db"), "db"),
+        db=None,
         data_version=settings.data_version,
         rule=settings.rule,
         skip_missing_db=settings.skip_missing_db,
@@ -239,7 +244,7 @@ def _freeze_options(settings: RunSettings) -> FreezeOptions:
     )
 
 
-def _password(options: FreezeOptions) -> list[str]:
+def _passwords(dbs: Sequence[StrPath]) -> list[str]:
     """The system may well use the same database."""
-    db = options.db
-    return ServerUrl.parse(db).secrets if db and entry_for(db).is_server else []
+    servers = (ServerUrl.parse(db) for db in dbs if entry_for(db).is_server)
+    return [secret for url in servers for secret in url.secrets]

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from nlsql.engines.session import Session
-from nlsql.errors import InputError, warn
+from nlsql.errors import InputError, StrPath, warn
 from nlsql.freezing.cost import require_affordable
 from nlsql.freezing.execute import FreezeOptions, find_databases, focus_on
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.reads import check_lists
+from nlsql.freezing.routing import gather, open_routes
 from nlsql.freezing.run import Run
 from nlsql.freezing.unanswered import evidence_of, own_notes, text_to_ask, unanswered
 from nlsql.importers.gold import Gold
@@ -23,9 +24,9 @@ from nlsql.wording import count, some
 
 
 def checked_run(
-    gold: Gold, question_ids: Collection[str] | None, session: Session, options: FreezeOptions
-) -> Run:
-    """The questions to ask, once it is sure that their answers could be frozen.
+    gold: Gold, question_ids: Collection[str] | None, dbs: Sequence[StrPath], options: FreezeOptions
+) -> tuple[Run, list[Database]]:
+    """The questions to ask and their databases, once it is sure that answers could be frozen.
 
     Those that `question_ids` leaves out are missing, so that the gate cannot release a part.
     """
@@ -34,13 +35,20 @@ def checked_run(
     for question in gold.questions:
         if question.id not in asked:
             run.leave_out(question, "no_prediction")
+    with open_routes([run], dbs, options) as routes:
+        for route in routes:
+            _check(route.runs[0], route.session, route.options)
+        gather([run], routes)
+    return run, [own for route in routes for own in route.session.databases.values()]
+
+
+def _check(run: Run, session: Session, options: FreezeOptions) -> None:
     focus_on([run], session.engine)
     find_databases(run, session.engine, options.db, skip_missing=options.skip_missing_db)
     session.describe(question.db_id or "" for question in run.questions)
     check_lists(run, session)
     require_affordable([run], session, golds_only=True)
     try_golds(run, session, least=2)
-    return run
 
 
 def _with_earlier(gold: Gold, question_ids: Collection[str]) -> set[str]:
@@ -54,7 +62,7 @@ def _with_earlier(gold: Gold, question_ids: Collection[str]) -> set[str]:
     return wanted
 
 
-def prompts_of(run: Run, gold: Gold) -> list[Prompt]:
+def prompts_of(run: Run, gold: Gold, *, with_dialect: bool) -> list[Prompt]:
     """A database goes by the suite's name for it, if it has one."""
     db_ids = {question.id: question.db_id for question in gold.questions}
     asked = {question.id for question in run.questions}
@@ -64,7 +72,12 @@ def prompts_of(run: Run, gold: Gold) -> list[Prompt]:
             raise InputError("unknown_question", cause, file=run.path, question_id=question.id)
     return [
         Prompt(
-            q.id, text_to_ask(q, run.path), db_ids[q.id] or q.db_id, evidence_of(q) or None, q.after
+            q.id,
+            text_to_ask(q, run.path),
+            db_ids[q.id] or q.db_id,
+            evidence_of(q) or None,
+            q.after,
+            q.dialect if with_dialect else None,
         )
         for q in run.questions
     ]

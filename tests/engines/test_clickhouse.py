@@ -87,3 +87,10 @@ def test_a_clock_that_it_cannot_pin_is_named(url, sql, escape):
     run = write_jsonl("run.jsonl", [{"gold_sql": "SELECT 1", "pred_sql": f"SELECT {sql}"}])
     with pytest.warns(nlsql.InputWarning, match=escape):
         nlsql.freeze(run, db=url, out="out", as_of="2024-02-11")
+
+
+def test_a_scorer_takes_it(url):
+    scorer, answers = nlsql.Scorer(url), ["SELECT 4.75", "SELECT 1", "Sorry."]
+    for _ in range(2):
+        rewards = scorer.score(None, "SELECT sum(cost) FROM item", answers)
+        assert [reward.outcome for reward in rewards] == ["match", "mismatch", "pred_error"]

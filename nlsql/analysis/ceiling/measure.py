@@ -20,7 +20,7 @@ from nlsql.engines.session import Session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
 from nlsql.files.disk import as_paths, check_writable, refuse_to_overwrite, stem
-from nlsql.freezing.execute import FreezeOptions, execute_runs
+from nlsql.freezing.execute import FreezeOptions, check_runs
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run
@@ -228,7 +228,7 @@ def _try(
     with options.open_session() as session, warnings.catch_warnings():
         # This advice is for `freeze`. Here, `strip-fences` measures what the wrapping costs.
         warnings.filterwarnings("ignore", ".*pass --extract", InputWarning)
-        executed = execute_runs(runs, session, options)
+        executed = check_runs(runs, session, options).execute()
         for (header, questions), target in zip(executed, [None, *map(kept.get, plan)], strict=True):
             snapshot = Snapshot(parent.path, header, list(questions))
             outcomes.append(_by_id(score(snapshot, per_question=True)))

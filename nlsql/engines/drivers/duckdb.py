@@ -30,6 +30,7 @@ from nlsql.engines.drivers.duckdb_clock import CLOCK, macros
 from nlsql.engines.drivers.duckdb_files import View, ViewFiles, find_files, literal
 from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
 from nlsql.engines.files import FileEngine
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.pinning import Pinned
 from nlsql.engines.pool import Pool
 from nlsql.engines.url import PLACEHOLDER, path_of
@@ -162,6 +163,13 @@ class DuckdbEngine(FileEngine):
             except duckdb.Error as error:
                 raise _broken(self._paths[db_id], error) from None
 
+    def has_changed(self) -> bool:
+        """A view's glob may also have come to match other files."""
+        return super().has_changed() or any(
+            find_files(then.database, then.views, _open).files != then.files
+            for then in self._view_files.values()
+        )
+
     def origin(self, db_id: str) -> str:
         # A query may name the catalog, which is named after the file.
         return f"{_READING} {self._paths[db_id].name} {self.timezone}"
@@ -202,7 +210,8 @@ class DuckdbEngine(FileEngine):
             Query(db_id, f"SELECT max(hash(COLUMNS(*))) FROM {view.source}")
             for db_id, view in views
         ]
-        with closing(self._pool(scans, replace(limits, keep_rows=0)).run(jobs)) as batches:
+        pool = replace(self._pool(scans, replace(limits, keep_rows=0)), idle=IdleConnections())
+        with closing(pool.run(jobs)) as batches:
             for batch in batches:
                 for position, execution in batch:
                     if isinstance(execution.result, Failure) and execution.result.kind == "sql":
@@ -215,7 +224,7 @@ class DuckdbEngine(FileEngine):
             files, variation = self._view_files[db_id], self._variations[db_id]
             return DuckdbConnection(files, limits, self._clock, variation)
 
-        return Pool(queries, limits, connect, self._variations.__getitem__)
+        return Pool(queries, limits, connect, self._variations.__getitem__, self.idle)
 
     def _pending_log(self, path: Path) -> Path | None:
         log = Path(f"{path.resolve()}.wal")

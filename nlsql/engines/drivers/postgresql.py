@@ -25,6 +25,7 @@ from nlsql.engines.drivers.postgresql_clock import CLOCK
 from nlsql.engines.drivers.postgresql_errors import fault_of, interruption
 from nlsql.engines.drivers.postgresql_hold import BEGIN, ExportedSnapshot, joining
 from nlsql.engines.drivers.postgresql_row_security import RowSecurity
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.server import (
     CONNECT_SECONDS,
     Facts,
@@ -121,8 +122,9 @@ _VISIBILITY = """
 
 
 def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> ServerEngine:
-    def hold(url: ServerUrl, stands_still: bool) -> ExportedSnapshot:
-        return ExportedSnapshot(lambda: _connect(url), stands_still)
+    def hold(url: ServerUrl, stands_still: bool, idle: IdleConnections) -> ExportedSnapshot:
+        key = url.host, url.database, *url.options.items()
+        return ExportedSnapshot(lambda: _connect(url), stands_still, idle, key)
 
     return ServerEngine(ServerUrl.parse(db), PostgresqlConnection, data_version, hold)
 
@@ -161,7 +163,7 @@ class PostgresqlConnection:
     def __init__(self, url: ServerUrl, terms: Terms) -> None:
         self.columns: list[str] = []
         self._url = url
-        self._clock, self._hold, limits = terms.clock, terms.hold, terms.limits
+        self._clock, self.hold, limits = terms.clock, terms.hold, terms.limits
         self._connection = _connect(url)
         self._row_security = RowSecurity(self._connection)
         self._sent: str | None = None
@@ -260,18 +262,18 @@ class PostgresqlConnection:
         return Sources([*_VOLATILE.split(), *volatile], self._ask(definitions), CLOCK)
 
     def _start_transaction(self) -> None:
-        if self._hold is None:
+        if self.hold is None:
             self._ask(BEGIN + self._settings)
             return
-        token = self._hold.token
+        token = self.hold.token
         try:
             self._connection.execute((joining(token) + self._settings).encode())
         except psycopg.Error as error:
             if error.diag.source_file != "snapmgr.c":
                 raise interruption(error) from None
             self._ask("ROLLBACK")
-            self._hold.renew(token)
-            self._ask(joining(self._hold.token) + self._settings)
+            self.hold.renew(token)
+            self._ask(joining(self.hold.token) + self._settings)
 
     def _holds_locks_to_check(self, sql: str) -> bool:
         """Hidden rows can also cause an error, such as a division by zero."""

@@ -4,8 +4,7 @@ See "Snapshot Synchronization Functions" in the server's manual.
 """
 
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Hashable
 from selectors import EVENT_READ, DefaultSelector
 from time import monotonic
 from typing import Any
@@ -16,6 +15,7 @@ from psycopg.pq import ExecStatus
 from nlsql.engines.connection import InterruptionError
 from nlsql.engines.drivers.postgresql_errors import interruption
 from nlsql.engines.hold import Hold, lost_hold
+from nlsql.engines.idle import IdleConnections
 
 BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 # The holder idles in its transaction. Only some versions have each of these limits.
@@ -34,15 +34,25 @@ def joining(token: str) -> str:
 
 
 class ExportedSnapshot(Hold):
-    def __init__(self, connect: Callable[[], psycopg.Connection[Any]], stands_still: bool) -> None:
-        """Raises `InterruptionError` unless a second connection can see the snapshot."""
+    def __init__(
+        self,
+        connect: Callable[[], psycopg.Connection[Any]],
+        stands_still: bool,
+        idle: IdleConnections,
+        key: Hashable,
+    ) -> None:
+        """Raises `InterruptionError` unless a second connection can see the snapshot.
+
+        Its connections come from `idle`, and go back there, under `key`.
+        """
         self._connect = connect
+        self._idle, self._key = idle, key
         self._stands_still = stands_still
         self._lock = threading.Lock()
         self._holder, self.token, self._commits = self._export()
         try:
-            with closing(connect()) as other:
-                _ask(other, f"{joining(self.token)}; ROLLBACK")
+            other, _ = self._start(f"{joining(self.token)}; ROLLBACK")
+            idle.put(key, other)
         except BaseException:
             self.close()
             raise
@@ -59,17 +69,29 @@ class ExportedSnapshot(Hold):
 
     def close(self) -> None:
         # A pooler drops a server's connection that is left in a transaction.
-        with closing(self._holder), suppress(InterruptionError):
+        try:
             _ask(self._holder, "ROLLBACK")
+        except InterruptionError:
+            self._holder.close()
+        else:
+            self._idle.put(self._key, self._holder)
 
     def _export(self) -> tuple[psycopg.Connection[Any], str, str]:
-        holder = self._connect()
-        try:
-            token, commits = _ask(holder, _EXPORT)
-        except BaseException:
-            holder.close()
-            raise
+        holder, (token, commits) = self._start(_EXPORT)
         return holder, token, commits
+
+    def _start(self, sql: str) -> tuple[psycopg.Connection[Any], list[str]]:
+        """A connection that has run `sql`, and the answer."""
+        kept = self._idle.take(self._key)
+        connection = kept or self._connect()
+        try:
+            return connection, _ask(connection, sql)
+        except BaseException as error:
+            connection.close()
+            if not (kept and isinstance(error, InterruptionError)):
+                raise
+        self._idle.clear()  # The server has dropped it, and so perhaps the rest.
+        return self._start(sql)
 
 
 def _ask(connection: psycopg.Connection[Any], sql: str) -> list[str]:

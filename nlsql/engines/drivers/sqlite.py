@@ -12,7 +12,6 @@ from nlsql.engines.clock import Clock
 from nlsql.engines.drivers.sqlite_catalog import read_catalog
 from nlsql.engines.execution import Batch, Engine, Limits, Query
 from nlsql.engines.files import FileEngine, is_file_name
-from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of
 from nlsql.errors import InputError, StrPath
 from nlsql.snapshot.header import Database
@@ -103,8 +102,3 @@ class SqliteEngine(FileEngine):
 
 def open_engine(db: StrPath, cache: Cache, data_version: str | None) -> Engine:
     return SqliteEngine(db, cache)
-
-
-def connect_sqlite(db: StrPath, cache: Cache) -> SqliteEngine | None:
-    """For work that only SQLite can do. `None` if `db` is another engine's; no server is called."""
-    return SqliteEngine(db, cache) if entry_for(db) is SQLITE else None

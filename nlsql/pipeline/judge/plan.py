@@ -16,6 +16,7 @@ from nlsql.labels.tally import Pair, tally
 from nlsql.pipeline.judge import prompt
 from nlsql.pipeline.models.calls import Planned, key_of
 from nlsql.pipeline.models.model import Model
+from nlsql.snapshot.file import read_snapshot
 
 LONGEST_CONTRACT = 20_000
 LONGEST_CASE = 60_000
@@ -61,10 +62,15 @@ def plan(
     files += [out] if out.exists() else []
     pairs = unlabelled_pairs(responses, files, replace(judging, trust_judge=True))
     header = tally(responses[0], [], judging, listed=0).header
-    engine, databases = (header.engine.name, header.databases) if header else (None, {})
+    spans_engines = header and header.engines
+    dialects = (
+        {q.id: q.dialect for q in read_snapshot(responses[0]).questions} if spans_engines else {}
+    )
     cases, left = [], Counter[str]()
     for pair in pairs:
-        database = databases.get(pair.db_id or "")
+        dialect = dialects.get(pair.question_id)
+        engine = header.engine_of(dialect) if header else None
+        database = header and header.database_of(dialect, pair.db_id or "")
         tables = database.tables if database else ()
         words = prompt.messages(
             pair, tables, engine=engine, contract=terms, no_rows=judging.no_rows

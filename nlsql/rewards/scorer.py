@@ -1,16 +1,16 @@
 """Judges candidates as they come, with no snapshot: for rewards, and for sweeps in a program."""
 
 from collections.abc import Iterable, Sequence
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
-from nlsql import _core
-from nlsql.engines.cache import Cache
-from nlsql.engines.drivers.sqlite import connect_sqlite
+from nlsql.engines.clock import Clock
 from nlsql.engines.execution import MAX_SQL_LENGTH, Limits
-from nlsql.engines.url import shown
+from nlsql.engines.registry import SQLITE, entry_for
 from nlsql.errors import InputError, StrPath
-from nlsql.scoring.forks import holding_forks
+from nlsql.rewards.forks import holding_forks
+from nlsql.rewards.sqlite import SqliteScorer
 from nlsql.sql.extract import Block, extract, warn_of_several_blocks
 from nlsql.wording import as_unicode
 
@@ -33,7 +33,7 @@ class Reward(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    files: list[str]
+    db_id: str | None
     golds: list[str]
     candidates: list[str]
     faults: list[str | None]
@@ -46,11 +46,12 @@ def _reward(judged: Reward, fault: str | None) -> Reward:
 
 
 class Scorer:
-    """Scores candidates against a gold on SQLite, and keeps its connections and results.
+    """Scores candidates against a gold, and keeps its connections and results.
 
-    `db` is a file or a folder, as for `freeze`. With `extract`, a candidate is a model's reply,
-    as text or chat messages, and `block` says which of several queries in it is the answer. One
-    scorer can be shared by threads, inherited through `fork`, and pickled.
+    `db` is a file, a folder or a URL, as for `freeze`. A live server's results are reused only
+    under a `data_version`. With `extract`, a candidate is a model's reply, as text or chat
+    messages, and `block` says which of several queries in it is the answer. One scorer can be
+    shared by threads, inherited through `fork`, and pickled. An outage raises `InputError`.
     """
 
     def __init__(
@@ -62,25 +63,42 @@ class Scorer:
         extract: bool = False,
         block: Block = "last",
         jobs: int | None = None,
+        data_version: str | None = None,
+        as_of: str | date | None = None,
+        timezone: str | None = None,
     ) -> None:
         if block not in get_args(Block):
             raise InputError("invalid_option", "block must be first or last", option="block")
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError("invalid_option", "jobs must be from 1 to 1,024", option="jobs")
-        if (engine := connect_sqlite(db, Cache(None))) is None:
-            cause = "the scorer works only on SQLite; nlsql.freeze takes every engine"
-            raise InputError("unsupported_engine", cause, file=shown(db))
-        self._again = partial(
-            Scorer, db, rule=rule, limits=limits, extract=extract, block=block, jobs=jobs
+        if rule == "r-ves":
+            cause = "r-ves times each query many times, which only nlsql freeze does"
+            raise InputError("invalid_option", cause, option="rule")
+        limits, clock = limits or Limits(), Clock.parse(as_of, timezone)
+        self._db, self._extract, self._block, self._has_warned = db, extract, block, False
+        self._keywords = {
+            "rule": rule,
+            "limits": limits,
+            "extract": extract,
+            "block": block,
+            "jobs": jobs,
+            "data_version": data_version,
+            "as_of": clock.moment,  # A copy in another process has the same `now`.
+            "timezone": clock.timezone,
+        }
+        if entry_for(db) is SQLITE:
+            self._judge = SqliteScorer(db, rule, limits, jobs, clock).score
+            return
+        from nlsql.freezing.execute import FreezeOptions  # SQLite has no need of these.
+        from nlsql.rewards.executing import ExecutingScorer
+
+        options = FreezeOptions(
+            db=db, data_version=data_version, rule=rule, limits=limits, jobs=jobs, clock=clock
         )
-        self._db, self._engine, self._extract = db, engine, extract
-        self._block, self._has_warned = block, False
-        self._core = _core.BatchScorer(rule, limits or Limits(), jobs)
-        self._has_suites = _core.is_spider(rule)
-        self._files: dict[str | None, list[str]] = {}
+        self._judge = ExecutingScorer(options).score
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._again, ()
+        return partial(Scorer, **self._keywords), (self._db,)
 
     def score(
         self, db_id: str | None, gold: str | Sequence[str], candidates: Iterable[object]
@@ -92,7 +110,7 @@ class Scorer:
         """As `score` for each (db_id, gold, candidates), with all their queries in parallel."""
         plans = [self._plan(*group) for group in groups]
         with holding_forks():
-            verdicts = self._core.score([plan[:3] for plan in plans])
+            verdicts = self._judge([plan[:3] for plan in plans])
         return [
             [
                 _reward(Reward(*verdict), fault)
@@ -112,9 +130,8 @@ class Scorer:
             raise InputError("missing_gold", cause)
         if isinstance(candidates, str):
             raise InputError("wrong_type", "give the candidates as a list, even if there is one")
-        files = self._files.get(db_id) or self._find(db_id)
         checked = list(map(self._sql_in, candidates))
-        return _Plan(files, golds, [sql for sql, _ in checked], [fault for _, fault in checked])
+        return _Plan(db_id, golds, [sql for sql, _ in checked], [fault for _, fault in checked])
 
     def _sql_in(self, candidate: object) -> tuple[str, str | None]:
         if self._extract:
@@ -126,14 +143,6 @@ class Scorer:
                 warn_of_several_blocks(1, "Scorer", self._block)
         fault = _fault_in(candidate)
         return "" if fault else str(candidate), fault
-
-    def _find(self, db_id: str | None) -> list[str]:
-        if (name := self._engine.find([db_id]).get(db_id)) is None:
-            cause = f"has no database {db_id}; expected <db_id>/<db_id>.sqlite or <db_id>.sqlite"
-            raise InputError("missing_database", cause, file=shown(self._db), databases=[db_id])
-        names = [name, *(self._engine.test_suite(name) if self._has_suites else ())]
-        self._files[db_id] = [str(self._engine.path(own).absolute()) for own in names]
-        return self._files[db_id]
 
 
 def _fault_in(sql: object) -> str | None:

@@ -2,12 +2,20 @@
 
 import os
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _state = threading.Condition()
 _turn = threading.Lock()
 _working: set[int] = set()
+_methods: list[weakref.WeakMethod[Callable[[], None]]] = []
+
+
+def call_before_forks(method: Callable[[], None]) -> None:
+    """For as long as its object lives. No work is running then, and none can start."""
+    with _state:
+        _methods[:] = [*(own for own in _methods if own()), weakref.WeakMethod(method)]
 
 
 @contextmanager
@@ -27,6 +35,8 @@ def _before_fork() -> None:
     _turn.acquire()
     _state.acquire()
     _state.wait_for(lambda: _working <= {threading.get_ident()})
+    for method in filter(None, [own() for own in _methods]):
+        method()
 
 
 def _after_fork() -> None:

@@ -1,0 +1,1 @@
+"""`Scorer`: verdicts on candidates as they come, with no files."""
