@@ -58,16 +58,15 @@ spending_options = options(
     ),
 )
 
+_db_option = functools.partial(click.option, "--db", type=PATH_OR_URL, metavar="DIR|FILE|URL")
+_DB_HELP = (
+    "A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+    "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}."
+)
+db_option = _db_option(help=_DB_HELP)
+
 execution_flags = options(
-    click.option(
-        "--db",
-        type=PATH_OR_URL,
-        multiple=True,
-        metavar="DIR|FILE|URL",
-        help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}. "
-        "freeze and run take one for each engine.",
-    ),
+    _db_option(multiple=True, help=f"{_DB_HELP} freeze and run take one for each engine."),
     click.option(
         "--data-version",
         metavar="V",
