@@ -36,10 +36,10 @@ class Emulator:
 
     def post(self, path, body, project=PROJECT):
         status, reply = self.send(
-            "POST", f"/bigquery/v2/projects/{project}/{path}", json.dumps(body)
+            "POST", f"/bigquery/v2/projects/{project}/{path}", json.dumps(body, default=str)
         )
         assert status == 200, reply
-        assert not reply.get("errors"), reply
+        assert not (reply.get("errors") or reply.get("insertErrors")), reply
 
     def create(self, dataset, *statements, project=PROJECT):
         reference = {"projectId": project, "datasetId": dataset}

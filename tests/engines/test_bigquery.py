@@ -15,6 +15,7 @@ from nlsql.snapshot.file import read_snapshot
 
 from bigquery_service import Script
 from conformance import exceptions_of
+from defog import agreement, tables_of
 from support import nlsql_cli, write_jsonl
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -392,3 +393,30 @@ def test_check_gold_and_diagnose_read_its_dialect(stand_in, freeze):
     assert ([own.kind for own in checked.findings], checked.unparsed) == (["tie_at_limit"], [])
     freeze(gold.replace("DESC", "ASC"), gold=gold)
     assert "order" in json.dumps(nlsql.diagnose("out/run.jsonl").to_dict()["causes"])
+
+
+TYPES = {"bool": "BOOL", "date": "DATE", "time": "TIME", "timestamp": "DATETIME"}
+TYPES |= {"int2": "INT64", "int4": "INT64", "int8": "INT64", "numeric": "NUMERIC"}
+TYPES |= {"float4": "FLOAT64", "float8": "FLOAT64", "timestamptz": "TIMESTAMP"}
+
+
+def load(bqemulator, dataset, tables):
+    bqemulator.create(dataset)
+    for table, columns, rows in tables:
+        fields = [{"name": name, "type": TYPES.get(own, "STRING")} for name, own in columns.items()]
+        resource = {"tableReference": {"tableId": table}, "schema": {"fields": fields}}
+        bqemulator.post(f"datasets/{dataset}/tables", resource)
+        records = [{"json": dict(zip(columns, row, strict=True))} for row in rows]
+        bqemulator.post(f"datasets/{dataset}/tables/{table}/insertAll", {"rows": records})
+
+
+@pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote|gold)")
+def test_defogs_golds_run_and_agree_with_postgresql(bqemulator, postgresql, defog, data):
+    for dump in (data / "defog/databases").glob("*.sql"):
+        load(bqemulator, dump.stem, tables_of(postgresql, f"defog_{dump.stem}"))
+    found = agreement("bigquery", bqemulator.url("{db_id}"), defog)
+    pg = {(q.db_id, q.text): q for q in read_snapshot(Path("out/postgres.jsonl")).questions}
+    for q in found.questions:
+        if not q.gold.rows: print("FAIL", q.id, str(q.gold.result)[:200], q.gold.sql[:100])
+        elif q in found.comparable and q not in found.agreed: o=pg[q.db_id,q.text]; print("DIFF", q.id, q.gold.rows.row_count, o.gold.rows.row_count, q.gold.rows.values()[:2], o.gold.rows.values()[:2], q.gold.sql[:130])
+    assert [*map(len, found)] == [210, 0, 0, 0]
