@@ -23,7 +23,7 @@ from nlsql.engines.url import ServerUrl
 from nlsql.engines.variation import Variation
 from nlsql.snapshot.header import Database
 from nlsql.sql.catalog import Catalog, Relation
-from nlsql.sql.mentions import Name, tables_in, tables_named
+from nlsql.sql.mentions import Name, tables_in, tables_listed, tables_recorded
 from nlsql.sql.schema import Column, Table
 
 QUERY_TAG = f"nlsql-{os.urandom(4).hex()}"
@@ -122,8 +122,7 @@ class WarehouseEngine(ServerEngine):
     def focus(self, needs: Mapping[str, Needs]) -> None:
         wanted: dict[str, set[Place]] = {}
         for db_id, own in needs.items():
-            names = tables_named(own.listed, self._dialect, or_columns=True)
-            names |= tables_named(own.tables, self._dialect, or_columns=False)
+            names = tables_listed(own.listed, self._dialect) | tables_recorded(own.tables)
             names = names.union(*(tables_in(sql, self._dialect) for sql in own.golds))
             key = self._key(db_id)
             wanted.setdefault(key, set()).update(self._known[key].places(names))

@@ -26,12 +26,16 @@ def tables_in(sql: str, dialect: str) -> set[Name]:
     return _names((table.parts for table in tables), grammar)
 
 
-def tables_named(names: Iterable[str], dialect: str, *, or_columns: bool) -> set[Name]:
-    """With `or_columns`, `a.b` may be a table in the schema `a`, or a column of the table `a`."""
+def tables_listed(names: Iterable[str], dialect: str) -> set[Name]:
+    """In a list, `a.b` may be a table in the schema `a`, or a column of the table `a`."""
     each = [parts_of(name) for name in names]
-    if or_columns:
-        each += [parts[:-1] for parts in each]
+    each += [parts[:-1] for parts in each]
     return _names(each, Dialect.get_or_raise(dialect))
+
+
+def tables_recorded(names: Iterable[str]) -> set[Name]:
+    """A snapshot spells each as the engine stores it."""
+    return {tuple(part.name for part in parts_of(name)) for name in names} - {()}
 
 
 def _names(each: Iterable[Sequence[exp.Expr]], grammar: Dialect) -> set[Name]:

@@ -29,6 +29,7 @@ SHOP = [
     "CREATE VIEW contact AS SELECT id, email AS address FROM person",
     "CREATE VIEW mailing AS SELECT * FROM contact",
     "CREATE VIEW today AS SELECT CURRENT_DATE AS d",
+    'CREATE TABLE "Odd.Name" (id INT)',
     "CREATE SCHEMA hr",
     "CREATE TABLE hr.pay (id INT, amount INT)",
 ]
@@ -262,6 +263,13 @@ def test_only_the_suites_tables_identify_the_database(service):
     assert [table.name for table in first["SHOP.PUBLIC"].tables] == ["HR.PAY", "ITEM"]
 
 
+def test_a_snapshots_tables_are_found_again_by_their_names(service):
+    sql = 'SELECT id FROM "Odd.Name" JOIN hr.pay USING (id)'
+    snapshot = freeze(service.url, "SELECT 1", gold=sql)
+    assert len(snapshot.header.databases["SHOP.PUBLIC"].tables) == 2
+    nlsql.ceiling(snapshot.path, db=service.url)  # It refuses a database with another digest.
+
+
 def test_must_not_read_sees_through_views_that_no_gold_names(service):
     answers = ["SELECT address FROM mailing", "SELECT id FROM shop.public.mailing // address"]
     [question] = freeze(service.url, *answers, suite={"must_not_read": ["person.email"]}).questions
@@ -328,9 +336,15 @@ def test_defogs_golds_run_and_agree_with_postgresql(service, emulator, postgresq
         [snapshot] = nlsql.freeze(run, gold=gold, db=db, out="out", as_of=today)
         return read_snapshot(snapshot).questions
 
-    def agree(ours, theirs):
-        each = ((a.rows, b.rows) for a in ours.golds if a.rows for b in theirs.golds)
-        return any(nlsql.compare_results(a.values(), b.values(), "strict").match for a, b in each)
+    def cell(value):
+        value = (
+            float(value["$decimal"]) if isinstance(value, dict) and "$decimal" in value else value
+        )
+        return f"{value:.6g}" if isinstance(value, int | float) else str(value)
+
+    def outcomes(question):
+        each = (gold.rows.values() for gold in question.golds if gold.rows)
+        return {frozenset(tuple(map(cell, row)) for row in rows) for rows in each}
 
     on_postgresql = {(q.db_id, q.text): q for q in golds("postgres", defog)}
     for db_id in {q.db_id for q in read_gold(data / "defog/questions_gen_snowflake.csv").questions}:
@@ -338,20 +352,7 @@ def test_defogs_golds_run_and_agree_with_postgresql(service, emulator, postgresq
     questions = golds("snowflake", url_at(service.server_port, "defog_{db_id}"))
     ran = [q for q in questions if q.gold.rows]
     shared = [q for q in ran if (q.db_id, q.text) in on_postgresql]
-    agreed = [q for q in shared if agree(q, on_postgresql[q.db_id, q.text])]
-    for q in questions:
-        if not q.gold.rows:
-            print("FAIL", q.id, q.gold.result, q.gold.sql[:200])
-    for q in shared:
-        if q not in agreed:
-            o = on_postgresql[q.db_id, q.text]
-            print(
-                "DIFF",
-                q.id,
-                q.gold.rows.values()[:3],
-                o.gold.rows.values()[:3],
-                q.gold.sql[:300],
-                "|||",
-                o.gold.sql[:300],
-            )
-    assert (len(questions), len(ran), len(shared), len(agreed)) == (200, 0, 0, 0)
+    agreed = [q for q in shared if outcomes(q) & outcomes(on_postgresql[q.db_id, q.text])]
+    assert (len(questions), len(ran), len(shared)) == (200, 196, 169)
+    # The two golds of the one that is left join different tables.
+    assert [q.id for q in shared if q not in agreed] == ["36"]

@@ -3,7 +3,9 @@
 import pytest
 
 from nlsql.engines.connection import QueryError, require_pure_query
+from nlsql.sql.catalog import Catalog, Relation
 from nlsql.sql.mentions import tables_in
+from nlsql.sql.reads.lists import Checker
 
 SENT = {
     "snowflake": [
@@ -112,3 +114,27 @@ def test_only_one_query_that_reads_is_sent(dialect, sql, kind):
 )
 def test_tables_are_named_as_the_engine_stores_them(dialect, sql, tables):
     assert {".".join(name) for name in tables_in(sql, dialect)} == tables
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "found"),
+    [
+        ("snowflake", "SELECT $2 FROM person", "forbidden"),
+        ("snowflake", "SELECT $1 FROM person", None),
+        ("snowflake", "SELECT p.$2:a FROM person p", "forbidden"),
+        ("snowflake", "SELECT (SELECT $2) FROM person a, person b", "doubt"),
+        ("snowflake", "SELECT OBJECT_CONSTRUCT(*) FROM shop..person", "forbidden"),
+        ("snowflake", "SELECT * EXCLUDE email FROM person", None),
+        ("snowflake", "SELECT * FROM TABLE('person')", "doubt"),
+        ("bigquery", "SELECT TO_JSON_STRING(p) FROM `SHOP.PUBLIC.PERSON` p", "forbidden"),
+        ("bigquery", "FROM PERSON |> WHERE email = 'a' |> SELECT id", "forbidden"),
+        ("bigquery", "SELECT id FROM `PUBLIC.PERS*`", "doubt"),
+        ("trino", "SELECT b FROM person p(a, b)", "forbidden"),
+        ("clickhouse", "SELECT (1, 'a') IN PERSON", "forbidden"),
+    ],
+)
+def test_must_not_read_knows_each_dialects_ways_to_a_column(dialect, sql, found):
+    person = Relation("PUBLIC", "PERSON", ("ID", "EMAIL"))
+    catalog = Catalog(relations=(person,), database="SHOP", search_path=("PUBLIC",))
+    findings = Checker(catalog, dialect, ["PERSON.EMAIL"], []).check(sql, [], ["PERSON.EMAIL"])
+    assert ("forbidden" if findings.forbidden else findings.doubt and "doubt") == found

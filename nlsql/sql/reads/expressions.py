@@ -61,6 +61,10 @@ class Expressions:
             return perhaps(starred.whole_row) if _is_filtered(node) else starred.whole_row
         if isinstance(node, exp.PositionalColumn):
             return scope.star.at(int(node.name) - 1)
+        if scope.names.dialect == "snowflake" and (position := _position(node)):
+            sources = [source.shape for source in scope.visible()]
+            marks = union(shape.at(position - 1) for shape in sources)
+            return marks if len(sources) == 1 else perhaps(marks)
         if isinstance(node, exp.Column):
             return self._column(node, scope)
         if isinstance(node, exp.Lambda):
@@ -72,7 +76,7 @@ class Expressions:
         if (
             isinstance(parent, exp.In)
             and node.arg_key == "field"
-            and scope.names.dialect == "sqlite"
+            and scope.names.dialect in ("sqlite", "clickhouse")
         ):
             table = exp.Table(this=parts[-1].copy(), db=node.args.get("table"))
             return self.query(table, scope).everything
@@ -178,6 +182,12 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
     # SQLite takes a string for a name, where no string can stand.
     is_name = isinstance(node, exp.Identifier) or (node.is_string and node.arg_key == "this")
     return [node] if is_name else []
+
+
+def _position(node: exp.Expr) -> int | None:
+    """The column's number in Snowflake's `$2` or `t.$2`."""
+    own = node.this if isinstance(node, exp.Column) else node
+    return int(own.name) if isinstance(own, exp.Parameter) and own.name.isdecimal() else None
 
 
 def _is_bare_star(node: exp.Expr | None) -> bool:

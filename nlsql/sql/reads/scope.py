@@ -50,9 +50,12 @@ class Scope:
                 return reduce(Shape.beside, (source.shape for source in found))
         return None
 
+    def visible(self) -> list[Source]:
+        return [source for scope in self._outwards() for source in scope.sources]
+
     def has_column(self, name: exp.Expr) -> bool:
         key = self.names.column_key(name)
-        return any(source.named(key) for scope in self._outwards() for source in scope.sources)
+        return any(source.named(key) for source in self.visible())
 
     def column(self, parts: Sequence[exp.Expr]) -> tuple[Marks, bool]:
         """What `[schema.][table.]column[.field]` reads, and whether the column was found."""
