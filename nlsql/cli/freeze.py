@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nlsql.cli.execution import clock_options, execution_options, row_options, spending_options
+from nlsql.cli.execution import (
+    accept_option,
+    clock_options,
+    execution_options,
+    row_options,
+    spending_options,
+)
 from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
 from nlsql.cli.views.estimate import estimate_blocks
@@ -45,6 +51,7 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 @spending_options
 @clock_options
 @rule_option(otherwise="bird; for a snapshot, the one that it was frozen with")
+@accept_option
 @row_options
 @system_version_option
 @click.option(
@@ -77,7 +84,7 @@ def command(
     if estimate:
         if settings["shard"]:
             raise click.UsageError("--estimate is for the whole run; leave out --shard.")
-        for name in ("out", "jobs", "system_version", "repeats", "shard", "scheduler"):
+        for name in ("out", "accept", "jobs", "system_version", "repeats", "shard", "scheduler"):
             del settings[name]
         print_estimate(estimate_of(pred, limits=limits, **settings), output_format)
         return

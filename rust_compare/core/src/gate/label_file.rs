@@ -48,6 +48,8 @@ pub struct LabelRow<'a> {
     pub may_be_cut: bool,
     pub note: Option<&'a str>,
     pub by: Option<&'a str>,
+    /// The words of a standing approval, which only a person's `allowed` gives.
+    pub accept: Option<&'a str>,
 }
 
 /// A row that was drawn for an audit of a model's labels, with a person's verdict if it has one.
@@ -139,6 +141,7 @@ struct LabelTable<'v> {
     note: Option<usize>,
     by: Option<usize>,
     judge: Option<usize>,
+    accept: Option<usize>,
     audit: Option<usize>,
 }
 
@@ -179,6 +182,7 @@ impl<'v> LabelTable<'v> {
         };
         let (note, by) = (aside("note").filter(|_| reading.keeps_notes), aside("labelledby"));
         let judge = aside("nlsqljudge").filter(|_| reading.rules > RulesVersion::FIRST);
+        let accept = aside("accept").filter(|_| reading.rules > RulesVersion::FIRST);
         let audit = aside("nlsqlaudit");
         let file = Self {
             table,
@@ -192,6 +196,7 @@ impl<'v> LabelTable<'v> {
             note,
             by,
             judge,
+            accept,
             audit,
         };
         file.refuse_labels_above_header().map_err(|error| error.in_file(path))?;
@@ -347,6 +352,8 @@ impl<'v> LabelTable<'v> {
             may_be_cut,
             note,
             by,
+            accept: cell(self.accept)
+                .filter(|_| verdict == Verdict::Allowed && author == Author::Person),
         };
         if self.is_strict() {
             self.refuse_damaged(&label, cells)?;
