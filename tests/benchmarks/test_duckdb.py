@@ -27,6 +27,6 @@ def test_freezing_a_large_result(race, side):
 
     def fetch():
         with duckdb.connect("sales.duckdb", read_only=True) as connection:
-            return connection.execute(SQL).to_arrow_table().num_rows
+            return connection.sql(SQL).to_arrow_table().num_rows
 
     assert race(freeze if side == "ours" else fetch) == ROWS
