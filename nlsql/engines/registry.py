@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from nlsql.engines.cache import Cache
+from nlsql.engines.catalog import quoted
 from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine
 from nlsql.errors import InputError, StrPath, needing_extra
@@ -52,6 +53,13 @@ class EngineEntry:
     def recorded_dialect(self) -> str:
         """As a snapshot's questions name it, for a reader that may lack the plug-in."""
         return self.dialect if self.plugin else self.name
+
+    def quoted(self, name: str) -> str:
+        return quoted(name, self.quote)
+
+    def quoted_table(self, name: str) -> str:
+        """`name` is as the engine describes the table."""
+        return ".".join(map(self.quoted, name.split(".", 1) if self.has_schemas else [name]))
 
     def load(self) -> ModuleType:
         if self.extra is None:

@@ -30,11 +30,11 @@ _QUEUE_COLUMNS = (
     *("why", "difference", "same_result", "question_id", "db_id", "earlier_questions", "question"),
     *("evidence", "expected", "candidate_id", "sql", "result", "reply", "repeats", "gold_sql"),
     *("gold_result", "verdict", "severity", "would_accept", "accept", "note", "labelled_by"),
-    "seen",
+    *("seen", "nlsql_audit"),
 )
 _ONLY_IF_USED = (
     *("difference", "same_result", "earlier_questions", "expected", "reply", "repeats"),
-    *("would_accept", "accept"),
+    *("would_accept", "accept", "nlsql_audit"),
 )
 _REVIEWERS_OWN = ("verdict", "severity", "accept", "note", "labelled_by")
 
@@ -119,6 +119,7 @@ def queue_row(pair: Pair) -> dict[str, str]:
         "expected": pair.expect and EXPECTED[pair.expect],
         "reply": f"{does}: {pair.text}" if pair.text else does,
         "repeats": pair.repeats and of_repeats(*pair.repeats),
+        "nlsql_audit": pair.audit,
     }
     return {column: shown.get(column) or "" for column in _QUEUE_COLUMNS}
 
@@ -128,8 +129,8 @@ def label_row(pair: Pair, **given: str) -> dict[str, str]:
     cells = queue_row(pair) | given
     # Its id alone would not tell a later reader what a reply in prose had said.
     prose = ["reply"] if pair.text and _core.is_blank(pair.sql or "") else []
-    approval = ["accept"] if cells["accept"] else []
-    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *approval, *prose)}
+    marks = [name for name in ("accept", "nlsql_audit") if cells[name]]
+    return {column: cells.get(column, "") for column in (*LABEL_COLUMNS, *marks, *prose)}
 
 
 def column_name(name: str, judging: Judging) -> str:

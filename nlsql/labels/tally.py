@@ -12,7 +12,7 @@ from nlsql.errors import warn, warn_guessed_encoding
 from nlsql.labels.judging import Judging
 from nlsql.names import pairs
 from nlsql.snapshot.header import Header
-from nlsql.snapshot.model import Snapshot
+from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, some
 
 VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
@@ -49,6 +49,7 @@ REASONS = {
     "stale_label": "stale label",
     "disputed": "labels on the same result disagree",
     "contradicted": "labels on the same query disagree",
+    "audit": "drawn for an audit",
 }
 """What a verdict rests on, or why a pair has none."""
 
@@ -58,6 +59,7 @@ class VerdictPolicy(Struct, frozen=True):
 
     rules_version: int
     labels_only: bool
+    accept: Sequence[str]
     accept_weak: bool
     reject_mismatch: bool
     stale_on_result_change: bool
@@ -125,6 +127,8 @@ class Pair(NamedTuple):
     """The fewest and tightest further words of `accept` that would allow it, if any would."""
     repeats: tuple[int, int] | None = None
     """In a queue to review: how many repeats gave this answer, of how many."""
+    audit: str | None = None
+    """In a sample of a model's labels: the mark for its `nlsql_audit` cell."""
 
     @property
     def why(self) -> str:
@@ -154,6 +158,16 @@ class StrayLabels(Struct, frozen=True):
     """The id of a question whose labels seem to stand under another spelling of it."""
 
 
+class AuditRow(Struct, frozen=True):
+    """A row of a labels file that was drawn for an audit."""
+
+    file: str
+    line: int
+    mark: str
+    verdict: str | None
+    """A person's, if there is one yet."""
+
+
 class Tally(Struct, frozen=True):
     header: Header | None
     signature: str
@@ -166,15 +180,22 @@ class Tally(Struct, frozen=True):
     """The most pairs that any one question has."""
     decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
-    """Pairs that are not allowed, or whose result has changed. The most urgent come first."""
+    """Pairs that are not allowed, are model-labelled or have a changed result; the urgent first."""
     would_accept: Sequence[tuple[Sequence[str], int]]
     """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
+    lacking_ties: int
+    """The questions that accept `ties`, and for which none were looked for."""
+    unknown_words: Sequence[tuple[str, int, str]]
+    """The file, line and cause of the first unknown word in each labels file's `accept` column."""
     watched: Mapping[str, Sequence[str]]
     standings: Sequence[Standing]
     """Those of the repeated questions, or of all if that was asked for."""
     strays: StrayLabels
     model_labels: int
     """How many of the labels a model gave, whether they count or not."""
+    allowed_by_judge: Mapping[str, int]
+    """How many pairs each model's labels allow."""
+    audited: Sequence[AuditRow]
     guessed_encodings: Sequence[tuple[str, str]]
     """Each labels file that is not Unicode, with the encoding that it was read in."""
 
@@ -185,6 +206,18 @@ class Tally(Struct, frozen=True):
             for decision, pairs in self.decisions
             if all(getattr(decision, name) == value for name, value in wanted.items())
         )
+
+    def on_models(self, *, is_trusted: bool) -> list[str]:
+        """What every report says where there are a model's labels."""
+        if not self.model_labels:
+            return []
+        if not is_trusted:
+            labels = count(self.model_labels, "model-labelled row")
+            return [f"Not counted without --trust-judge: {labels}."]
+        pairs, allowed = self.number(reason="judge"), sum(self.allowed_by_judge.values())
+        return [
+            f"Model-labelled: {pairs:,} of {count(self.number(), 'pair')} ({allowed:,} allowed)."
+        ]
 
     def why(self, verdict: str) -> str:
         """What the pairs with this verdict rest on, the commonest first."""
@@ -224,6 +257,7 @@ def tally(
     policy = VerdictPolicy(
         rules_version=rules_version,
         labels_only=judging.labels_only,
+        accept=judging.accept,
         accept_weak=judging.accept_weak,
         reject_mismatch=judging.on_mismatch == "rejected",
         stale_on_result_change=judging.stale_on_result_change,
@@ -243,6 +277,14 @@ def tally(
     )
     for path, encoding in verdicts.guessed_encodings:
         warn_guessed_encoding(path, encoding)
+    for path, line, cause in verdicts.unknown_words:
+        warn(f"{path}:{line}: unknown words in the accept column count for nothing: {cause}")
+    if verdicts.lacking_ties:
+        warn(
+            f"{path_of(responses)} has no record of tied rows for "
+            f"{count(verdicts.lacking_ties, 'question')}, so ties accepts nothing there; "
+            "freeze it with --accept ties"
+        )
     _warn_of_strays(verdicts.strays)
     warn_of_unworded(verdicts.unworded)
     return verdicts

@@ -18,8 +18,8 @@ function verdictLine(answer, said) {
     answer.reason !== said && answer.reason,
     answer.resultChanged && "its result has changed since it was labelled",
   ];
-  const notes = (answer.notes ?? []).map(([text, by]) => el("blockquote", text, by ? el("cite", by) : null));
-  return [badge(answer.verdict), el("span.quiet", why.filter(Boolean).join(", ")), notes];
+  const [note, by] = answer.note ?? [];
+  return [badge(answer.verdict), el("span.quiet", why.filter(Boolean).join(", ")), note && el("blockquote", note, by ? el("cite", by) : null)];
 }
 
 function diagnosis(question, answer, run) {
@@ -40,6 +40,7 @@ function diagnosis(question, answer, run) {
     answer.wouldAccept && [el("dt", "To allow"), el("dd", el("code", `accept: [${answer.wouldAccept.join(", ")}]`))],
     answer.reads && [el("dt", "Reads"), el("dd", answer.reads.join(" "))],
     answer.counterexample && [el("dt", "Probe"), el("dd", answer.counterexample.causes.join("; "))],
+    answer.breaks && [el("dt", "Needs"), el("dd", `Data unlike today's, which breaks: ${answer.breaks.join("; ")}`)],
     tags.length > 0 && [el("dt", "Tags"), el("dd", tags.map(tagLink))],
   );
 }

@@ -1,5 +1,6 @@
 //! Joins a snapshot's pairs with their labels, and counts the verdicts.
 
+mod approvals;
 mod block;
 mod damage;
 mod decide;
@@ -15,6 +16,7 @@ mod seen;
 mod strays;
 mod vocabulary;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -23,7 +25,7 @@ use serde::Serialize;
 pub use block::{Listing, Standing};
 pub use decide::Policy;
 pub use decision::{Decision, Reason};
-pub use label_file::read_cells;
+pub use label_file::{AuditRow, read_cells};
 pub use labels::{Labels, label_id};
 pub use pair::Pair;
 pub use vocabulary::{Severity, Verdict, Vocabulary};
@@ -31,7 +33,7 @@ pub use vocabulary::{Severity, Verdict, Vocabulary};
 use self::block::Block;
 use self::decide::Case;
 use self::label_file::LabelReading;
-use self::lookup::{Lookup, Run};
+use self::lookup::Run;
 use self::strays::{StrayLabels, Strays};
 use crate::error::Result;
 use crate::judge::Judge;
@@ -61,16 +63,23 @@ pub struct Tally {
     /// The most pairs that any one question has.
     pub widest: usize,
     pub decisions: Vec<(Decision, u64)>,
-    /// Those that block a release, and those whose result changed; the most urgent first.
+    /// Those that block a release, whose result changed, or that a model labelled.
     pub listed: Vec<Pair>,
     /// Each [`Pair::would_accept`] among all the open pairs, with their number; commonest first.
     pub would_accept: Vec<(Vec<String>, u64)>,
+    /// The questions that accept `ties`, and for which none were looked for.
+    pub lacking_ties: u64,
+    /// The first word of each labels file's `accept` column that is not known.
+    pub unknown_words: Vec<(PathBuf, u64, String)>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     /// In the snapshot's order.
     pub standings: Vec<Standing>,
     pub strays: StrayLabels,
     /// How many of the labels a model gave, whether they count or not.
     pub model_labels: u64,
+    /// How many pairs each model's labels allow.
+    pub allowed_by_judge: BTreeMap<String, u64>,
+    pub audited: Vec<AuditRow>,
     pub guessed_encodings: Vec<(PathBuf, &'static str)>,
 }
 
@@ -84,13 +93,14 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
     let all_labels = &Labels::read(label_files, label_reading)?;
     let judge = &Judge::new(rule, header.as_ref()).under(rules);
     let strays = Strays::new(all_labels, header.as_ref(), rules);
-    let reading = Reading { fields, rules, keeps_notes: false };
+    let reading = Reading { fields, rules, keeps_notes: false, keeps_columns: listing.explains };
     let run = &Run { policy: &options.policy, judge, header: header.as_ref(), labels: all_labels };
     let blocks = snapshot.fold(&reading, |block: &mut Block, question| {
-        let labels = Lookup::new(run, question, strays.claim(question)?);
-        block.add(&Case { policy: run.policy, judge, question, labels }, listing)
+        block.add(&Case::new(run, question, strays.claim(question)?), listing)
     })?;
     let total = blocks.into_iter().try_fold(Block::default(), |a, b| a.absorb(b, listing.limit))?;
+    let mut would_accept: Vec<_> = total.would_accept.into_iter().collect();
+    would_accept.sort_by_key(|(words, pairs)| (Reverse(*pairs), words.len()));
     Ok(Tally {
         signature: signature(rule, header.as_ref(), total.gold),
         gold_informed: total.gold.informed,
@@ -102,10 +112,14 @@ pub fn tally(responses: Source<'_>, label_files: &[PathBuf], options: &Options) 
         widest: total.widest,
         decisions: total.decisions.into_iter().collect(),
         listed: total.lists.into_values().flat_map(BTreeMap::into_values).collect(),
-        would_accept: Vec::new(),
+        would_accept,
+        lacking_ties: total.lacking_ties,
+        unknown_words: all_labels.approvals.unknown_words(label_files),
         watched: total.watched,
         standings: total.standings,
         model_labels: all_labels.by_models,
+        allowed_by_judge: total.allowed_by_judge,
+        audited: all_labels.audited.clone(),
         guessed_encodings: all_labels.guessed_encodings.clone(),
     })
 }
