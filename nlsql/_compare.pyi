@@ -159,7 +159,10 @@ class BatchScorer:
     ) -> list[list[tuple[str, float, str | None, str | None]]]: ...
 
 @final
-class ArrowBatch: ...
+class ArrowBatch:
+    @property
+    def size(self) -> int:
+        """The bytes that it takes."""
 
 class ArrowBatches:
     """`source` has `__arrow_c_stream__`, or is its capsule. Its own errors raise `OSError`."""

@@ -181,7 +181,7 @@ impl Digester {
     /// The set digest. It reorders the rows, so [`Self::ordered`] must be taken first.
     pub(crate) fn set(&mut self) -> Digest {
         self.hash_batch();
-        Digest(distinct_sum(&mut self.hashes, 127, &mut self.seen))
+        Digest(distinct_sum(&mut self.hashes, 120, &mut self.seen))
     }
 
     /// Summarises the rows so far and starts afresh, keeping the buffers.
@@ -195,24 +195,21 @@ impl Digester {
     }
 }
 
-/// Sums each distinct hash once. A long list is first split in place on its bits, so that the
+/// Sums each distinct hash once. A long list is first split in place on its bytes, so that the
 /// table of seen hashes stays in the processor's cache and memory does not double.
-fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u128 {
+fn distinct_sum(hashes: &mut [u128], shift: u32, seen: &mut HashTable<u128>) -> u128 {
     const FITS_IN_CACHE: usize = 1 << 14;
     // Copies of one row never split, so the depth is limited too.
-    const LAST_BIT: u32 = 112;
+    const LAST_SHIFT: u32 = 112;
     if let [only] = hashes {
         return *only;
     }
-    if hashes.len() > FITS_IN_CACHE && bit >= LAST_BIT {
-        let mut zeros = 0;
-        for index in 0..hashes.len() {
-            let is_zero = hashes[index] >> bit & 1 == 0;
-            hashes.swap(zeros, index);
-            zeros += usize::from(is_zero);
-        }
-        let (low, high) = hashes.split_at_mut(zeros);
-        return distinct_sum(low, bit - 1, seen).wrapping_add(distinct_sum(high, bit - 1, seen));
+    if hashes.len() > FITS_IN_CACHE && shift >= LAST_SHIFT {
+        let mut start = 0;
+        return group_by_byte(hashes, shift).into_iter().fold(0, |sum: u128, end| {
+            let group = &mut hashes[std::mem::replace(&mut start, end)..end];
+            sum.wrapping_add(distinct_sum(group, shift - 8, seen))
+        });
     }
     // Clearing takes as long as the table is large, so a small result gets a small table.
     if seen.capacity() > 2048.max(hashes.len() * 8) {
@@ -230,4 +227,27 @@ fn distinct_sum(hashes: &mut [u128], bit: u32, seen: &mut HashTable<u128>) -> u1
         );
     }
     sum
+}
+
+/// Sorts in place by the byte at `shift`, and returns where each value's group ends.
+fn group_by_byte(hashes: &mut [u128], shift: u32) -> [usize; 256] {
+    let group_of = |hash: u128| usize::from(((hash >> 64) as u64 >> (shift - 64)) as u8);
+    let (mut next, mut ends, mut total) = ([0; 256], [0; 256], 0);
+    hashes.iter().for_each(|hash| ends[group_of(*hash)] += 1);
+    for (next, end) in next.iter_mut().zip(&mut ends) {
+        (*next, total) = (total, total + *end);
+        *end = total;
+    }
+    // Each swap settles one hash. The one that it displaces waits for the next round, so that no
+    // swap has to wait for the one before.
+    while next != ends {
+        for (group, end) in ends.into_iter().enumerate() {
+            for at in next[group]..end {
+                let home = &mut next[group_of(hashes[at])];
+                hashes.swap(at, *home);
+                *home += 1;
+            }
+        }
+    }
+    ends
 }

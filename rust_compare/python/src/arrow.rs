@@ -26,6 +26,14 @@ pub struct ArrowBatch {
     pub producer: Producer,
 }
 
+#[pymethods]
+impl ArrowBatch {
+    #[getter]
+    fn size(&self) -> usize {
+        self.rows.get_array_memory_size()
+    }
+}
+
 /// Fetches a batch at a time, without the GIL. The producer's own error is an `OSError`.
 #[pyclass(frozen)]
 pub struct ArrowBatches {

@@ -4,6 +4,7 @@
 //! are looked at once for them all.
 
 mod duckdb;
+mod shortcut;
 mod types;
 mod variant;
 
@@ -15,6 +16,7 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringViewArray};
 use arrow_schema::{DataType, Field};
 
+use self::shortcut::Shortcut;
 pub use self::types::Producer;
 use self::types::{Reader, reader};
 use crate::digest::Digester;
@@ -89,6 +91,10 @@ trait Draft: Default {
     fn add(&mut self, value: &Value<'_>);
     /// Adds the text that is the first `length` bytes of `source`.
     fn add_text_in(&mut self, source: &[u8], length: usize);
+    /// Returns whether the shortcut has added the cell.
+    fn add_by(&mut self, _shortcut: &Shortcut<'_>, _row: usize) -> bool {
+        false
+    }
 }
 
 impl Draft for Vec<u8> {
@@ -100,6 +106,11 @@ impl Draft for Vec<u8> {
     #[inline(always)]
     fn add_text_in(&mut self, source: &[u8], length: usize) {
         encode_text_in(source, length, self);
+    }
+
+    #[inline(always)]
+    fn add_by(&mut self, shortcut: &Shortcut<'_>, row: usize) -> bool {
+        shortcut.encode(row, self)
     }
 }
 
@@ -142,7 +153,7 @@ enum Cells<'a> {
     Int(&'a [i64]),
     Float(&'a [f64]),
     Text(Texts<'a>),
-    Other(Reader<'a>),
+    Other(Reader<'a>, Option<Shortcut<'a>>),
 }
 
 impl<'a> Column<'a> {
@@ -151,7 +162,7 @@ impl<'a> Column<'a> {
             DataType::Int64 => Cells::Int(array.as_primitive::<Int64Type>().values()),
             DataType::Float64 => Cells::Float(array.as_primitive::<Float64Type>().values()),
             DataType::Utf8View => Cells::Text(Texts::new(array.as_string_view())),
-            _ => Cells::Other(reader(field, array, producer, 0)?),
+            _ => Cells::Other(reader(field, array, producer, 0)?, Shortcut::of(field, array)),
         };
         let valid = array.nulls().map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
         Ok(Self { valid: valid.unwrap_or_default(), cells })
@@ -180,9 +191,11 @@ impl<'a> Column<'a> {
                     drafts[at].add_text_in(source, length);
                 }
             }
-            Cells::Other(read) => {
+            Cells::Other(read, shortcut) => {
                 for at in ones(valid) {
-                    drafts[at].add(&read(first + at).ok_or_else(out_of_range)?);
+                    if !shortcut.as_ref().is_some_and(|own| drafts[at].add_by(own, first + at)) {
+                        drafts[at].add(&read(first + at).ok_or_else(out_of_range)?);
+                    }
                 }
             }
         }

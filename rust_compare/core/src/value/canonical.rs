@@ -76,6 +76,62 @@ pub fn encode_text_in(source: &[u8], length: usize, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
+pub fn encode_int(value: i64, out: &mut Vec<u8>) {
+    word(out, b'i', value.cast_unsigned());
+}
+
+/// As `encode`, for the date that starts `nanos` after the epoch.
+#[inline(always)]
+pub fn encode_date(nanos: i128, out: &mut Vec<u8>) {
+    long_word(out, b'D', nanos);
+}
+
+/// As `encode`, for the timestamp `nanos` after the epoch.
+#[inline(always)]
+pub fn encode_instant(nanos: i128, is_zoned: bool, out: &mut Vec<u8>) {
+    long_word(out, if is_zoned { b'Z' } else { b'S' }, nanos);
+}
+
+/// As `encode`, for the decimal `digits` / 10^`scale`. It adds nothing, and returns false, if
+/// that takes more than 64-bit arithmetic.
+pub fn encode_scaled(digits: i128, scale: i8, out: &mut Vec<u8>) -> bool {
+    let (Ok(mut digits), Ok(mut places @ 0..=27)) = (i64::try_from(digits), u32::try_from(scale))
+    else {
+        return false;
+    };
+    while places > 0 && digits % 10 == 0 {
+        (digits, places) = (digits / 10, places - 1);
+    }
+    if places == 0 {
+        encode_int(digits, out);
+        return true;
+    }
+    // It is a float if the fives cancel, and what is left over the twos fits in a mantissa.
+    if digits % 5 == 0 {
+        let fives = 5_i64.pow(places);
+        if digits % fives == 0 && (digits / fives).unsigned_abs() < 1 << f64::MANTISSA_DIGITS {
+            float(out, (digits / fives) as f64 / f64::from(1_u32 << places));
+            return true;
+        }
+    }
+    word(out, if digits < 0 { b'-' } else { b'+' }, (-i64::from(places)).cast_unsigned());
+    let (mut text, mut start, mut left) = ([0; 20], 20, digits.unsigned_abs());
+    while left > 0 {
+        start -= 1;
+        (text[start], left) = (b'0' + (left % 10) as u8, left / 10);
+    }
+    bytes(out, b's', &text[start..]);
+    true
+}
+
+#[inline(always)]
+fn long_word(out: &mut Vec<u8>, tag: u8, value: i128) {
+    let mut encoded = [tag; 17];
+    encoded[1..].copy_from_slice(&value.to_le_bytes());
+    out.extend_from_slice(&encoded);
+}
+
+#[inline(always)]
 fn word(out: &mut Vec<u8>, tag: u8, value: u64) {
     let mut encoded = [tag; 9];
     encoded[1..].copy_from_slice(&value.to_le_bytes());
@@ -106,16 +162,14 @@ fn float(out: &mut Vec<u8>, value: f64) {
 }
 
 fn temporal(out: &mut Vec<u8>, value: &Temporal) {
-    let (tag, nanos) = match value {
-        Temporal::Date(_) => (b'D', value.nanos()),
-        Temporal::Time(_, None) => (b'T', value.nanos()),
-        Temporal::Time(_, Some(_)) => (b'U', value.nanos()),
-        Temporal::Timestamp(_, None) => (b'S', value.nanos()),
-        Temporal::Timestamp(_, Some(_)) => (b'Z', value.nanos()),
-        Temporal::Interval(_) => (b'P', value.nanos()),
-    };
-    out.push(tag);
-    out.extend_from_slice(&nanos.to_le_bytes());
+    let nanos = value.nanos();
+    match value {
+        Temporal::Date(_) => encode_date(nanos, out),
+        Temporal::Time(_, None) => long_word(out, b'T', nanos),
+        Temporal::Time(_, Some(_)) => long_word(out, b'U', nanos),
+        Temporal::Timestamp(_, offset) => encode_instant(nanos, offset.is_some(), out),
+        Temporal::Interval(_) => long_word(out, b'P', nanos),
+    }
 }
 
 /// A decimal is encoded as the integer or float that it exactly equals, if there is one.

@@ -9,7 +9,9 @@ use std::borrow::Cow;
 use std::fmt;
 
 pub use canonical::is_decimal;
-pub(crate) use canonical::{Exact, encode_text_in, is_only_nulls};
+pub(crate) use canonical::{
+    Exact, encode_date, encode_instant, encode_int, encode_scaled, encode_text_in, is_only_nulls,
+};
 
 use crate::digest::Digest;
 
