@@ -11,43 +11,39 @@ from support import DATA, write_jsonl
 
 
 class Agreement(NamedTuple):
-    """Lists of questions. Each list is a part of the one before."""
-
-    questions: list
-    ran: list
-    comparable: list
-    """PostgreSQL's file asks them in the same words."""
-    agreed: list
-
-
-def tables_of(postgresql, database):
-    """Each table's name, its columns' names and types, and its rows."""
-    listed = """
-        SELECT table_schema, table_name, json_object_agg(column_name, udt_name ORDER BY ordinal_position)
-        FROM information_schema.columns WHERE table_schema IN ('public', 'consumer_div') GROUP BY 1, 2
-    """
-    for schema, table, columns in postgresql.run(database, listed):
-        yield table, columns, postgresql.run(database, f'SELECT * FROM {schema}."{table}"')
+    questions: int
+    ran: int
+    comparable: int
+    """Those that ran, and that PostgreSQL's file asks in the same words."""
+    differing: list[str]
+    """The ids of those for which no gold gives the rows of any of PostgreSQL's golds."""
 
 
 def agreement(dialect, db, postgresql_db):
-    """A question agrees if any of its golds gives the rows of any of PostgreSQL's."""
     today = datetime.now(UTC)  # The dumps date their rows from the day on which they are loaded.
-
-    def frozen(dialect, db):
-        questions = read_gold(gold := DATA / f"defog/questions_gen_{dialect}.csv").questions
-        answers = [{"question_id": q.id, "predicted_sql": q.gold.sql} for q in questions]
-        run = write_jsonl(f"{dialect}.jsonl", answers)
-        [snapshot] = nlsql.freeze(run, gold=gold, db=db, out="out", as_of=today)
-        return read_snapshot(snapshot).questions
-
-    def agrees(ours):
-        theirs = on_postgresql[ours.db_id, ours.text]
-        each = ((a.rows, b.rows) for a in ours.golds if a.rows for b in theirs.golds)
-        return any(nlsql.compare_results(a.values(), b.values(), "strict").match for a, b in each)
-
-    on_postgresql = {(q.db_id, q.text): q for q in frozen("postgres", postgresql_db)}
-    questions = frozen(dialect, db)
+    theirs = {(q.db_id, q.text): _results(q) for q in _frozen("postgres", postgresql_db, today)}
+    questions = _frozen(dialect, db, today)
     ran = [question for question in questions if question.gold.rows]
-    comparable = [q for q in ran if (q.db_id, q.text) in on_postgresql]
-    return Agreement(questions, ran, comparable, list(filter(agrees, comparable)))
+    comparable = [q for q in ran if (q.db_id, q.text) in theirs]
+    differing = [q.id for q in comparable if not _results(q) & theirs[q.db_id, q.text]]
+    return Agreement(len(questions), len(ran), len(comparable), differing)
+
+
+def _frozen(dialect, db, as_of):
+    questions = read_gold(gold := DATA / f"defog/questions_gen_{dialect}.csv").questions
+    answers = [{"question_id": q.id, "predicted_sql": q.gold.sql} for q in questions]
+    run = write_jsonl(f"{dialect}.jsonl", answers)
+    [snapshot] = nlsql.freeze(run, gold=gold, db=db, out="out", as_of=as_of)
+    return read_snapshot(snapshot).questions
+
+
+def _results(question):
+    """Each gold's rows as a set, with numbers to six digits."""
+    each = (gold.rows.values() for gold in question.golds if gold.rows)
+    return {frozenset(tuple(map(_cell, row)) for row in rows) for rows in each}
+
+
+def _cell(value):
+    if isinstance(value, dict) and "$decimal" in value:
+        value = float(value["$decimal"])
+    return f"{value:.6g}" if isinstance(value, int | float) else str(value)

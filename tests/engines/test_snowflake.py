@@ -19,6 +19,7 @@ from nlsql.importers.gold import read_gold
 from nlsql.snapshot.file import read_snapshot
 
 from conformance import exceptions_of
+from defog import agreement
 from snowflake_service import OFFLINE, PASSWORD, StandIn, failure, fakesnow, url_at
 from support import write_jsonl
 
@@ -327,32 +328,8 @@ def load(postgresql, emulator, database):
 
 @pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote|gold)")
 def test_defogs_golds_run_and_agree_with_postgresql(service, emulator, postgresql, defog, data):
-    today = datetime.now(UTC)
-
-    def golds(dialect, db):
-        questions = read_gold(gold := data / f"defog/questions_gen_{dialect}.csv").questions
-        answers = [{"question_id": q.id, "predicted_sql": q.gold.sql} for q in questions]
-        run = write_jsonl(f"{dialect}.jsonl", answers)
-        [snapshot] = nlsql.freeze(run, gold=gold, db=db, out="out", as_of=today)
-        return read_snapshot(snapshot).questions
-
-    def cell(value):
-        value = (
-            float(value["$decimal"]) if isinstance(value, dict) and "$decimal" in value else value
-        )
-        return f"{value:.6g}" if isinstance(value, int | float) else str(value)
-
-    def outcomes(question):
-        each = (gold.rows.values() for gold in question.golds if gold.rows)
-        return {frozenset(tuple(map(cell, row)) for row in rows) for rows in each}
-
-    on_postgresql = {(q.db_id, q.text): q for q in golds("postgres", defog)}
     for db_id in {q.db_id for q in read_gold(data / "defog/questions_gen_snowflake.csv").questions}:
         load(postgresql, emulator, f"defog_{db_id}")
-    questions = golds("snowflake", url_at(service.server_port, "defog_{db_id}"))
-    ran = [q for q in questions if q.gold.rows]
-    shared = [q for q in ran if (q.db_id, q.text) in on_postgresql]
-    agreed = [q for q in shared if outcomes(q) & outcomes(on_postgresql[q.db_id, q.text])]
-    assert (len(questions), len(ran), len(shared)) == (200, 196, 169)
-    # The two golds of the one that is left join different tables.
-    assert [q.id for q in shared if q not in agreed] == ["36"]
+    found = agreement("snowflake", url_at(service.server_port, "defog_{db_id}"), defog)
+    # The two golds of the one that differs join different tables.
+    assert found == (200, 196, 169, ["36"])
