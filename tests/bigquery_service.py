@@ -39,7 +39,7 @@ class Emulator:
             "POST", f"/bigquery/v2/projects/{project}/{path}", json.dumps(body, default=str)
         )
         assert status == 200, reply
-        assert not (reply.get("errors") or reply.get("insertErrors")), reply
+        assert not any(map(reply.get, ("errors", "insertErrors"))), reply
 
     def create(self, dataset, *statements, project=PROJECT):
         reference = {"projectId": project, "datasetId": dataset}

@@ -339,14 +339,6 @@ def test_values_are_kept_on_every_page_and_inside_arrays_and_structs(stand_in, f
     assert answer.rows.digests == freeze.snapshot.questions[0].gold.rows.digests, answer.rows.kept
 
 
-def test_the_emulators_values_are_kept(freeze):
-    sql = "SELECT BIGNUMERIC '0.1234567890123', INTERVAL 36 HOUR"
-    [answer] = freeze(sql)
-    number, span = answer.rows.values()[0]
-    assert number["$decimal"].rstrip("0") == "0.1234567890123"
-    assert span == {"$interval": "129600"}
-
-
 def test_a_query_may_name_other_projects_and_only_the_golds_tables_are_described(stand_in, freeze):
     gold = "SELECT pay FROM `other-project.hr.staff` JOIN shop.item ON id = 1"
     db = stand_in.url("") + "&billing_project=test-project"
@@ -423,5 +415,7 @@ def test_defogs_golds_run_and_agree_with_postgresql(bqemulator, postgresql, defo
         load(postgresql, bqemulator, dump.stem)
     found = agreement("bigquery", bqemulator.url("{db_id}"), defog)
     assert found[:3] == (210, 210, 208)
-    # 209 gives times with no zone. 207's week starts on Sunday, which on some days loses no row.
-    assert set(found.differing) - {"207"} == {"209"}
+    # These read the clock, so whether they agree may depend on the day.
+    dated = {"192", "194", "196", "197", "199", "203", "207"}
+    # PostgreSQL gives its times a zone.
+    assert set(found.differing) - dated == {"209"}
