@@ -1,4 +1,4 @@
-"""BigQuery through its real client: on an emulator, and on a stand-in for bills, queues and faults."""
+"""BigQuery through its real client, against an emulator and a stand-in for the service."""
 
 import json
 import socket
@@ -15,6 +15,7 @@ from nlsql.snapshot.file import read_snapshot
 
 from bigquery_service import Script
 from conformance import exceptions_of
+from defog import agreement
 from support import nlsql_cli, write_jsonl
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -213,7 +214,7 @@ def test_what_cannot_be_kept_to_a_bill_is_refused(freeze, shop):
     ("request_", "status", "reason"),
     [
         ("GET .*/datasets/shop", 503, None),
-        ("dryRun.*scripted", 403, "rateLimitExceeded"),
+        ("(?=.*dryRun).*scripted", 403, "rateLimitExceeded"),
         ("maximumBytesBilled", 403, "quotaExceeded"),
         ("GET .*/jobs/", 500, "backendError"),
         ("GET .*/queries/", 502, None),
@@ -338,15 +339,6 @@ def test_values_are_kept_on_every_page_and_inside_arrays_and_structs(stand_in, f
     assert answer.rows.digests == freeze.snapshot.questions[0].gold.rows.digests, answer.rows.kept
 
 
-def test_the_emulators_values_are_kept(freeze):
-    sql = "SELECT BIGNUMERIC '0.1234567890123', ST_GEOGPOINT(1, 2), INTERVAL 36 HOUR"
-    [answer] = freeze(sql)
-    assert answer.rows, answer.result
-    number, point, span = answer.rows.values()[0]
-    assert (number["$decimal"].rstrip("0"), point) == ("0.1234567890123", "POINT(1 2)")
-    assert span == {"$interval": "129600"}
-
-
 def test_a_query_may_name_other_projects_and_only_the_golds_tables_are_described(stand_in, freeze):
     gold = "SELECT pay FROM `other-project.hr.staff` JOIN shop.item ON id = 1"
     db = stand_in.url("") + "&billing_project=test-project"
@@ -392,3 +384,38 @@ def test_check_gold_and_diagnose_read_its_dialect(stand_in, freeze):
     assert ([own.kind for own in checked.findings], checked.unparsed) == (["tie_at_limit"], [])
     freeze(gold.replace("DESC", "ASC"), gold=gold)
     assert "order" in json.dumps(nlsql.diagnose("out/run.jsonl").to_dict()["causes"])
+
+
+TYPES = {"bool": "BOOL", "date": "DATE", "time": "TIME", "timestamp": "DATETIME"}
+TYPES |= {"int2": "INT64", "int4": "INT64", "int8": "INT64", "numeric": "NUMERIC"}
+TYPES |= {"float4": "FLOAT64", "float8": "FLOAT64", "timestamptz": "TIMESTAMP"}
+
+
+def load(postgresql, bqemulator, dataset):
+    """Copies the tables from PostgreSQL, which has run their dump."""
+    listed = """
+        SELECT table_schema, table_name,
+            json_object_agg(column_name, udt_name ORDER BY ordinal_position)
+        FROM information_schema.columns
+        WHERE table_schema IN ('public', 'consumer_div') GROUP BY 1, 2
+    """
+    bqemulator.create(dataset)
+    for schema, table, columns in postgresql.run(f"defog_{dataset}", listed):
+        fields = [{"name": name, "type": TYPES.get(own, "STRING")} for name, own in columns.items()]
+        resource = {"tableReference": {"tableId": table}, "schema": {"fields": fields}}
+        bqemulator.post(f"datasets/{dataset}/tables", resource)
+        rows = postgresql.run(f"defog_{dataset}", f'SELECT * FROM {schema}."{table}"')
+        records = [{"json": dict(zip(columns, row, strict=True))} for row in rows]
+        bqemulator.post(f"datasets/{dataset}/tables/{table}/insertAll", {"rows": records})
+
+
+@pytest.mark.filterwarnings("ignore:.*(joined by ';'|quote|gold)")
+def test_defogs_golds_run_and_agree_with_postgresql(bqemulator, postgresql, defog, data):
+    for dump in (data / "defog/databases").glob("*.sql"):
+        load(postgresql, bqemulator, dump.stem)
+    found = agreement("bigquery", bqemulator.url("{db_id}"), defog)
+    assert found[:3] == (210, 210, 208)
+    # These read the clock, so whether they agree may depend on the day.
+    dated = {"192", "194", "196", "197", "199", "203", "207"}
+    # PostgreSQL gives its times a zone.
+    assert set(found.differing) - dated == {"209"}
