@@ -238,7 +238,8 @@ LAYOUTS = [
 ]  # fmt: skip
 
 
-def test_the_services_own_layouts_keep_their_values_in_every_chunk(service):
+@pytest.mark.parametrize("keep_rows", [0, 9])
+def test_the_services_own_layouts_keep_their_values_in_every_chunk(service, keep_rows):
     fields = [
         pa.field(f"C{at}", cells.type, metadata={"logicalType": kind, "scale": str(scale)})
         for at, (kind, scale, cells, _) in enumerate(LAYOUTS)
@@ -248,9 +249,9 @@ def test_the_services_own_layouts_keep_their_values_in_every_chunk(service):
     service.scripted["SELECT 7"] = [service.arrow_answer(table, nulls, table)]
     row = [value for *_, value in LAYOUTS]
     suite = {"gold_rows": [row, [None] * len(row), row]}
-    [question] = freeze(service.url, "SELECT 7", gold=None, suite=suite).questions
-    rows = question.candidates[0].rows
-    assert rows.digests == question.gold.rows.digests, rows.values()
+    limits = nlsql.Limits(keep_rows=keep_rows)
+    [question] = freeze(service.url, "SELECT 7", gold=None, suite=suite, limits=limits).questions
+    assert question.candidates[0].rows.digests == question.gold.rows.digests
 
 
 def test_only_the_suites_tables_identify_the_database(service):

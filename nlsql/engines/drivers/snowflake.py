@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID, uuid4
 
-import pyarrow  # type: ignore[import-untyped]
+import pyarrow
 import snowflake.connector
 from snowflake.connector.constants import QueryStatus
 from snowflake.connector.result_batch import ArrowResultBatch

@@ -11,7 +11,7 @@ from nlsql.engines.connection import InterruptionError, OutageError, QueryError
 from nlsql.errors import InputError
 from nlsql.remote.credentials import redact
 
-# Classes of SQLSTATE: no such object, unsupported, cardinality, data, syntax or access, too complex.
+# Classes of SQLSTATE: no object, unsupported, cardinality, data, syntax or access, too complex.
 _OF_THE_QUERY = ("02", "0A", "21", "22", "42", "54")
 # A value that a function refuses. These numbers often come with the state P0000.
 _WHILE_RUNNING = range(100_000, 200_000)
