@@ -146,9 +146,11 @@ class Engine(Protocol):
 
     def focus(self, needs: Mapping[str, Needs]) -> None:
         """Lets `describe` leave out other tables. Only the first call on a database counts."""
+        return
 
     def foresee(self, queries: Iterable[Query]) -> None:
         """Makes `catalog` cover what these read, where `focus` left that out."""
+        return
 
     def known_tables(self, db_id: str) -> tuple[Table, ...]:
         """Those that are described, and those that `foresee` has added."""
