@@ -37,7 +37,8 @@ def plan(settings: RunSettings) -> Project:
     """For the working directory. Of `settings`, it takes the database, the system and headers."""
     refuse_secrets(settings)
     system = {key: value for key in SYSTEMS if (value := getattr(settings, key))}
-    db, workflow, folder = settings.db or _NO_DATABASE, *_workflow_place()
+    [db] = settings.dbs if settings.db else [_NO_DATABASE]
+    workflow, folder = _workflow_place()
     variables = _variables(db, settings)
     templates = _renderer(
         db=db,

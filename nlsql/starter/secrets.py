@@ -27,7 +27,9 @@ def refuse_secrets(settings: RunSettings) -> None:
 
 
 def _flags_with_secrets(settings: RunSettings) -> Iterator[str]:
-    if (db := settings.db) and not db.startswith("$") and entry_for(db).is_server:
+    for db in settings.dbs if settings.db else ():
+        if db.startswith("$") or not entry_for(db).is_server:
+            continue
         url = ServerUrl.parse(_VARIABLE.sub(_STAND_IN, db))
         others = [value for name, value in url.options.items() if "password" in name]
         if _is_spelled_out([url.password, *others], db):
