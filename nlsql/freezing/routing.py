@@ -80,7 +80,7 @@ def freeze_across(
             for part in route.runs:
                 try_golds(part, route.session)
         for at, (run, target) in enumerate(zip(runs, targets, strict=True)):
-            headers, sources = [], {}
+            headers, sources = [], dict[str, Iterator[Question]]()
             for route, by_run in zip(routes, executed, strict=True):
                 if at in by_run:
                     header, questions = by_run[at]

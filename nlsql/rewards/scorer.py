@@ -76,7 +76,7 @@ class Scorer:
             raise InputError("invalid_option", cause, option="rule")
         limits, clock = limits or Limits(), Clock.parse(as_of, timezone)
         self._db, self._extract, self._block, self._has_warned = db, extract, block, False
-        self._keywords = {
+        self._keywords: dict[str, Any] = {
             "rule": rule,
             "limits": limits,
             "extract": extract,

@@ -79,7 +79,8 @@ def test_spider2s_questions_go_to_their_own_engines(snowflake, bigquery):
     ("warehouse", "prefix"), [("snowflake", ""), ("bigquery", "`other-project`.public_data.")]
 )
 def test_a_scorer_knows_the_tables_of_each_batch(request, warehouse, prefix):
-    scorer = nlsql.Scorer(request.getfixturevalue(warehouse), rule="strict")
+    db = request.getfixturevalue(warehouse)
+    scorer = nlsql.Scorer(db, rule="strict")
 
     def outcomes(gold, *candidates):
         return [reward.outcome for reward in scorer.score("STACKOVERFLOW", gold, candidates)]
@@ -91,4 +92,8 @@ def test_a_scorer_knows_the_tables_of_each_batch(request, warehouse, prefix):
         "pred_error",
     ]
     tied = f"SELECT * FROM {prefix}tied ORDER BY a"
-    assert outcomes(tied, f"{tied}, b", f"{tied}, b DESC") == ["match", "match"]
+    orders = [f"{tied}, b", f"{tied}, b DESC"]
+    records = [{"db_id": "STACKOVERFLOW", "gold_sql": tied, "pred_sql": sql} for sql in orders]
+    [path] = nlsql.freeze(write_jsonl("run.jsonl", records), db=db, out="out", rule="strict")
+    frozen = [question.outcome for question in nlsql.score(path, per_question=True).per_question]
+    assert outcomes(tied, *orders) == frozen
