@@ -32,7 +32,7 @@ def test_a_request_holds_neither_the_gold_nor_the_expectation():
 @pytest.mark.parametrize(
     "reply",
     [
-        *(None, 7, ["SELECT 1"], {}, object(), {"answer": "SELECT 1"}, {"sql": ["SELECT 1"]}),
+        *(None, 7, ["SELECT 1"], {}, Ellipsis, {"answer": "SELECT 1"}, {"sql": ["SELECT 1"]}),
         *({"sql": None}, {"kind": "refused"}, {"text": 5}, {"error": "boom"}, "\ud800"),
         {"kind": "refuse", "error": "boom"},
         {"text": "I cannot do that", "status": "failed"},
