@@ -82,7 +82,7 @@ $(VENV)/.created:
 
 $(VENV)/.tools: $(VENV)/.created pyproject.toml
 	$(BIN)/python -m pip install --quiet --group dev
-	$(BIN)/maturin develop --release --quiet --extras cluster,duckdb,mysql,pipeline,postgres,tracing
+	$(BIN)/maturin develop --release --quiet --extras cluster,duckdb,mysql,pipeline,postgres,tracing,trino
 	touch $@
 
 $(VENV)/.built: $(VENV)/.created pyproject.toml $(RUST_SOURCES)

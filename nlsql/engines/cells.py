@@ -13,8 +13,27 @@ from uuid import UUID
 from nlsql import _core
 from nlsql.engines.connection import Row
 
+
+class FineTimestamp(datetime):
+    """One with more digits than Python keeps. The comparator reads it through `isoformat`."""
+
+    text: str
+
+    def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
+        return self.text
+
+
+class FineTime(time):
+    """As `FineTimestamp`."""
+
+    text: str
+
+    def isoformat(self, timespec: str = "auto") -> str:
+        return self.text
+
+
 _KNOWN = {type(None), bool, int, float, str, bytes, date, datetime, time, timedelta, UUID}
-_KNOWN |= {bytearray, memoryview}
+_KNOWN |= {bytearray, memoryview, FineTimestamp, FineTime}
 # The comparator takes 64 levels, and an opaque value adds up to two.
 _DEEPEST = 60
 

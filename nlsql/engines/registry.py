@@ -97,6 +97,15 @@ ENGINES = [
         takes_copies=True,
         has_schemas=True,
     ),
+    EngineEntry(
+        name="trino",
+        title="Trino",
+        module="nlsql.engines.drivers.trino",
+        dialect="trino",
+        extra="trino",
+        is_server=True,
+        has_schemas=True,
+    ),
 ]
 
 
