@@ -25,6 +25,8 @@ from .engines.plugin import EnginePlugin as EnginePlugin
 from .engines.plugin import Login as Login
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
+from .freezing.cost import Estimate as Estimate
+from .freezing.estimate import estimate as estimate
 from .freezing.freeze import freeze as freeze
 from .freezing.merge import Merged as Merged
 from .freezing.merge import merge as merge
