@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What the extras install, with the large packages that only they bring along.
 EXTRA_MODULES = (
-    *("dask", "distributed", "duckdb", "pytz", "pymysql", "psycopg", "langfuse"),
+    *("dask", "distributed", "duckdb", "pytz", "pymysql", "psycopg", "trino", "langfuse"),
     *("fastembed", "lancedb", "litellm", "huggingface_hub", "numpy", "onnxruntime", "pyarrow"),
 )
 

@@ -161,12 +161,14 @@ def _free_ports():
 class Relay(ThreadingHTTPServer):
     """Passes requests on to Trino, which takes too long to start for a test to stop it.
 
-    `replies` holds what to answer in its place, in turn, to each query that says `relayed`.
+    A query that says `relayed` waits for `before_relaying`, and then gets the next of `replies`
+    in place of Trino's, while there is one.
     """
 
     def __init__(self, trino):
         super().__init__(("127.0.0.1", 0), _Relayed)
         self.trino, self.replies, self.is_cut = trino, [], False
+        self.before_relaying = lambda: None
 
     @contextmanager
     def running(self):
@@ -195,6 +197,8 @@ class _Relayed(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if relay.is_cut:
             return
+        if b"relayed" in body:
+            relay.before_relaying()
         if b"relayed" in body and relay.replies:
             status, reply = relay.replies.pop(0)
         else:

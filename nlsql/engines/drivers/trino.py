@@ -9,9 +9,9 @@ from trino.exceptions import TrinoQueryError
 
 from nlsql import _core
 from nlsql.engines.cache import Cache
-from nlsql.engines.connection import InterruptionError, Row, Stopwatch, require_pure_query
+from nlsql.engines.connection import Row, Stopwatch, require_pure_query
 from nlsql.engines.drivers import trino_catalog
-from nlsql.engines.drivers.trino_errors import SilenceError, fault_of_query, fault_of_set_up
+from nlsql.engines.drivers.trino_errors import fault_of_query, fault_of_set_up
 from nlsql.engines.drivers.trino_options import Options
 from nlsql.engines.drivers.trino_statement import Statement
 from nlsql.engines.drivers.trino_values import row_reader
@@ -64,10 +64,7 @@ class _Connection:
     def facts(self) -> Facts:
         options = self._options
         with self._blaming_set_up():
-            try:
-                [[version, user, zone, asked]] = self._ask(_FACTS.format(timezone=self._timezone))
-            except SilenceError as error:  # A wrong address is not worth a minute's wait.
-                raise InterruptionError(str(error)) from None
+            [[version, user, zone, asked]] = self._ask(_FACTS.format(timezone=self._timezone))
             if not trino_catalog.has_schema(self._ask, options.catalog, options.schema):
                 raise NoSuchDatabaseError("this user can see no such catalog or schema")
         if not asked.endswith(f" {zone}") and self._clock.timezone:

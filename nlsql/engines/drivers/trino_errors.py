@@ -29,10 +29,6 @@ _BUSY_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *ran
 _LONGEST_REASON = 200
 
 
-class SilenceError(OutageError):
-    """Nothing answers at the server's address."""
-
-
 def fault_of_query(error: TrinoQueryError, options: Options) -> Exception:
     if is_denial(error):
         if options.scores_denied:
@@ -91,7 +87,7 @@ def blaming_transport() -> Iterator[None]:
         cause = "the URL holds a character that HTTP cannot carry, or its host is not a valid name"
         raise InputError("invalid_url", cause, option="db") from None
     except (OSError, TrinoConnectionError) as error:
-        raise SilenceError(f"no answer ({type(error).__name__})") from None
+        raise OutageError(f"no answer ({type(error).__name__})") from None
 
 
 def _refused(error: TrinoQueryError, options: Options, advice: str = "") -> InputError:
