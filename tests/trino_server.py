@@ -99,11 +99,19 @@ class Trino:
         with closing(self.connect()) as connection:
             return [connection.cursor().execute(sql).fetchall() for sql in statements][-1]
 
-    def queries(self):
-        """What the server remembers of each."""
+    def queries(self, text, *states):
+        """What the server remembers of those that hold this text, and are in one of the states."""
+        each = json.loads(self._call("GET", "/v1/query"))
+        return [q for q in each if text in q["query"] and q["state"] in (states or [q["state"]])]
+
+    def kill(self, text):
+        for query in self.queries(text, "RUNNING"):
+            self._call("PUT", f"/v1/query/{query['queryId']}/killed", "by the test")
+
+    def _call(self, method, path, body=None):
         with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("GET", "/v1/query", headers={"X-Trino-User": "admin"})
-            return json.load(connection.getresponse())
+            connection.request(method, path, body, {"X-Trino-User": "admin"})
+            return connection.getresponse().read()
 
     def _configure(self):
         salt = os.urandom(8)
