@@ -46,7 +46,10 @@ query.max-memory-per-node=64MB
 _RIGHTS = {
     "catalogs": [{"user": "admin", "allow": "all"}, {"allow": "read-only"}],
     "tables": [
-        {"user": "admin", "privileges": ["SELECT", "INSERT", "DELETE", "OWNERSHIP", "GRANT_SELECT"]},
+        {
+            "user": "admin",
+            "privileges": ["SELECT", "INSERT", "DELETE", "OWNERSHIP", "GRANT_SELECT"],
+        },
         {"table": "closed", "privileges": []},
         {"privileges": ["SELECT"]},
     ],
@@ -146,7 +149,9 @@ class Trino:
         key, certificate = self.folder / f"{name}.key", self.folder / f"{name}.crt"
         command = [_PREFIX / "bin/openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc"]
         command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        subprocess.run(
+            [*command, "-keyout", key, "-out", certificate], check=True, capture_output=True
+        )
         (self.folder / f"{name}.pem").write_text(key.read_text() + certificate.read_text())
 
 

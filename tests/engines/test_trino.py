@@ -239,7 +239,9 @@ def test_a_missing_right_or_a_limit_is_scored_only_on_request(trino, sql, option
 
 
 def test_a_broken_view_stops_the_run(trino):
-    trino.run("CREATE VIEW gone AS SELECT 1 n", "CREATE VIEW broken AS TABLE gone", "DROP VIEW gone")
+    trino.run(
+        "CREATE VIEW gone AS SELECT 1 n", "CREATE VIEW broken AS TABLE gone", "DROP VIEW gone"
+    )
     assert "INVALID_VIEW" in str(refusal(trino.url(), "SELECT * FROM broken"))
 
 

@@ -82,7 +82,9 @@ def blaming_transport() -> Iterator[None]:
     except requests.exceptions.SSLError as error:
         reason = re.search(r"\[SSL: (\w+)\]", str(error))
         advice = "check the URL's verify, cert, key and http_scheme"
-        raise InterruptionError(f"TLS failed{f' with {reason[1]}' if reason else ''}; {advice}") from None
+        raise InterruptionError(
+            f"TLS failed{f' with {reason[1]}' if reason else ''}; {advice}"
+        ) from None
     except ValueError:
         cause = "the URL holds a character that HTTP cannot carry, or its host is not a valid name"
         raise InputError("invalid_url", cause, option="db") from None

@@ -17,13 +17,17 @@ Signature = Mapping[str, Any]
 """A type, as the protocol's `typeSignature`."""
 _Reader = Callable[[Any], object]
 
-_TIME = re.compile(r"(?P<seconds>.*?\d\d:\d\d:\d\d)\.?(?P<fraction>\d*?)0*(?: ?(?P<zone>[^\d. ].*))?")
+_TIME = re.compile(
+    r"(?P<seconds>.*?\d\d:\d\d:\d\d)\.?(?P<fraction>\d*?)0*(?: ?(?P<zone>[^\d. ].*))?"
+)
 _INTERVAL = re.compile(r"(-?)(\d+) (\d+):(\d+):(\d+)\.(\d{3})")
 _MICRO, _NANO = 6, 9
 _DAY = date(2000, 1, 2)
 
 
-def row_reader(columns: Sequence[Mapping[str, Any]]) -> Callable[[Iterable[list[Any]]], Iterable[Row]]:
+def row_reader(
+    columns: Sequence[Mapping[str, Any]],
+) -> Callable[[Iterable[list[Any]]], Iterable[Row]]:
     """Converts a page's rows in place, and only the columns that need it."""
     readers = [_reader(column["typeSignature"]) for column in columns]
     needed = [(at, read) for at, read in enumerate(readers) if read is not _as_is]
@@ -98,7 +102,9 @@ def _timestamp(text: str) -> object:
     if len(fraction) <= _MICRO:
         return whole.replace(microsecond=int(fraction.ljust(_MICRO, "0")))
     if len(fraction) > _NANO:
-        return opaque("timestamp", _with_fraction(whole.astimezone(UTC) if zone else whole, fraction))
+        return opaque(
+            "timestamp", _with_fraction(whole.astimezone(UTC) if zone else whole, fraction)
+        )
     fine = FineTimestamp.fromisoformat(exact := _with_fraction(whole, fraction))
     fine.text = exact
     return fine
