@@ -22,6 +22,8 @@ PROJECT = "test-project"
 class Emulator:
     def __init__(self, address):
         self.address = address
+        self.views = {}
+        """The query of each, by its path. The emulator does not show them."""
 
     def url(self, dataset, project=PROJECT):
         return f"bigquery://{project}/{dataset}?api_endpoint=http://{self.address}"
@@ -44,6 +46,10 @@ class Emulator:
         self.post("datasets", {"datasetReference": reference, "location": "US"}, project)
         for statement in statements:
             self.post("queries", {"query": statement}, project)
+
+    def create_view(self, dataset, name, query, project=PROJECT):
+        self.post("queries", {"query": f"CREATE VIEW {dataset}.{name} AS {query}"}, project)
+        self.views[f"/bigquery/v2/projects/{project}/datasets/{dataset}/tables/{name}"] = query
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +160,10 @@ class StandIn(ThreadingHTTPServer):
             for pattern in self.lost_replies:
                 if re.search(pattern, f"{line} {body}"):
                     return self.lost_replies.remove(pattern)
-        return scripted or self.emulator.send(method, target, body.encode())
+        status, reply = scripted or self.emulator.send(method, target, body.encode())
+        if view := self.emulator.views.get(urlsplit(target).path):
+            reply["view"] = {"query": view, "useLegacySql": False}
+        return status, reply
 
     def _scripted(self, target, body):
         _, _, _, _, _, kind, name, action, *_ = [*target.path.split("/"), "", ""]
@@ -214,7 +223,7 @@ def bqemulator(tmp_path_factory):
     command = [python, "-I", Path(__file__).with_name("bqemulator_main.py")]
     folder = tmp_path_factory.mktemp("bqemulator")
     with subprocess.Popen(
-        command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True
+        command, cwd=folder, env={"HOME": folder}, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             started = next(line for line in process.stdout if line.startswith("http://"))

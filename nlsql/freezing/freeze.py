@@ -19,6 +19,7 @@ from nlsql.freezing.shards import shard_of
 from nlsql.importers.gold import read_gold
 from nlsql.importers.join import Skipped
 from nlsql.names import Names, pairs
+from nlsql.settings import AcceptWords, checked
 from nlsql.sql.extract import Block
 
 
@@ -47,6 +48,7 @@ def freeze(
     progress: Progress | None = None,
     as_of: str | date | None = None,
     timezone: str | None = None,
+    accept: str | Sequence[str] = (),
 ) -> list[Path]:
     """Runs the gold and each prediction file, and writes `out/<its stem>.jsonl` for each.
 
@@ -61,9 +63,12 @@ def freeze(
     With `rule=None`, a snapshot that is frozen again keeps its rule.
 
     `as_of` (a time, or `"now"`) and `timezone` pin the clock that the queries read. A snapshot
-    that is frozen again keeps its own, unless they are given. `max_run_bytes` caps what BigQuery
-    may bill for all the queries.
+    that is frozen again keeps its own, unless they are given.
+
+    `accept` adds its words to every question's. With `ties`, the tied rows are recorded.
+    `max_run_bytes` caps what BigQuery may bill for all the queries.
     """
+    accept = checked("accept", accept, AcceptWords)
     paths = as_paths(predictions)
     questions = None if gold is None else read_gold(Path(gold), gold_fields)
     skipped = absent_from(db) if skip_missing_db and db is not None else None
@@ -83,6 +88,7 @@ def freeze(
             "gold_fields": pairs(gold_fields or {}),
             "data_version": data_version,
             "repeats": repeats,
+            **({"accept": list(accept)} if accept else {}),
         }
         for run in runs:
             run.shard = shard_of(run, questions, shard, shared)
@@ -106,6 +112,7 @@ def freeze(
         scheduler=scheduler,
         progress=progress,
         clock=clock,
+        accept=accept,
     )
     freeze_runs(runs, targets, options)
     return targets
