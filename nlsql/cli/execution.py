@@ -57,14 +57,16 @@ spending_options = options(
     ),
 )
 
+db_option = click.option(
+    "--db",
+    type=PATH_OR_URL,
+    metavar="DIR|FILE|URL",
+    help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+    "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}.",
+)
+
 execution_flags = options(
-    click.option(
-        "--db",
-        type=PATH_OR_URL,
-        metavar="DIR|FILE|URL",
-        help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-        "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}.",
-    ),
+    db_option,
     click.option(
         "--data-version",
         metavar="V",
