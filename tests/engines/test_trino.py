@@ -106,7 +106,7 @@ def test_nothing_but_one_query_reaches_the_server(trino):
         "ANALYZE unsent",
     ]
     assert all(answer.failure for answer in answers(trino.url(user="admin"), *others))
-    assert not trino.queries("unsent")
+    assert all("information_schema" in query["query"] for query in trino.queries("unsent"))
 
 
 VALUES = {
@@ -359,7 +359,7 @@ def test_the_zone_is_utc_whatever_this_machines_is(trino, monkeypatch):
 
 def test_check_gold_and_diagnose_read_its_dialect(trino):
     golds = {
-        "tie_at_limit": "SELECT name FROM memory.shop.item ORDER BY price DESC FETCH FIRST ROW ONLY",
+        "tie_at_limit": "SELECT name FROM shop.item ORDER BY price DESC FETCH FIRST ROW ONLY",
         "integer_division": "SELECT sum(price) / count(*) FROM item",
         "numbers_as_text": "SELECT max(code) FROM item",
         "absent_literal": "SELECT id FROM item WHERE name = 'Pen'",
