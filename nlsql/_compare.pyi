@@ -159,12 +159,17 @@ class BatchScorer:
     ) -> list[list[tuple[str, float, str | None, str | None]]]: ...
 
 @final
-class ArrowBatch: ...
+class ArrowBatch:
+    @property
+    def size(self) -> int:
+        """The bytes that it takes."""
 
 class ArrowBatches:
     """`source` has `__arrow_c_stream__`, or is its capsule. Its own errors raise `OSError`."""
 
-    def __new__(cls, source: object, producer: Literal["standard", "duckdb"]) -> ArrowBatches: ...
+    def __new__(
+        cls, source: object, producer: Literal["standard", "duckdb", "snowflake"]
+    ) -> ArrowBatches: ...
     @property
     def columns(self) -> list[str]: ...
     def __iter__(self) -> ArrowBatches: ...

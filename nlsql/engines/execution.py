@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from nlsql.engines.clock import Clock
 from nlsql.engines.pinning import Pinned
 from nlsql.errors import InputError
+from nlsql.settings import Size, checked
 from nlsql.snapshot.header import Database
 from nlsql.snapshot.model import Result, Rows
 from nlsql.sql.catalog import Catalog
@@ -34,6 +35,8 @@ class Limits:
     """Rows of a result that the snapshot keeps. The digests always cover every row."""
     keep_bytes: int = 4 * _MIB
     """Bytes that the kept rows of a result may take."""
+    max_bytes_billed: int | None = None
+    """Bytes that BigQuery may bill for a query, by default 10 GiB. More is `too_large`."""
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.timeout) and self.timeout > 0):
@@ -45,14 +48,31 @@ class Limits:
             if not isinstance(value, int) or not least <= value < 2**63:
                 cause = f"{name} must be a whole number of at least {least}"
                 raise InputError("invalid_option", cause, option=name)
+        if self.max_bytes_billed is not None:
+            cap = checked("max_bytes_billed", self.max_bytes_billed, Size)
+            object.__setattr__(self, "max_bytes_billed", cap)
+
+    def to_dict(self) -> dict[str, int | float]:
+        """As a snapshot records them."""
+        return {name: limit for name, limit in asdict(self).items() if limit is not None}
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self.to_dict())
 
 
 class Query(NamedTuple):
     db_id: str
     sql: str
+
+
+class Needs(NamedTuple):
+    """What names the tables that a run is about."""
+
+    golds: Sequence[str] = ()
+    listed: Sequence[str] = ()
+    """The names in `must_read` and `must_not_read`."""
+    tables: Sequence[str] = ()
+    """As a snapshot's header names them."""
 
 
 class Execution(Struct, frozen=True):
@@ -91,6 +111,8 @@ class Engine(Protocol):
     version: str
     timezone: str | None = None
     """The zone in which queries read and print times. Known once `find` has been called."""
+    needs_focus: bool = False
+    """Its catalogue may be too large to describe whole, so a run calls `focus` first."""
 
     def find(self, db_ids: Sequence[str | None]) -> dict[str | None, str]:
         """The name to query by, for each of a run's databases that exists."""
@@ -117,6 +139,14 @@ class Engine(Protocol):
         It is asked only of a database that is described, and only for a run with such a list.
         """
         return Catalog.of_tables(self.describe(db_id).tables)
+
+    def focus(self, needs: Mapping[str, Needs]) -> None:
+        """Lets `describe` leave out other tables. Only the first call on a database counts."""
+        return
+
+    def foresee(self, queries: Iterable[Query]) -> None:
+        """Makes `catalog` cover what these read, where `focus` left that out."""
+        return
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nlsql import _core
+from nlsql.engines.billing import Budget
 from nlsql.engines.clock import Clock
-from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.execution import Engine, Limits, Needs, Query
+from nlsql.engines.registry import entry_named
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
+from nlsql.freezing.cost import refuse_capped_golds, require_affordable
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.moment import warn_of_escapes
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
@@ -39,6 +42,8 @@ class FreezeOptions:
     extract: bool = False
     block: Block = "last"
     limits: Limits = field(default_factory=Limits)
+    budget: Budget = field(default_factory=Budget)
+    """Every session that is opened with these options spends from it."""
     jobs: int | None = None
     cache: bool = True
     system_version: str | None = None
@@ -65,6 +70,7 @@ class FreezeOptions:
             scheduler=self.scheduler,
             progress=self.progress,
             clock=self.clock,
+            budget=self.budget,
         )
 
 
@@ -99,6 +105,7 @@ def execute_runs(
     before_running: Callable[[], None] = lambda: None,
 ) -> list[tuple[Header, Iterator[Question]]]:
     """A question gets its results only when it is asked for, so that few are in memory at once."""
+    focus_on(runs, session.engine)
     for run in runs:
         whole, needed = run.questions, run.shard.positions if run.shard else None
         find_databases(
@@ -120,12 +127,19 @@ def execute_runs(
     everything = [query for own in queries for query in own]
     session.describe(query.db_id for query in everything)
     before_running()
+    if session.clock.moment:
+        session.engine.foresee(everything)
     for run, own in zip(runs, queries, strict=True):
         warn_of_wrapped_sql(run)
         if session.clock.moment:
             warn_of_escapes(run.path, own, session.engine)
 
+    if session.meter and options.rule == "r-ves":
+        cause = "r-ves runs each query many times, and each would be billed; choose another rule"
+        raise InputError("unsupported_engine", cause, option="rule")
+    require_affordable(runs, session)
     session.run(everything)
+    refuse_capped_golds(runs, session)
     for run in runs:
         if any("ties" in question.accept for question in run.questions):
             from nlsql.freezing.ties import add_ties  # It needs the parser, which is slow to load.
@@ -142,6 +156,25 @@ def execute_runs(
         )
         for run, own in zip(runs, queries, strict=True)
     ]
+
+
+def focus_on(runs: Sequence[Run], engine: Engine) -> None:
+    """Goes by the whole suite and by no answer, so that all its runs describe the same tables."""
+    if not engine.needs_focus:
+        return
+    questions = [question for run in runs for question in run.suite or run.questions]
+    found = engine.find(list({question.db_id: None for question in questions}))
+    by_name: dict[str, list[Question]] = {}
+    for question in questions:
+        if (name := found.get(question.db_id)) is not None:
+            by_name.setdefault(name, []).append(question)
+    engine.focus({name: _needs(own) for name, own in by_name.items()})
+
+
+def _needs(questions: Sequence[Question]) -> Needs:
+    golds = {gold.sql for question in questions for gold in question.golds if gold.sql}
+    listed = {name for q in questions for name in (*q.must_read, *q.must_not_read)}
+    return Needs(list(golds), list(listed))
 
 
 def _queries(question: Question) -> list[Query]:
@@ -165,7 +198,9 @@ def _with_results(
         return replace(answer, result=session[Query(db_id, sql)].result, on_suite=on_suite)
 
     done = question.map_answers(golds=executed, predictions=executed)
-    return replace(done, dialect=session.engine.name) if has_run and not done.dialect else done
+    if has_run and not done.dialect:
+        return replace(done, dialect=entry_named(session.engine.name).recorded_dialect)
+    return done
 
 
 def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions) -> Header:
@@ -177,7 +212,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         clock=session.clock.recorded,
         tool=TOOL,
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
-        limits=asdict(options.limits),
+        limits=options.limits.to_dict(),
         extract=options.extract,
         extractor=Versioned(options.block, EXTRACTOR_VERSION) if is_extracted else None,
         system_version=_system_version(run, options.system_version),

@@ -5,6 +5,7 @@ from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
+from nlsql.engines.billing import Budget
 from nlsql.engines.cache import Cache
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import connect
@@ -37,6 +38,7 @@ def freeze(
     extract: bool = False,
     block: Block = "last",
     limits: Limits | None = None,
+    max_run_bytes: int | str | None = None,
     jobs: int | None = None,
     cache: bool = True,
     system_version: str | None = None,
@@ -64,6 +66,7 @@ def freeze(
     that is frozen again keeps its own, unless they are given.
 
     `accept` adds its words to every question's. With `ties`, the tied rows are recorded.
+    `max_run_bytes` caps what BigQuery may bill for all the queries.
     """
     accept = checked("accept", accept, AcceptWords)
     paths = as_paths(predictions)
@@ -101,6 +104,7 @@ def freeze(
         extract=extract,
         block=block,
         limits=limits or Limits(),
+        budget=Budget(max_run_bytes),
         jobs=jobs,
         cache=cache,
         system_version=system_version,

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nlsql.engines.clock import Clock
+from nlsql.engines.execution import Needs
 from nlsql.engines.session import Session
 from nlsql.engines.url import shown
 from nlsql.errors import InputError, StrPath
@@ -48,6 +49,8 @@ class Frozen:
         self.require_timezone(session.engine.timezone, "--db")
         if self.header.as_of:
             self.require_moment(Clock(moment=session.clock.moment).as_of, "this command")
+        needs = {name: Needs(tables=[t.name for t in own.tables]) for name, own in theirs.items()}
+        session.engine.focus(needs)
         ours = session.describe(theirs)
         if changed := [name for name in ours if ours[name].sha256 != theirs[name].sha256]:
             cause = (
@@ -110,7 +113,7 @@ def derived_header(parents: Sequence[Frozen]) -> Header:
     return replace(
         headers[0],
         tool=TOOL,
-        limits={key: max(header.limits[key] for header in headers) for key in headers[0].limits},
+        limits={key: max(own.limits.get(key, 0) for own in headers) for key in headers[0].limits},
         extract=any(header.extract for header in headers),
         extractor=next((header.extractor for header in headers if header.extractor), None),
         system_version="+".join(dict.fromkeys(filter(None, versions))) or None,
