@@ -2,10 +2,14 @@
 
 import subprocess
 import sys
+import threading
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import nlsql
 from nlsql import _core
@@ -86,6 +90,54 @@ def test_any_drivers_batches_are_recorded_as_its_rows_would_be(keep_rows):
     assert recorded(batches, keep_rows=keep_rows) == recorded(rows, keep_rows=keep_rows)
 
 
+def assert_hashed_as_kept(array):
+    """Rows that are not kept are encoded straight from Arrow's buffers."""
+    table = pa.table({"a": array})[1:]
+    hashed, kept = (recorded(_core.ArrowBatches(table, "duckdb"), keep_rows=n) for n in (0, 999))
+    assert hashed.digests == kept.digests
+
+
+_EDGES = st.builds(lambda power, step: 2**power + step, st.integers(0, 64), st.integers(-1, 1))
+
+
+@given(
+    st.lists(st.tuples(st.integers(-999, 999) | _EDGES, st.sampled_from([1, -1, 5, 10]))),
+    st.integers(0, 30),
+)
+@example([(2**53 - 1, 5), (2**53 + 1, 5), (2**63, -1), (0, 1)], 1)
+def test_a_decimal_is_hashed_as_it_is_kept(numbers, scale):
+    digits = [n * factor ** (scale if abs(factor) > 1 else 1) for n, factor in numbers]
+    values = [Decimal(f"{n}e-{scale}") for n in digits if abs(n) < 10**38]
+    assert_hashed_as_kept(pa.array([None, *values], pa.decimal128(38, scale)))
+
+
+@pytest.mark.parametrize("kind", [pa.int32(), pa.date32()])
+def test_a_date_is_hashed_as_it_is_kept(kind):
+    counts = [0, 1, 19782, 73_000_000, 73_000_001, 96_000_000, 2**31 - 1]
+    assert_hashed_as_kept(pa.array([0, None, *counts, *(-n for n in counts)], kind))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_timestamp_is_hashed_as_it_is_kept(unit, zone):
+    counts = [2**power - 1 for power in range(64)]
+    values = [0, None, *counts, *(-n for n in counts)]
+    assert_hashed_as_kept(pa.array(values, pa.timestamp(unit, zone)))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_a_text_is_hashed_as_it_is_kept(kind):
+    assert_hashed_as_kept(pa.array([*("é" * n for n in range(140)), None, "", "end"], kind))
+
+
+@pytest.mark.parametrize("copies", [1, 3, 20_000])
+def test_the_set_digest_of_a_long_result_is_the_sum_over_its_distinct_rows(copies):
+    distinct = list(range(60_000 // copies))
+    tables = (pa.table({"a": values}) for values in (distinct * copies, distinct))
+    repeated, once = (recorded(_core.ArrowBatches(t, "standard"), keep_rows=0) for t in tables)
+    assert repeated.digests.set == once.digests.bag
+
+
 def test_an_error_after_many_rows_is_no_result(duckdb, execute):
     late = "SELECT if(i = 900000, error('late'), i) FROM range(900001) r(i)"
     wide_pivot = "FROM (PIVOT item ON kind), range(3000000)"
@@ -114,3 +166,27 @@ def test_duckdb_streams_wide_rows_with_no_pyarrow(duckdb):
     count, peak_kib = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
     assert count == 150_000
     assert peak_kib < 400_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
+def test_freezing_takes_only_the_digests_16_bytes_for_each_row(duckdb):
+    program = f"""if True:
+        import json, re, nlsql
+        for rows in (500_000, 2_500_000):
+            sql = f"SELECT i, 'a text of some length ' || i FROM range({{rows}}) r(i)"
+            with open("run.jsonl", "w") as run:
+                json.dump(dict(gold_rows=[], pred_sql=sql), run)
+            [frozen] = nlsql.freeze("run.jsonl", db={duckdb.url("shop")!r}, out="out", cache=False)
+            assert f'"row_count":{{rows}}' in frozen.read_text()
+            print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    """
+    small, large = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    allocators_slack = 16 << 20
+    assert (large - small) * 1024 < 16 * 2_000_000 + allocators_slack
+
+
+def test_a_large_result_that_is_cut_short_leaves_no_thread(duckdb, execute):
+    endless = "SELECT i FROM range(1000000000000) r(i)"
+    [cut] = execute(endless, db=duckdb.url("shop"), max_rows=1_000_000, keep_rows=0)
+    assert cut["error_kind"] == "too_large"
+    assert "nlsql-fetch" not in [thread.name for thread in threading.enumerate()]

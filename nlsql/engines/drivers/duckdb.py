@@ -32,6 +32,7 @@ from nlsql.engines.execution import Batch, Engine, Execution, Limits, Query
 from nlsql.engines.files import FileEngine
 from nlsql.engines.pinning import Pinned
 from nlsql.engines.pool import Pool
+from nlsql.engines.read_ahead import read_ahead
 from nlsql.engines.url import PLACEHOLDER, path_of
 from nlsql.engines.variation import Sources, Variation
 from nlsql.errors import InputError, StrPath
@@ -62,10 +63,17 @@ _VOLATILE = """
     now today age( ago( get_current_time get_current_timestamp transaction_timestamp current_
     random setseed uuid( uuidv4 uuidv7 gen_random_uuid sample sleep_ms txid_current write_log pg_
 """
+# Listing them is slow, so it is done once.
+_LIST_FUNCTIONS = """
+    CREATE TEMPORARY TABLE nlsql_functions AS
+    SELECT database_name, schema_name, function_name, function_type, parameters, macro_definition,
+        internal
+    FROM duckdb_functions() WHERE function_type = 'table' OR NOT internal
+"""
 # Any other table function may read or change the state of the instance. The readers can reach
 # only files that are a part of the database's digest.
 _IMPURE_FUNCTIONS = """
-    SELECT DISTINCT function_name || '(' FROM duckdb_functions() WHERE function_type = 'table'
+    SELECT DISTINCT function_name || '(' FROM temp.nlsql_functions WHERE function_type = 'table'
         AND function_name NOT IN ('range', 'generate_series', 'unnest', 'json_each', 'json_tree')
         AND NOT regexp_matches(function_name, '^(read_(parquet|csv|json|ndjson)|parquet_scan)')
 """
@@ -83,7 +91,7 @@ _KEYS = f"""
 _DEFINITIONS = """
     SELECT view_name, sql, 'view' FROM duckdb_views() WHERE NOT internal
     UNION ALL
-    SELECT function_name, macro_definition, 'macro' FROM duckdb_functions() WHERE NOT internal
+    SELECT function_name, macro_definition, 'macro' FROM temp.nlsql_functions WHERE NOT internal
     UNION ALL SELECT table_name, sql, 'table' FROM duckdb_tables() WHERE sql LIKE '%GENERATED%'
 """
 _VIEWS = """
@@ -92,7 +100,7 @@ _VIEWS = """
     UNION ALL
     SELECT function_type, [database_name, schema_name, function_name], len(parameters),
         macro_definition
-    FROM duckdb_functions() WHERE NOT internal
+    FROM temp.nlsql_functions WHERE NOT internal
 """
 
 # DuckDB lets a WITH query be a COPY, which could overwrite any file that can be read.
@@ -247,7 +255,7 @@ class DuckdbConnection:
             try:
                 batches = _core.ArrowBatches(self._start(sql), "duckdb")
                 self.columns = batches.columns
-                yield from batches
+                yield from read_ahead(iter(batches), self.cancel)
             except (duckdb.Error, OSError) as error:
                 raise self._fault(error, names_are_data) from None
         if names_are_data and self._limits.keep_rows == 0:
@@ -341,6 +349,7 @@ def _open(
 def _inspect(path: Path) -> str:
     with closing(_open(ViewFiles(path, ()))) as instance:
         try:
+            instance.execute(_LIST_FUNCTIONS)
             columns, keys, impure, definitions, views = (
                 instance.execute(sql).fetchall()
                 for sql in (_COLUMNS, _KEYS, _IMPURE_FUNCTIONS, _DEFINITIONS, _VIEWS)
