@@ -132,9 +132,11 @@ class Engine(Protocol):
 
     def focus(self, needs: Mapping[str, Needs]) -> None:
         """Lets `describe` leave out other tables. Only the first call on a database counts."""
+        return
 
     def foresee(self, queries: Iterable[Query]) -> None:
         """Makes `catalog` cover what these read, where `focus` left that out."""
+        return
 
     def test_suite(self, db_id: str) -> list[str]:
         """The names of other databases with this one's schema, which Spider's rule also tries."""
