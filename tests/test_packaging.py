@@ -20,7 +20,7 @@ from support import ROOT, command, require
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 TO_BUILD = ["Cargo.toml", "Cargo.lock", ".cargo", "pyproject.toml", "README.md", "LICENSE"]
-SHIPPED = ["nlsql", "gate", "rust_compare"]
+SHIPPED = ["nlsql", "gate", "pytest_nlsql", "rust_compare"]
 
 DB = "--db demo/forum.sqlite"
 GOLD = "--gold demo/questions.jsonl"
@@ -33,6 +33,7 @@ MODEL = "--model m --api-base http://127.0.0.1:1/v1"
 BASE = {
     "nlsql demo demo": 0,
     f"{FREEZE} {DB}": 0,
+    f"nlsql run {GOLD} {DB} --system-command pwd --out runs": 0,
     f"nlsql score {RUNS} --metrics --parquet questions.parquet": 0,
     f"nlsql compare {RUNS}": 0,
     f"nlsql diagnose {RUNS}": 0,
@@ -53,6 +54,7 @@ REFUSED = {
     "nlsql data verify nowhere": 2,
     "nlsql data stackexchange nowhere --out forum.sqlite": 2,
     "nlsql ablate --from nowhere": 2,
+    f"nlsql init {DB}": 2,  # There is a labels.csv.
 }
 WITH_EXTRA = {
     f"{FREEZE} --db postgresql:///shop?host=/nowhere": "postgres",
@@ -62,6 +64,7 @@ WITH_EXTRA = {
     f"nlsql generate {GOLD} {DB} {MODEL} --out runs": "pipeline",
     f"nlsql generate {GOLD} {DB} {MODEL} --out runs --config B": "pipeline",
     f"nlsql ablate {GOLD} {DB} {MODEL} --out runs --config C": "pipeline",
+    f"nlsql judge --responses runs/draft.jsonl {MODEL} --out judged.csv": "pipeline",
     f"nlsql ask Who? {DB} {MODEL}": "pipeline",
 }
 
