@@ -16,6 +16,8 @@ from nlsql import _core
 from nlsql.engines.cells import comparable
 from nlsql.snapshot.file import read_snapshot
 
+from support import read_jsonl, write_jsonl
+
 AS_THE_DRIVER_GIVES = """
     true; 1::tinyint; 18446744073709551615::ubigint; 0.1::float; 'nan'::double; 'é'; 'a'::blob; NULL
     -1::hugeint; 170141183460469231731687303715884105727::hugeint; ~0::uhugeint
@@ -170,19 +172,21 @@ def test_duckdb_streams_wide_rows_with_no_pyarrow(duckdb):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
 def test_freezing_takes_only_the_digests_16_bytes_for_each_row(duckdb):
-    program = f"""if True:
-        import json, re, nlsql
-        for rows in (500_000, 2_500_000):
-            sql = f"SELECT i, 'a text of some length ' || i FROM range({{rows}}) r(i)"
-            with open("run.jsonl", "w") as run:
-                json.dump(dict(gold_rows=[], pred_sql=sql), run)
-            [frozen] = nlsql.freeze("run.jsonl", db={duckdb.url("shop")!r}, out="out", cache=False)
-            assert f'"row_count":{{rows}}' in frozen.read_text()
+    def peak(rows):
+        sql = f"SELECT i, 'a text of some length ' || i FROM range({rows}) r(i)"
+        write_jsonl("run.jsonl", [{"gold_rows": [], "pred_sql": sql}])
+        program = f"""if True:
+            import re, nlsql
+            nlsql.freeze("run.jsonl", db={duckdb.url("shop")!r}, out="out", cache=False)
             print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-    """
-    small, large = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+        """
+        kibibytes = int(subprocess.check_output([sys.executable, "-c", program]))
+        assert read_jsonl("out/run.jsonl")[1]["candidates"][0]["frozen"]["row_count"] == rows
+        return kibibytes * 1024
+
+    # Buffers of a fixed size are still filling up in a shorter result.
     allocators_slack = 16 << 20
-    assert (large - small) * 1024 < 16 * 2_000_000 + allocators_slack
+    assert peak(5_000_000) - peak(2_500_000) < 16 * 2_500_000 + allocators_slack
 
 
 def test_a_large_result_that_is_cut_short_leaves_no_thread(duckdb, execute):
