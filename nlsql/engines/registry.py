@@ -127,6 +127,15 @@ ENGINES = [
         quote="`",
         has_schemas=True,
     ),
+    EngineEntry(
+        name="trino",
+        title="Trino",
+        module="nlsql.engines.drivers.trino",
+        dialect="trino",
+        extra="trino",
+        is_server=True,
+        has_schemas=True,
+    ),
 ]
 
 
