@@ -155,18 +155,23 @@ class SqlitePool:
 
 @final
 class BatchScorer:
-    def __new__(cls, rule: str, limits: Limits, jobs: int | None) -> BatchScorer: ...
+    def __new__(cls, rule: str, limits: Limits, jobs: int | None, clock: Clock) -> BatchScorer: ...
     def score(
         self, groups: Sequence[tuple[list[str], list[str], list[str]]]
     ) -> list[list[tuple[str, float, str | None, str | None]]]: ...
 
 @final
-class ArrowBatch: ...
+class ArrowBatch:
+    @property
+    def size(self) -> int:
+        """The bytes that it takes."""
 
 class ArrowBatches:
     """`source` has `__arrow_c_stream__`, or is its capsule. Its own errors raise `OSError`."""
 
-    def __new__(cls, source: object, producer: Literal["standard", "duckdb"]) -> ArrowBatches: ...
+    def __new__(
+        cls, source: object, producer: Literal["standard", "duckdb", "snowflake"]
+    ) -> ArrowBatches: ...
     @property
     def columns(self) -> list[str]: ...
     def __iter__(self) -> ArrowBatches: ...

@@ -1,13 +1,16 @@
 """The options of every command that runs SQL."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from nlsql.console.command import count_option, options, repeatable_option
+from nlsql.engines.billing import DEFAULT_MAX_BYTES_BILLED
 from nlsql.engines.execution import Limits
+from nlsql.engines.registry import entry_for
+from nlsql.wording import size
 
 _DEFAULTS = Limits()
 
@@ -44,16 +47,26 @@ row_options = options(
     click.option("--no-rows", is_flag=True, help="Keep digests and no rows, for private data."),
 )
 
-db_option = click.option(
-    "--db",
-    type=PATH_OR_URL,
-    metavar="DIR|FILE|URL",
-    help="A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
-    "postgresql://, mysql://, duckdb:// or sqlite:// URL, which may hold {db_id}.",
+spending_options = options(
+    click.option(
+        "--max-run-bytes",
+        metavar="SIZE",
+        help="Stop before BigQuery would bill more for the whole run, such as 1TiB.",
+    ),
+    click.option(
+        "--estimate", is_flag=True, help="Show what BigQuery would bill for, and run nothing."
+    ),
 )
 
+_db_option = functools.partial(click.option, "--db", type=PATH_OR_URL, metavar="DIR|FILE|URL")
+_DB_HELP = (
+    "A SQLite or DuckDB file, a folder of <db_id>/<db_id>.sqlite or <db_id>.sqlite, or a "
+    "URL such as postgresql://, mysql://, duckdb:// or snowflake://, which may hold {db_id}."
+)
+db_option = _db_option(help=_DB_HELP)
+
 execution_flags = options(
-    db_option,
+    _db_option(multiple=True, help=f"{_DB_HELP} freeze and run take one for each engine."),
     click.option(
         "--data-version",
         metavar="V",
@@ -74,21 +87,44 @@ execution_flags = options(
         least=16,
         metavar="MIB",
     ),
+    click.option(
+        "--max-bytes-billed",
+        metavar="SIZE",
+        help="Refuse a query for which BigQuery would bill more.  "
+        f"[default: {size(DEFAULT_MAX_BYTES_BILLED)}]",
+    ),
     jobs_option,
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
 )
 
 
-def execution_options(command: Callable[..., Any], *, needs_db: bool = True) -> Callable[..., Any]:
-    """Adds the options, passed on as `db`, `data_version`, `limits`, `jobs` and `cache`."""
+def _one_db(given: Sequence[str]) -> str:
+    """As with any flag, the last counts. That must not quietly drop an engine."""
+    if not given:
+        raise click.UsageError("Missing option '--db'.")
+    if len(given) > 1 and len({entry_for(db).name for db in given}) > 1:
+        raise click.UsageError("This command works on one engine, so give one --db.")
+    return given[-1]
+
+
+def execution_options(command: Callable[..., Any], *, routes: bool = False) -> Callable[..., Any]:
+    """Adds the options, passed on as `db`, `data_version`, `limits`, `jobs` and `cache`.
+
+    A command that `routes` questions gets every `--db`, and may get none.
+    """
 
     @functools.wraps(command)
     def with_limits(
         timeout: float, max_rows: int, max_memory: int, no_cache: bool, **rest: Any
     ) -> Any:
-        if needs_db and rest["db"] is None:
-            raise click.UsageError("Missing option '--db'.")
-        limits = Limits(timeout=timeout, max_rows=max_rows, max_memory=max_memory << 20)
+        if not routes:
+            rest["db"] = _one_db(rest["db"])
+        limits = Limits(
+            timeout=timeout,
+            max_rows=max_rows,
+            max_memory=max_memory << 20,
+            max_bytes_billed=rest.pop("max_bytes_billed"),
+        )
         return command(limits=limits, cache=not no_cache, **rest)
 
     return execution_flags(with_limits)

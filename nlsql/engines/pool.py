@@ -7,7 +7,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
@@ -19,10 +20,15 @@ from nlsql.engines.connection import (
     Connection,
     InterruptionError,
     NoRoomError,
+    OutageError,
     QueryError,
+    QueuedConnection,
     SharedConnection,
+    Stopwatch,
+    patiently,
 )
 from nlsql.engines.execution import Batch, Execution, Limits, Query
+from nlsql.engines.idle import IdleConnections
 from nlsql.engines.variation import Variation
 from nlsql.errors import InputError
 from nlsql.snapshot.model import ErrorKind, Failure, Rows
@@ -34,6 +40,10 @@ _RETRIES = 2
 _RECONNECT_PAUSES = (0.2, 0.8, 2.0)
 _CANCEL_PAUSE_SECONDS = 0.25
 _CLOSING_SECONDS = 0.7
+# A query that is left running on a warehouse costs money, so its cancellation is waited for.
+_QUEUED_CLOSING_SECONDS = 10
+QUEUE_SECONDS = 900.0
+"""How long one query may spend on all but running: in a queue, or sending its rows."""
 _BUSY_PAUSE_SECONDS = 0.2
 _PATIENCE_SECONDS = 10
 # Whoever kills long queries on a shared server gives each more time than this.
@@ -55,6 +65,12 @@ class _Step(NamedTuple):
     position: int
     started: float
     is_query: bool
+    stopwatch: Stopwatch | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Those that count against its limit."""
+        return self.stopwatch.seconds if self.stopwatch else time.monotonic() - self.started
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,9 @@ class Pool:
     """Takes a `db_id`. Raises `InterruptionError` if another try might succeed."""
     variation: Callable[[str], Variation]
     """Takes a `db_id`."""
+    idle: IdleConnections = field(default_factory=IdleConnections)
+    resume: Callable[[Connection, str], None] = lambda connection, db_id: None
+    """Readies an idle connection for this run."""
 
     @property
     def patience(self) -> float:
@@ -74,11 +93,13 @@ class Pool:
     def run(self, jobs: int | None) -> Generator[Batch]:
         """As `Engine.run`."""
         losses = yield from self._round(range(len(self.queries)), jobs or cores())
+        # An idle connection may have been cut off long ago, which must not count against a query.
+        afresh = replace(self, idle=IdleConnections())
         for first in losses:
             # Each retry runs alone, so that no other query of ours can be what ends it.
             retries: list[_Loss] = []
             while len(retries) < _RETRIES:
-                if not (again := (yield from self._round([first.position], 1))):
+                if not (again := (yield from afresh._round([first.position], 1))):
                     break
                 retries += again
             else:
@@ -104,6 +125,8 @@ class Pool:
                 for report in arrived:
                     if isinstance(report, BaseException):
                         raise report
+                    if isinstance(report, _Loss):
+                        self.idle.clear()  # They are cut off too, or take up the server's room.
                     if isinstance(report, _Loss) and isinstance(report.error, BusyError):
                         self._require_progress(last_ended, report)
                         todo.append(report.position)
@@ -115,9 +138,9 @@ class Pool:
         finally:
             for worker in workers:
                 worker.stop()
-            deadline = time.monotonic() + _CLOSING_SECONDS
+            stopped = time.monotonic()
             for worker in workers:
-                worker.thread.join(max(0, deadline - time.monotonic()))
+                worker.thread.join(max(0, stopped + worker.closing_seconds - time.monotonic()))
         return losses
 
     def _require_progress(self, last_ended: float, wait: _Loss) -> None:
@@ -155,12 +178,14 @@ class _Worker:
 
     def __init__(self, pool: Pool, todo: deque[int], reports: SimpleQueue[_Report]) -> None:
         self.is_stopped = False
+        self.closing_seconds = _CLOSING_SECONDS
         self._pool = pool
         self._todo = todo
         self._reports = reports
         self._connection: Connection | None = None
         self._db_id: str | None = None
         self._running: _Step | None = None
+        self._was_cancelled = False
         # Whoever takes `_running` reports on the query.
         self._running_lock = threading.Lock()
         # A driver's connection must not be freed while another thread cancels on it.
@@ -171,10 +196,17 @@ class _Worker:
     def _work(self) -> None:
         try:
             while not self.is_stopped and (position := self._next()) is not None:
-                self._attempt(position)
+                try:
+                    patiently(partial(self._attempt, position), lambda: not self.is_stopped)
+                except OutageError as error:
+                    db_id = self._pool.queries[position].db_id
+                    cause = f"the service stayed unavailable to a query on {db_id} ({error})"
+                    raise _stopped(cause, db_id, reason="service_unavailable") from None
         except BaseException as error:  # A Rust panic is no `Exception`.
             if not self.is_stopped:
                 self._reports.put(error)
+        else:
+            self._disconnect(may_keep=True)
         finally:
             self._disconnect()
 
@@ -183,21 +215,26 @@ class _Worker:
             if not (step := self._running):
                 return
             allowed = self._pool.limits.timeout if step.is_query else self._pool.patience
-            if time.monotonic() - step.started > allowed:
-                self.is_stopped = True
-                threading.Thread(target=self._time_out, args=step, daemon=True).start()
+            if step.seconds > allowed:
+                self.is_stopped = self._was_cancelled = True
+                threading.Thread(target=self._time_out, args=[step], daemon=True).start()
                 self._running = None
+            elif time.monotonic() - step.started - step.seconds > QUEUE_SECONDS:
+                db_id = self._pool.queries[step.position].db_id
+                cause = f"a query on {db_id} waited for over {QUEUE_SECONDS:g} s without running"
+                raise _stopped(cause, db_id, reason="server_busy")
 
     def stop(self) -> None:
         with self._running_lock:
             self.is_stopped = True
             if self._running:
+                self._was_cancelled = True
                 threading.Thread(target=self._insist, daemon=True).start()
 
-    def _time_out(self, position: int, started: float, is_query: bool) -> None:
+    def _time_out(self, step: _Step) -> None:
         """Silence is the query's fault only if the server is there to take the cancellation."""
-        seconds = time.monotonic() - started
-        error = self._cancel() if is_query else BusyError("the server or its pooler is silent")
+        position, seconds = step.position, step.seconds
+        error = self._cancel() if step.is_query else BusyError("the server or its pooler is silent")
         if error:
             self._reports.put(_Loss(position, error, seconds))
         else:
@@ -242,8 +279,8 @@ class _Worker:
             if shared:
                 self._start_step(position, is_query=False)
                 shared.begin()
-            started = self._start_step(position, is_query=True)
-            execution = self._execute(connection, query, started)
+            step = self._start_step(position, is_query=True)
+            started, execution = step.started, self._execute(connection, query, step)
             if execution.seconds > limits.timeout:
                 execution = _timed_out(limits, execution.seconds)
             if shared:
@@ -253,23 +290,30 @@ class _Worker:
         except InterruptionError as error:
             report = _Loss(position, error, time.monotonic() - started)
         with self._running_lock:
-            if self._running:
-                self._running = None
+            is_ours, self._running = self._running is not None, None
+            is_outage = isinstance(report, _Loss) and isinstance(report.error, OutageError)
+            if is_ours and not is_outage:
                 self._reports.put(report)
         # A reset does not undo everything that a volatile function can do, such as a seed.
         if isinstance(report, _Loss) or not report.execution.repeatable:
             self._disconnect()
+        if isinstance(report, _Loss) and is_outage:
+            raise report.error
         if isinstance(report, _Loss) and isinstance(report.error, BusyError):
             time.sleep(_BUSY_PAUSE_SECONDS)
 
-    def _start_step(self, position: int, *, is_query: bool) -> float:
+    def _start_step(self, position: int, *, is_query: bool) -> _Step:
+        stopwatch = None
+        if is_query and isinstance(self._connection, QueuedConnection):
+            stopwatch, self.closing_seconds = self._connection.stopwatch, _QUEUED_CLOSING_SECONDS
+            stopwatch.pause(0)
         with self._running_lock:
             if self.is_stopped:
                 raise InterruptionError("stopped")
-            self._running = _Step(position, time.monotonic(), is_query)
-            return self._running.started
+            self._running = _Step(position, time.monotonic(), is_query, stopwatch)
+            return self._running
 
-    def _execute(self, connection: Connection, query: Query, started: float) -> Execution:
+    def _execute(self, connection: Connection, query: Query, step: _Step) -> Execution:
         variation = self._pool.variation(query.db_id)
         repeatable = not variation.is_volatile(query.sql)
         result: Rows | Failure
@@ -279,7 +323,7 @@ class _Worker:
             kind, message = _explain(error, query.sql, self._pool.limits)
             repeatable &= error.repeatable
             result = Failure(kind, as_unicode(message))
-        execution = Execution(result, repeatable, time.monotonic() - started)
+        execution = Execution(result, repeatable, step.seconds)
         return variation.as_asked(query.sql, execution)
 
     def _record(self, connection: Connection, sql: str) -> Rows:
@@ -306,12 +350,18 @@ class _Worker:
 
     def _connect(self, db_id: str) -> Connection:
         if db_id != self._db_id:
-            self._disconnect()
+            self._disconnect(may_keep=True)
+        if self._connection is None and (kept := self._pool.idle.take(db_id)):
+            self._pool.resume(kept, db_id)
+            self._connection, self._db_id = kept, db_id
         pauses = iter(_RECONNECT_PAUSES)
         while self._connection is None:
             try:
                 self._connection, self._db_id = self._pool.connect(db_id), db_id
+            except OutageError:
+                raise
             except InterruptionError as error:
+                self._pool.idle.clear()
                 if self.is_stopped or (pause := next(pauses, None)) is None:
                     if isinstance(error, NoRoomError):
                         raise
@@ -319,10 +369,12 @@ class _Worker:
                 time.sleep(pause)
         return self._connection
 
-    def _disconnect(self) -> None:
+    def _disconnect(self, *, may_keep: bool = False) -> None:
         with self._connection_lock:
             connection, self._connection = self._connection, None
-        if connection:
+        if connection and may_keep and not self._was_cancelled:
+            self._pool.idle.put(self._db_id, connection)
+        elif connection:
             connection.close()
 
 

@@ -1,20 +1,23 @@
 """Executes runs that are already read, into snapshots."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nlsql import _core
+from nlsql.engines.billing import Budget
 from nlsql.engines.clock import Clock
-from nlsql.engines.execution import Engine, Limits, Query
+from nlsql.engines.execution import Engine, Limits, Needs, Query
+from nlsql.engines.registry import entry_named
 from nlsql.engines.session import Session, open_session
 from nlsql.engines.sweep import Progress
 from nlsql.engines.url import is_url, shown
 from nlsql.errors import InputError, StrPath, warn
 from nlsql.files.disk import check_writable
+from nlsql.freezing.cost import refuse_capped_golds, require_affordable
 from nlsql.freezing.failed_gold import try_golds
 from nlsql.freezing.moment import warn_of_escapes
 from nlsql.freezing.prepare import prepare, sql_to_run, warn_of_wrapped_sql
@@ -39,6 +42,8 @@ class FreezeOptions:
     extract: bool = False
     block: Block = "last"
     limits: Limits = field(default_factory=Limits)
+    budget: Budget = field(default_factory=Budget)
+    """Every session that is opened with these options spends from it."""
     jobs: int | None = None
     cache: bool = True
     system_version: str | None = None
@@ -65,6 +70,7 @@ class FreezeOptions:
             scheduler=self.scheduler,
             progress=self.progress,
             clock=self.clock,
+            budget=self.budget,
         )
 
 
@@ -73,32 +79,65 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
 
     All of a run that has a `shard` is checked, and only that part of it is executed.
     """
-
-    def check_folders() -> None:
-        for folder in {target.parent for target in targets}:
-            check_writable(folder)
-
     with options.open_session() as session:
-        executed = execute_runs(runs, session, options, before_running=check_folders)
+        checked = check_runs(runs, session, options)
+        check_folders(targets)
+        executed = checked.execute()
         for run in runs:
             try_golds(run, session)
         for (header, questions), target in zip(executed, targets, strict=True):
             write_snapshot(target, header, questions)
 
 
+def check_folders(targets: Sequence[Path]) -> None:
+    for folder in {target.parent for target in targets}:
+        check_writable(folder)
+
+
 def freeze_in_memory(run: Run, session: Session, options: FreezeOptions) -> Snapshot:
     """As `freeze_runs`, for one run that is only to be judged."""
-    ((header, questions),) = execute_runs([run], session, options)
+    ((header, questions),) = check_runs([run], session, options).execute()
     return Snapshot(run.path, header, list(questions))
 
 
-def execute_runs(
-    runs: Sequence[Run],
-    session: Session,
-    options: FreezeOptions,
-    before_running: Callable[[], None] = lambda: None,
-) -> list[tuple[Header, Iterator[Question]]]:
-    """A question gets its results only when it is asked for, so that few are in memory at once."""
+@dataclass(frozen=True)
+class CheckedRuns:
+    """Runs in whose set-up no fault was found. None of their queries has run."""
+
+    runs: Sequence[Run]
+    session: Session
+    options: FreezeOptions
+    queries: Sequence[Sequence[Query]]
+    suites: Mapping[str, Sequence[str]]
+
+    def execute(self) -> list[tuple[Header, Iterator[Question]]]:
+        """A question gets its results only when it is asked for, so that few are in memory."""
+        runs, session, options = self.runs, self.session, self.options
+        queries, suites = self.queries, self.suites
+        session.run(query for own in queries for query in own)
+        refuse_capped_golds(runs, session)
+        for run in runs:
+            if any("ties" in question.accept for question in run.questions):
+                from nlsql.freezing.ties import (
+                    add_ties,  # It needs the parser, which is slow to load.
+                )
+
+                add_ties(run, session, suites)
+        if options.rule == "r-ves":
+            from nlsql.freezing.timing import add_time_ratios
+
+            add_time_ratios(runs, session, options.repeats)
+        return [
+            (
+                _header(run, session, {query.db_id for query in own}, options),
+                (_with_results(question, session, suites) for question in run.questions),
+            )
+            for run, own in zip(runs, queries, strict=True)
+        ]
+
+
+def check_runs(runs: Sequence[Run], session: Session, options: FreezeOptions) -> CheckedRuns:
+    focus_on(runs, session.engine)
     for run in runs:
         whole, needed = run.questions, run.shard.positions if run.shard else None
         find_databases(
@@ -119,29 +158,37 @@ def execute_runs(
         own += [Query(other, query.sql) for query in own for other in suites[query.db_id]]
     everything = [query for own in queries for query in own]
     session.describe(query.db_id for query in everything)
-    before_running()
+    if session.clock.moment:
+        session.engine.foresee(everything)
     for run, own in zip(runs, queries, strict=True):
         warn_of_wrapped_sql(run)
         if session.clock.moment:
             warn_of_escapes(run.path, own, session.engine)
 
-    session.run(everything)
-    for run in runs:
-        if any("ties" in question.accept for question in run.questions):
-            from nlsql.freezing.ties import add_ties  # It needs the parser, which is slow to load.
+    if session.meter and options.rule == "r-ves":
+        cause = "r-ves runs each query many times, and each would be billed; choose another rule"
+        raise InputError("unsupported_engine", cause, option="rule")
+    require_affordable(runs, session)
+    return CheckedRuns(runs, session, options, queries, suites)
 
-            add_ties(run, session, suites)
-    if options.rule == "r-ves":
-        from nlsql.freezing.timing import add_time_ratios
 
-        add_time_ratios(runs, session, options.repeats)
-    return [
-        (
-            _header(run, session, {query.db_id for query in own}, options),
-            (_with_results(question, session, suites) for question in run.questions),
-        )
-        for run, own in zip(runs, queries, strict=True)
-    ]
+def focus_on(runs: Sequence[Run], engine: Engine) -> None:
+    """Goes by the whole suite and by no answer, so that all its runs describe the same tables."""
+    if not engine.needs_focus:
+        return
+    questions = [question for run in runs for question in run.suite or run.questions]
+    found = engine.find(list({question.db_id: None for question in questions}))
+    by_name: dict[str, list[Question]] = {}
+    for question in questions:
+        if (name := found.get(question.db_id)) is not None:
+            by_name.setdefault(name, []).append(question)
+    engine.focus({name: _needs(own) for name, own in by_name.items()})
+
+
+def _needs(questions: Sequence[Question]) -> Needs:
+    golds = {gold.sql for question in questions for gold in question.golds if gold.sql}
+    listed = {name for q in questions for name in (*q.must_read, *q.must_not_read)}
+    return Needs(list(golds), list(listed))
 
 
 def _queries(question: Question) -> list[Query]:
@@ -165,7 +212,9 @@ def _with_results(
         return replace(answer, result=session[Query(db_id, sql)].result, on_suite=on_suite)
 
     done = question.map_answers(golds=executed, predictions=executed)
-    return replace(done, dialect=session.engine.name) if has_run and not done.dialect else done
+    if has_run and not done.dialect:
+        return replace(done, dialect=entry_named(session.engine.name).recorded_dialect)
+    return done
 
 
 def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions) -> Header:
@@ -177,7 +226,7 @@ def _header(run: Run, session: Session, db_ids: set[str], options: FreezeOptions
         clock=session.clock.recorded,
         tool=TOOL,
         rule=Versioned(options.rule, _core.rule_version(options.rule)),
-        limits=asdict(options.limits),
+        limits=options.limits.to_dict(),
         extract=options.extract,
         extractor=Versioned(options.block, EXTRACTOR_VERSION) if is_extracted else None,
         system_version=_system_version(run, options.system_version),
@@ -197,6 +246,10 @@ def _system_version(run: Run, given: str | None) -> str | None:
     if given and recorded and given != recorded:
         warn(f"{run.path} holds the answers of system version {recorded}, now recorded as {given}")
     return as_unicode(given) if given else recorded
+
+
+def needs_database(question: Question) -> bool:
+    return any(a.sql and not a.result for a in (*question.golds, *question.predictions))
 
 
 def find_databases(
@@ -219,7 +272,7 @@ def find_databases(
     for question in run.questions:
         if (name := found.get(question.db_id)) is not None:
             kept.append(question if name == question.db_id else replace(question, db_id=name))
-        elif not any(a.sql and not a.result for a in (*question.golds, *question.predictions)):
+        elif not needs_database(question):
             kept.append(question)
         elif db is None:
             cause = f"question {question.id} has SQL to run; say where with --db"
@@ -231,10 +284,10 @@ def find_databases(
             if only is None or question.id in only:
                 absent[question.db_id] = None
             run.leave_out(question, "no_database")
-    if db is not None and absent and not (skip_missing and kept):
+    if db is not None and absent and not (skip_missing and (kept or run.whole)):
         advice = (
             "pass --skip-missing-db to leave their questions out"
-            if kept
+            if kept or run.whole
             else "check what {db_id} stands for in the URL"
             if is_url(db)
             else "expected <db_id>/<db_id>.sqlite or <db_id>.sqlite there"

@@ -52,12 +52,23 @@ class Run:
     """It edits some answers of a frozen run, whose gold has been checked already."""
     patterns: Patterns | None = None
     """The gold's, which give a reply in prose its kind."""
+    suite: Sequence[Question] = ()
+    """All the gold's questions, also those that this run leaves out."""
+    is_quiet: bool = False
+    """It is one of very many batches, so a fault in its answers is not worth a warning."""
+    whole: "Run | None" = None
+    """The run of which this is one engine's part."""
+    known_names: frozenset[str] = frozenset()
+    """Those in `must_read` and `must_not_read` that some part's database has."""
 
     @classmethod
     def of_gold(cls, gold: Gold, name: str, questions: list[Question]) -> Self:
         """A run of the gold's questions, for answers that come from no file."""
         source = gold.source
-        return cls(name, source.path, questions, [source.describe("gold")], patterns=gold.patterns)
+        inputs = [source.describe("gold")]
+        return cls(
+            name, source.path, questions, inputs, patterns=gold.patterns, suite=gold.questions
+        )
 
     def accept(self, words: Sequence[str]) -> None:
         """Adds these to every question's `accept`."""
@@ -109,7 +120,7 @@ def run_of(
     else:
         joined = join(gold, predictions, allow_missing=allow_missing, skipped=skipped)
         run.inputs.insert(0, gold.source.describe("gold"))
-    run.patterns = gold.patterns
+    run.patterns, run.suite = gold.patterns, gold.questions
     if source.header:
         run.frozen = source.header
         run.parents.append(File(name=as_unicode(run.name), sha256=source.sha256))

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from nlsql.engines.session import Session
 from nlsql.engines.sweep import Progress
 from nlsql.errors import InputError, InputWarning, StrPath, warn
 from nlsql.files.disk import as_paths, check_writable, refuse_to_overwrite, stem
-from nlsql.freezing.execute import FreezeOptions, execute_runs
+from nlsql.freezing.execute import FreezeOptions, check_runs
 from nlsql.freezing.frozen import Frozen, read_frozen
 from nlsql.freezing.moment import inherited_clock
 from nlsql.freezing.run import Run
@@ -73,7 +73,7 @@ def ceiling(
         raise InputError("different_rule", cause, names=rules)
     chosen = _choose(rewrites, edit_files, parents)
     targets = _targets(Path(out), names, chosen, [*paths, *edit_files]) if out else {}
-    changes: Mapping[str, Any] = asdict(limits) if isinstance(limits, Limits) else limits or {}
+    changes: Mapping[str, Any] = limits.to_dict() if isinstance(limits, Limits) else limits or {}
 
     def options_for(parent: Frozen) -> FreezeOptions:
         version, extractor = parent.header.system_version, parent.header.extractor
@@ -228,7 +228,7 @@ def _try(
     with options.open_session() as session, warnings.catch_warnings():
         # This advice is for `freeze`. Here, `strip-fences` measures what the wrapping costs.
         warnings.filterwarnings("ignore", ".*pass --extract", InputWarning)
-        executed = execute_runs(runs, session, options)
+        executed = check_runs(runs, session, options).execute()
         for (header, questions), target in zip(executed, [None, *map(kept.get, plan)], strict=True):
             snapshot = Snapshot(parent.path, header, list(questions))
             outcomes.append(_by_id(score(snapshot, per_question=True)))
