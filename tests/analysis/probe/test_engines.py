@@ -309,6 +309,9 @@ def exposure(postgresql, lines, rule, timeout, **options):
     ]
 
 
+may_time_out = pytest.mark.filterwarnings("ignore:.*were not learnt")
+
+
 @pytest.fixture(scope="module")
 def bird_copy(data, postgresql):
     """With the foreign keys, which a copy leaves out."""
@@ -324,6 +327,7 @@ def bird_copy(data, postgresql):
     return postgresql
 
 
+@may_time_out
 def test_postgresql_exposes_most_of_the_mutants_that_sqlite_does(bird_copy):
     lines = questions("bird", MUTATIONS, 15)
     results = exposure(bird_copy, lines, "bird", timeout=0.5, variants=300)
@@ -331,6 +335,7 @@ def test_postgresql_exposes_most_of_the_mutants_that_sqlite_does(bird_copy):
     assert len(ours & theirs) >= 0.8 * len(ours) > 10, Counter(reasons(results[1]).values())
 
 
+@may_time_out
 def test_postgresql_accuses_no_equivalent_pair(bird_copy):
     lines = questions("bird", EQUIVALENCES, 15)
     _, result = exposure(bird_copy, lines, "bag", timeout=0.5, variants=100)
