@@ -19,7 +19,7 @@ from support import ROOT, require
 _PREFIX = ROOT / "build/trino"
 _HOME = _PREFIX / "opt/trino-server"
 _PATIENCE_SECONDS = 300
-_PLUGINS = ("blackhole", "memory", "tpch", "password-authenticators", "resource-group-managers")
+_PLUGINS = ("blackhole", "memory", "password-authenticators", "resource-group-managers")
 _QUICK_START = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmn256m"]
 _TOKEN_KEY = b"the key that signs these tests' tokens"
 _CONFIG = """
@@ -118,7 +118,7 @@ class Trino:
 
     def _configure(self):
         salt = os.urandom(8)
-        digest = hashlib.pbkdf2_hmac("sha256", PASSWORD.encode(), salt, 1000)
+        digest = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), salt, 1000)
         files = {
             "etc/config.properties": _CONFIG.format(port=self.port, tls_port=self.tls_port),
             "etc/password-authenticator.properties": (
@@ -130,7 +130,7 @@ class Trino:
             "etc/resource-groups.properties": (
                 "resource-groups.configuration-manager=file\nresource-groups.config-file=groups.json"
             ),
-            **{f"etc/catalog/{name}.properties": f"connector.name={name}" for name in _PLUGINS[:3]},
+            **{f"etc/catalog/{name}.properties": f"connector.name={name}" for name in _PLUGINS[:2]},
             "passwords": f"reader:1000:{salt.hex()}:{digest.hex()}",
             "token.key": b64encode(_TOKEN_KEY).decode(),
             "rights.json": json.dumps(_RIGHTS),

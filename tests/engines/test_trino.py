@@ -36,6 +36,8 @@ SET_UP = [
     "CREATE VIEW today AS SELECT current_date AS day",
     """CREATE TABLE blackhole.default.slow (n int) WITH (split_count = 1, pages_per_split = 1,
         rows_per_page = 1, page_processing_delay = '10m')""",
+    """CREATE TABLE blackhole.default.long (n bigint) WITH (split_count = 1,
+        pages_per_split = 1000000, rows_per_page = 10000, page_processing_delay = '1ms')""",
 ]
 
 
@@ -191,7 +193,7 @@ def test_time_in_the_queue_is_not_the_answers(trino, relay):
 
 
 def test_a_result_that_is_too_long_is_stopped_on_the_server(trino):
-    sql = "SELECT orderkey FROM tpch.sf100.orders"
+    sql = "SELECT n FROM blackhole.default.long"
     [answer] = answers(trino.url(), sql, limits=nlsql.Limits(max_rows=10))
     assert answer.failure.kind == "too_large"
     until(lambda: trino.queries(sql, "FAILED"))
@@ -202,8 +204,8 @@ def test_a_query_that_an_administrator_kills_is_run_again_and_never_scored(trino
     assert "cut off 3 times (ADMINISTRATIVELY_KILLED" in str(error)
 
 
-def failed(name, kind):
-    error = {"errorName": name, "errorType": kind, "message": "a row of data"}
+def failed(name, kind, message="a row of data"):
+    error = {"errorName": name, "errorType": kind, "message": message}
     return 200, json.dumps({"id": "1", "error": error}).encode()
 
 
@@ -213,12 +215,14 @@ def failed(name, kind):
         (failed("QUERY_QUEUE_FULL", "INSUFFICIENT_RESOURCES"), "service_unavailable"),
         (failed("HIVE_CANNOT_OPEN_SPLIT", "EXTERNAL"), "service_unavailable"),
         (failed("GENERIC_INTERNAL_ERROR", "INTERNAL_ERROR"), "connection_lost"),
+        (failed("CATALOG_NOT_FOUND", "USER_ERROR", "Catalog 'memory'"), "service_unavailable"),
         ((500, b""), "service_unavailable"),
         ((200, b"<html>Sign in</html>"), "connection_lost"),
     ],
 )
 def test_a_fault_of_the_service_is_retried_and_then_stops_the_run(relay, reply, reason):
-    relay.replies = [reply] * (3 + 2 * (reason == "connection_lost"))
+    # Enough to stop one run, and to make the next try again.
+    relay.replies = [reply] * (3 if reason == "service_unavailable" else 4)
     error = refusal(relay.url(), "SELECT 'relayed'")
     assert (error.reason, "row of data" in str(error)) == (reason, False)
     assert answers(relay.url(), "SELECT 'relayed'")[0].rows.values() == [["relayed"]]
@@ -228,12 +232,11 @@ def test_a_fault_of_the_service_is_retried_and_then_stops_the_run(relay, reply, 
     ("sql", "option", "kind"),
     [
         ("SELECT * FROM closed", "denied=error", "sql"),
-        ("SELECT array_agg(comment) FROM tpch.tiny.orders", "exceeded=error", "too_large"),
+        ("SELECT array_agg(n) FROM blackhole.default.long", "exceeded=error", "too_large"),
     ],
 )
 def test_a_missing_right_or_a_limit_is_scored_only_on_request(trino, sql, option, kind):
     url = trino.url('memory/shop?session_properties={"query_max_memory_per_node":"200kB"}')
-    url = trino.url("memory/shop?source=ci") if kind == "sql" else url
     assert f"{option} to the URL" in str(refusal(url, sql))
     assert answers(f"{url}&{option}", sql)[0].failure.kind == kind
 
@@ -311,10 +314,12 @@ def test_a_wrong_url_is_explained(trino, rest, said):
 
 
 def test_only_the_tables_that_the_gold_names_are_described(trino):
-    question = {"db_id": "SF1", "gold_sql": "SELECT count(*) FROM Nation, tpch.tiny.region"}
-    snapshot = snapshot_of(trino.url("tpch/{db_id}"), "SELECT 1 FROM absent.a.b", question=question)
+    question = {"db_id": "HR", "gold_sql": "SELECT count(*) FROM Staff, shop.item"}
+    snapshot = snapshot_of(
+        trino.url("memory/{db_id}"), "SELECT 1 FROM absent.a.b", question=question
+    )
     [database] = snapshot.header.databases.values()
-    assert [table.name for table in database.tables] == ["nation", "tiny.region"]
+    assert [table.name for table in database.tables] == ["staff", "shop.item"]
     assert snapshot.questions[0].candidates[0].failure.kind == "sql"
 
 

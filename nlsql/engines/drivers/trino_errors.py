@@ -38,6 +38,9 @@ def fault_of_query(error: TrinoQueryError, options: Options) -> Exception:
         if options.scores_exceeded:
             return QueryError("too_large", error.message)
         return _refused(error, options, "; raise the limit, or score it by adding exceeded=error")
+    # It was there when the run began, so the cluster has changed.
+    if error.error_name == "CATALOG_NOT_FOUND" and f"'{options.catalog}'" in error.message:
+        return OutageError(f"the catalog {options.catalog} is gone")
     if error.error_type == "USER_ERROR" and error.error_name not in _CUT_OFF | _SET_UP:
         # An error with a line and a column arose before any row was read.
         message = redact(error.message, options.secrets)
