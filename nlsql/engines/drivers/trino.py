@@ -14,7 +14,7 @@ from nlsql.engines.drivers import trino_catalog
 from nlsql.engines.drivers.trino_errors import fault_of_query, fault_of_set_up
 from nlsql.engines.drivers.trino_options import Options
 from nlsql.engines.drivers.trino_statement import Statement
-from nlsql.engines.drivers.trino_values import row_reader
+from nlsql.engines.drivers.trino_values import rows_of
 from nlsql.engines.pinning import ClockSyntax
 from nlsql.engines.server import Facts, NoSuchDatabaseError, Terms
 from nlsql.engines.url import ServerUrl
@@ -99,15 +99,12 @@ class _Connection:
     def rows(self, sql: str) -> Generator[Row]:
         require_pure_query(sql, "trino")
         self._running = statement = Statement(self._options, self._http, self._timezone)
-        read = None
         try:
             with closing(statement.pages(_without_semicolon(sql), self.stopwatch)) as pages:
                 for page in pages:
                     if page.columns is not None:
                         self.columns = [column["name"] for column in page.columns]
-                        read = read or row_reader(page.columns)
-                    if read:
-                        yield from read(page.rows)
+                        yield from rows_of(page.columns, page.rows)
         except TrinoQueryError as error:
             raise fault_of_query(error, self._options) from None
 

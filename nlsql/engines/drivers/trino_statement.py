@@ -7,10 +7,9 @@ import time
 from collections.abc import Generator
 from contextlib import closing, suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
-from trino.client import TrinoStatus
 from trino.exceptions import TrinoQueryError
 
 from nlsql.engines import pool
@@ -24,6 +23,14 @@ _WAITING = ("QUEUED", "WAITING_FOR_RESOURCES", "DISPATCHING")
 _LONGEST_POLL_SECONDS = 2.0
 
 
+class Page(NamedTuple):
+    columns: list[dict[str, Any]] | None
+    """Known once the query is planned."""
+    rows: list[list[Any]]
+    stats: dict[str, Any]
+    next_uri: str | None
+
+
 class Statement:
     def __init__(self, options: Options, http: requests.Session, timezone: str) -> None:
         self._options = options
@@ -33,7 +40,7 @@ class Statement:
         self._open_uri: str | None = None
         """Of a query that may be running."""
 
-    def pages(self, sql: str, stopwatch: Stopwatch) -> Generator[TrinoStatus]:
+    def pages(self, sql: str, stopwatch: Stopwatch) -> Generator[Page]:
         """Raises `TrinoQueryError` if the query fails. However it is left, the query is stopped."""
         try:
             with blaming_transport():
@@ -72,7 +79,7 @@ class Statement:
             if response.status_code not in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 require_success(response, self._options)
 
-    def _read(self, response: requests.Response) -> TrinoStatus:
+    def _read(self, response: requests.Response) -> Page:
         require_success(response, self._options)
         try:
             page = self._request.process(response)
@@ -86,7 +93,7 @@ class Statement:
             raise InterruptionError("the rows were spooled, though we did not ask for that")
         if page.next_uri is None and page.columns is None:
             raise InterruptionError("the query ended with no result")
-        return page
+        return Page(page.columns, page.rows, page.stats, page.next_uri)
 
 
 def _count_time(stats: dict[str, Any], counted: float, stopwatch: Stopwatch) -> float:

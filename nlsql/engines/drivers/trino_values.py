@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import cache
@@ -25,19 +25,14 @@ _MICRO, _NANO = 6, 9
 _DAY = date(2000, 1, 2)
 
 
-def row_reader(
-    columns: Sequence[Mapping[str, Any]],
-) -> Callable[[Iterable[list[Any]]], Iterable[Row]]:
+def rows_of(columns: Sequence[Mapping[str, Any]], rows: Iterable[list[Any]]) -> Iterator[Row]:
     """Converts a page's rows in place, and only the columns that need it."""
-    readers = [_reader(column["typeSignature"]) for column in columns]
+    readers = (_reader(column["typeSignature"]) for column in columns)
     needed = [(at, read) for at, read in enumerate(readers) if read is not _as_is]
-
-    def converted(row: list[Any]) -> Row:
+    for row in rows:
         for at, read in needed:
             row[at] = read(row[at])
-        return row
-
-    return lambda rows: map(converted, rows) if needed else rows
+        yield row
 
 
 def _as_is(cell: Any) -> object:
