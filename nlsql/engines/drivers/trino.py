@@ -62,11 +62,12 @@ class _Connection:
         self._running: Statement | None = None
 
     def facts(self) -> Facts:
-        options = self._options
+        options, sql = self._options, _FACTS.format(timezone=self._timezone)
         with self._blaming_set_up():
-            [[version, user, zone, asked]] = self._ask(_FACTS.format(timezone=self._timezone))
-            if not trino_catalog.has_schema(self._ask, options.catalog, options.schema):
-                raise NoSuchDatabaseError("this user can see no such catalog or schema")
+            rows = trino_catalog.select_if_found(self._ask, sql, options.catalog, options.schema)
+        if not rows:
+            raise NoSuchDatabaseError("this user can see no such catalog or schema")
+        [[version, user, zone, asked]] = rows
         if not asked.endswith(f" {zone}") and self._clock.timezone:
             cause = f"the server runs every query in {zone}; give --timezone that name"
             raise InputError("invalid_option", cause, file=str(self._url), option="timezone")

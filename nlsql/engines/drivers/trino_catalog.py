@@ -36,11 +36,11 @@ class Ask(Protocol):
         """Runs SQL of our own, whose short names are looked for beside a table if one is given."""
 
 
-def has_schema(ask: Ask, catalog: str, schema: str) -> bool:
-    """With no schema, whether there is the catalog."""
+def select_if_found(ask: Ask, select: str, catalog: str, schema: str) -> Sequence[Sequence[Any]]:
+    """The row of a SELECT with no FROM, or none if the catalog or the schema is out of sight."""
     schemas = f"{quoted(catalog)}.information_schema.schemata"
     wanted = _text(schema or "information_schema")
-    return bool(_in_sight(ask, f"SELECT 1 FROM {schemas} WHERE schema_name = {wanted}"))
+    return _in_sight(ask, f"{select} FROM {schemas} WHERE schema_name = {wanted}")
 
 
 def describe_all(ask: Ask, catalog: str, schema: str) -> list[Described]:
