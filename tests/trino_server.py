@@ -21,7 +21,6 @@ _HOME = _PREFIX / "opt/trino-server"
 _PATIENCE_SECONDS = 300
 _PLUGINS = ("blackhole", "memory", "password-authenticators", "resource-group-managers")
 _QUICK_START = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmn256m"]
-_QUICK_START += ["-XX:-BytecodeVerificationRemote"]
 _TOKEN_KEY = b"the key that signs these tests' tokens"
 _CONFIG = """
 node.environment=test
