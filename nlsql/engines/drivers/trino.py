@@ -14,7 +14,7 @@ from nlsql.engines.drivers import trino_catalog
 from nlsql.engines.drivers.trino_errors import fault_of_query, fault_of_set_up
 from nlsql.engines.drivers.trino_options import Options
 from nlsql.engines.drivers.trino_statement import Statement
-from nlsql.engines.drivers.trino_values import row_reader
+from nlsql.engines.drivers.trino_values import rows_of
 from nlsql.engines.pinning import ClockSyntax
 from nlsql.engines.server import Facts, NoSuchDatabaseError, Terms
 from nlsql.engines.url import ServerUrl
@@ -62,11 +62,12 @@ class _Connection:
         self._running: Statement | None = None
 
     def facts(self) -> Facts:
-        options = self._options
+        options, sql = self._options, _FACTS.format(timezone=self._timezone)
         with self._blaming_set_up():
-            [[version, user, zone, asked]] = self._ask(_FACTS.format(timezone=self._timezone))
-            if not trino_catalog.has_schema(self._ask, options.catalog, options.schema):
-                raise NoSuchDatabaseError("this user can see no such catalog or schema")
+            rows = trino_catalog.select_if_found(self._ask, sql, options.catalog, options.schema)
+        if not rows:
+            raise NoSuchDatabaseError("this user can see no such catalog or schema")
+        [[version, user, zone, asked]] = rows
         if not asked.endswith(f" {zone}") and self._clock.timezone:
             cause = f"the server runs every query in {zone}; give --timezone that name"
             raise InputError("invalid_option", cause, file=str(self._url), option="timezone")
@@ -99,15 +100,12 @@ class _Connection:
     def rows(self, sql: str) -> Generator[Row]:
         require_pure_query(sql, "trino")
         self._running = statement = Statement(self._options, self._http, self._timezone)
-        read = None
         try:
             with closing(statement.pages(_without_semicolon(sql), self.stopwatch)) as pages:
                 for page in pages:
                     if page.columns is not None:
                         self.columns = [column["name"] for column in page.columns]
-                        read = read or row_reader(page.columns)
-                    if read:
-                        yield from read(page.rows)
+                        yield from rows_of(page.columns, page.rows)
         except TrinoQueryError as error:
             raise fault_of_query(error, self._options) from None
 
