@@ -60,8 +60,8 @@ def _filled(settings: dict[str, str]) -> dict[str, str]:
 
 def _saved(name: str | None) -> dict[str, Any]:
     try:
-        name = name or CONFIG_MANAGER["default_connection_name"]
-        connections = CONFIG_MANAGER["connections"]
+        name = name or str(CONFIG_MANAGER["default_connection_name"])
+        connections: Any = CONFIG_MANAGER["connections"]
     except Error as error:
         raise InputError("invalid_option", str(error), option="db") from None
     if name not in connections:

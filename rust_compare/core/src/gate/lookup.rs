@@ -35,10 +35,12 @@ pub struct Lookup<'a> {
     scene: OnceCell<Scene>,
     by_sketch: OnceCell<HashMap<u64, Alike<'a>>>,
     /// For each [`Author`], what the labels on a query come to, given its result.
-    by_rewording: [RefCell<HashMap<(Digest, Seen), Option<Agreement<'a>>>>; 2],
+    by_rewording: [RefCell<Agreements<'a>>; 2],
     /// For each [`Author`], by what the reviewer saw.
     by_result: [OnceCell<HashMap<Seen, Carried<'a>>>; 2],
 }
+
+type Agreements<'a> = HashMap<(Digest, Seen), Option<Agreement<'a>>>;
 
 /// Labels whose SQL has one [`rewording::sketch`].
 #[derive(Default)]

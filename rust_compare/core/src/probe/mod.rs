@@ -80,7 +80,7 @@ pub struct Probed {
 enum Verdict {
     SameSql,
     Agrees,
-    Differs(Finding),
+    Differs(Box<Finding>),
     Untested(Skip),
 }
 

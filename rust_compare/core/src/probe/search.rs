@@ -58,7 +58,7 @@ pub fn search(
             if let Some(finding) =
                 results.and_then(|r| script::write(case, &oracle, &variant, &r, causes))
             {
-                return Ok(Verdict::Differs(finding));
+                return Ok(Verdict::Differs(Box::new(finding)));
             }
         } else if results.is_live {
             was_live = true;
