@@ -15,7 +15,7 @@ from nlsql.importers.alternatives import queries_in
 from nlsql.importers.fields import PREDICTION, could_be_gold, is_archived, names_only_gold
 from nlsql.importers.gold import Gold
 from nlsql.importers.predictions import Predictions
-from nlsql.importers.sniff import sql_fields
+from nlsql.importers.sniff import is_sql, sql_fields
 from nlsql.importers.source import Shape, Source
 from nlsql.snapshot.model import Question
 from nlsql.wording import as_unicode, count, some
@@ -55,6 +55,7 @@ def check_for_copies(
     answer is elsewhere or was never given, they are refused.
     """
     source, entries = predictions
+    _refuse_shifted(gold, predictions, positions)
     doubtful = _doubtful(gold, predictions, positions)
     copies = [answer for answer in doubtful if answer.repeats_gold(answer.sql)]
     if not copies:
@@ -80,6 +81,19 @@ def check_for_copies(
         answer = replace(copy.entry.candidates[0], sql=queries_in(copy.sql)[0])
         checked[copy.at] = replace(copy.entry, candidates=(answer,))
     return [replace(entry, gold_informed=True) for entry in checked]
+
+
+def _refuse_shifted(gold: Gold, predictions: Predictions, positions: Sequence[int | None]) -> None:
+    """In a row that has slid to the right, the gold may stand in the answer's place."""
+    source, entries = predictions
+    for at, position in enumerate(positions if source.is_table else ()):
+        error = _core.reported_error(entries[at].notes) or ""
+        if position is None or not (is_sql(error) or _core.attempts_write(error)):
+            continue
+        answers = (answer.sql for answer in entries[at].candidates)
+        if gold.questions[position].gold.sql in answers:
+            cause = "the row seems shifted: its answer is the gold, and its error is SQL"
+            raise source.error(at, "shifted_row", cause)
 
 
 def _doubtful(

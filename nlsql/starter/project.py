@@ -7,9 +7,7 @@ from contextlib import ExitStack, suppress
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
-
-import jinja2
+from typing import TYPE_CHECKING, NamedTuple
 
 from nlsql.configuration.run import SYSTEMS, RunSettings
 from nlsql.configuration.tables import tables_in
@@ -19,6 +17,9 @@ from nlsql.labels.sheet import LABEL_COLUMNS
 from nlsql.remote.credentials import names_a_secret
 from nlsql.starter.secrets import refuse_secrets
 from nlsql.systems.secrets import variables_in
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _NO_DATABASE = "${DATABASE_URL}"
 _EXAMPLES = ("python agent.py", "agent:answer", "https://agent.example.com/ask")
@@ -119,8 +120,10 @@ def _extras(db: str) -> str:
     return extras and f"[{extras}]"
 
 
-def _renderer(**values: object) -> jinja2.Environment:
+def _renderer(**values: object) -> "Environment":
     """Its marks are not Jinja's usual ones, since a workflow is full of those."""
+    import jinja2  # Listing the commands must be quick.
+
     renderer = jinja2.Environment(
         loader=jinja2.PackageLoader("nlsql.starter"),
         variable_start_string="<<",

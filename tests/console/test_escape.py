@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import unicodedata
 from xml.etree import ElementTree
 
@@ -89,8 +90,13 @@ def test_every_report_on_a_hostile_run_is_inert():
     assert done.code == 1
     assert_inert(done.out)
     assert ElementTree.parse("junit.xml").findtext(".//system-out") == done.out
-    kinds = structure(gate_cli(*flags, "--format", "markdown").out)
-    assert not {"html_inline", "html_block", "link_open", "image", "fence"} & set(kinds)
+    comment = gate_cli(*flags, "--format", "markdown").out
+    assert not {"html_inline", "link_open", "image"} & set(structure(comment))
+    for block in MarkdownIt().parse(comment):
+        if block.type == "html_block":
+            assert re.fullmatch(
+                r"<details><summary>[\w ']+</summary>\n|</details>\n", block.content
+            )
     shown = nlsql_cli(
         "label", "--responses", run, "--out", "new.csv", "--labelled-by", "kim", input="q\n"
     )

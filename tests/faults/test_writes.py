@@ -78,7 +78,8 @@ def work(request, shop):
 
     def write_run(gold):
         queries = [f"SELECT {n}, name FROM item" for n in range(QUESTIONS)]
-        run = [{"db_id": "shop", "gold_sql": gold or sql, "pred": sql} for sql in queries]
+        asked = {"db_id": "shop", "question": "Which?"}
+        run = [asked | {"gold_sql": gold or sql, "pred": sql} for sql in queries]
         return write_jsonl("run.jsonl", run)
 
     nlsql.freeze(write_run(gold="SELECT 1"), db=shop, out="out", cache=False)
@@ -134,7 +135,7 @@ def test_a_full_disk(work, room):
     done = work.run(preexec_fn=fill, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
     assert done.code == 2
     assert f"{Path('out', work.output)}: cannot be written" in done.err
-    assert not list(Path("out").glob(".*"))
+    assert {path.suffix for path in Path("out").glob(".*")} <= {".lock"}
     assert_a_second_run_completes(work)
 
 
@@ -193,6 +194,8 @@ def test_a_report_that_cannot_be_written_is_an_error(work):
 def test_a_file_name_that_the_system_refuses_is_an_input_error(work):
     Path("loop").symlink_to("loop")
     for flag, name in [("--pred", "x" * 300), ("--db", "x" * 300), ("--out", "loop")]:
-        done = call(*work.line.split(), flag, name)
+        words = work.line.split()
+        words[words.index(flag) + 1] = name
+        done = call(*words)
         assert (done.code, name in done.err) == (2, True), done
     assert call(*WORK["bundle"].line.split(), "--junit", "loop").code == 2

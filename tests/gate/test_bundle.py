@@ -186,7 +186,8 @@ def test_the_whole_loop_on_a_real_run(mini_dev_runs):
 
     on("gpt-4-32k", "--write-unlabelled", "all.csv")
     on("gpt-4-32k", "--labels", labels, "--write-unlabelled", "new.csv")
-    assert pairs("new.csv") == pairs("all.csv") - pairs(labels) != pairs("all.csv")
+    # A few more are settled, which are labelled queries in other words.
+    assert set() < pairs("new.csv") < pairs("all.csv") - pairs(labels) < pairs("all.csv")
 
 
 def test_on_every_real_run_the_gate_allows_only_what_the_scorer_matches(mini_dev_runs):

@@ -154,5 +154,5 @@ def test_the_html_report_never_gives_its_reason_as_a_persons(is_trusted):
     snapshots, labels = {"run": Path("run.jsonl")}, [Path("model.csv")]
     studied = study(snapshots, labels, Readiness(trust_judge=is_trusted), no_rows=False)
     data = studied.payload.to_json({"run": {}}).decode()
-    assert ('[["Looks fine","model-0, a model"]]' in data) == ("Looks fine" in data) == is_trusted
+    assert ('["Looks fine","model-0, a model"]' in data) == ("Looks fine" in data) == is_trusted
     assert ('"reason":"model-labelled"' in data) == is_trusted

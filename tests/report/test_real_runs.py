@@ -41,7 +41,10 @@ def test_filter_open_label_download_and_gate(page, mini_dev_report, mini_dev_run
     download.value.save_as("labels.csv")
 
     run = mini_dev_runs["gpt-4"]
-    before = gate_cli("--responses", run, "--write-unlabelled", "todo.csv", "--format", "json")
+    # The page asks first about what is new since the run before.
+    earlier = list(mini_dev_runs.values())[list(mini_dev_runs).index("gpt-4") - 1]
+    queue = ("--baseline", earlier, "--write-unlabelled", "todo.csv")
+    before = gate_cli("--responses", run, *queue, "--format", "json")
     flags = ("--labels", "labels.csv", "--require-release-ready", "--format", "json")
     after = gate_cli("--responses", run, *flags)
     moved = {"unlabelled": -3, "allowed": 1, "critical_rejected": 1, "no_data": 1, "stale": 0}

@@ -95,7 +95,7 @@ proptest! {
     fn a_cell_is_accepted_exactly_when_it_is_json(
         text in "[-+0-9.e ]{1,6}|\"a{0,70}[a\"\\\\n\t\x1f \x7f\u{e9}\u{1f600}]{0,6}\"|nul{0,3}",
     ) {
-        let is_json = serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
         prop_assert_eq!(read_cell(&text).is_some(), is_json);
         if let Ok(string) = serde_json::from_str::<String>(&text) {
             prop_assert_eq!(format!("{:?}", read_cell(&text).unwrap()), format!("{:?}", Value::text(&string)));
@@ -105,7 +105,7 @@ proptest! {
     #[test]
     fn no_bytes_make_the_reader_panic(bytes in "[\\[\\],0-9. \"na-]{0,40}") {
         let mut collector = RowCollector::default();
-        let is_json = serde_json::from_str::<&serde_json::value::RawValue>(&bytes).is_ok();
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&bytes).is_ok();
         prop_assert!(parse_rows(bytes.as_bytes(), &mut collector).is_err() || is_json);
     }
 }
