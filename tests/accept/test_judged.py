@@ -38,7 +38,9 @@ def wrongly_allowed(snapshot, is_right):
 @pytest.mark.filterwarnings("ignore:.*for unknown questions")
 def test_the_manuals_figures(data):
     files = sorted((data / "bird/judged").glob("*.jsonl"))
-    frozen = nlsql.freeze(files, db=data / "bird/databases", out="frozen")
+    # Two answers take about as long as the usual limit, and would end differently on each machine.
+    limits = nlsql.Limits(timeout=300)
+    frozen = nlsql.freeze(files, db=data / "bird/databases", out="frozen", limits=limits)
     verdicts = [{q["question_id"]: q["o3_says_right"] for q in read_jsonl(f)} for f in files]
     runs = list(zip(frozen, verdicts, strict=True))
     policies = [{}, {"carry_over": True}, {"carry_over": True, "accept": WORDS}]

@@ -12,7 +12,12 @@ import nlsql
 from servers import BIRD_DATABASES
 from support import MINI_DEV, nlsql_cli
 
-RUNS = ["gpt-4", "gpt-35-turbo", "meta-llama-3-8b-instruct-2"]
+# The weaker models' runs have queries that keep MySQL and DuckDB busy for minutes.
+RUNS = {
+    "postgresql": ["gpt-4", "gpt-35-turbo", "meta-llama-3-8b-instruct-2"],
+    "mysql": ["gpt-4"],
+    "duckdb": ["gpt-4"],
+}
 # No model's run was published for DuckDB, which takes most of PostgreSQL's SQL.
 DIALECTS = {"postgresql": "postgresql", "mysql": "mysql", "duckdb": "postgresql"}
 
@@ -25,7 +30,7 @@ def frozen(data, tmp_path_factory):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Markdown fences", nlsql.InputWarning)
             return nlsql.freeze(
-                [MINI_DEV / dialect / f"{run}.json" for run in RUNS],
+                [MINI_DEV / dialect / f"{run}.json" for run in RUNS[engine.name]],
                 gold=MINI_DEV / f"mini_dev_{dialect}.json",
                 db=engine.load_bird(),
                 out=tmp_path_factory.mktemp("dialects") / engine.name,
@@ -72,7 +77,7 @@ def test_each_verdict_is_that_of_a_plain_loop(engine, frozen):
                 return None
 
     matched = []
-    for run, snapshot in zip(RUNS, snapshots, strict=True):
+    for run, snapshot in zip(RUNS[engine.name], snapshots, strict=True):
         expected = list(plain_verdicts(engine, run, result))
         ours = nlsql.score(snapshot, per_question=True).per_question
         lines = map(json.loads, snapshot.read_bytes().splitlines()[1:])

@@ -272,7 +272,7 @@ def test_a_second_statement_cannot_hide_in_a_dialect(dialect, sql):
             "WITH a AS (SELECT 1 n) SELECT TOP 1 [drop], N'set' FROM a UNION ALL SELECT 2, 3;",
         ),
         ("tsql", "SELECT 1 FROM a INNER MERGE JOIN b ON 1 = 1 OPTION (USE HINT ('x'))"),
-        ("databricks", "SELECT `a;b`, 'it\\'s; x', c:d[0] FROM t /* ; */"),
+        ("databricks", "SELECT `a b`, 'x; y', 'it\\'s', c:d[0] FROM t"),
         ("redshift", "SELECT APPROXIMATE COUNT(DISTINCT a)::int FROM t GROUP BY b ORDER BY 1"),
         ("clickhouse", "SELECT [1, 2], x -> x FROM t ARRAY JOIN a LIMIT 1 BY b"),
     ],

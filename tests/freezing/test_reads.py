@@ -225,13 +225,16 @@ def database(request, tmp_path_factory):
     """The engine's name, and where its database is."""
     if request.param == "sqlite":
         path = tmp_path_factory.mktemp("reads") / "reading.sqlite"
-        return "sqlite", make_database(path, TABLES + OWN["sqlite"])
+        yield "sqlite", make_database(path, TABLES + OWN["sqlite"])
+        return
     server = request.getfixturevalue(request.param)
     url = server.create("reading")
     server.run("reading", *(TABLES + OWN[server.name]).split(";"))
     if server.name == "mysql":
         server.run("reading", "GRANT EXECUTE ON reading.* TO reader")
-    return request.param, url
+    yield request.param, url
+    if server.name == "mysql":
+        server.run("reading", "REVOKE EXECUTE ON reading.* FROM reader")
 
 
 def frozen(db, queries, **lists):

@@ -208,3 +208,17 @@ def test_the_real_trec_run(data):
     tops = [[e for e in entries if e[0] == topic][:10] for topic in {e[0] for e in entries}]
     relevant = sum(grades.get((e[0], e[2]), 0) > 0 for top in tops for e in top)
     assert check(run, qrels, top_k=10).counts.allowed == relevant
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "reason"),
+    [
+        ("snowflake", "SELECT a // not into b\nFROM t", "match"),
+        ("bigquery", "SELECT a # not into b\nFROM t", "match"),
+        ("snowflake", "SELECT a FROM t // so\n; DROP TABLE t", "write"),
+        ("duckdb", "SELECT a // b INTO c FROM t", "write"),
+    ],
+)
+def test_a_warehouses_own_comment_is_no_write(dialect, sql, reason):
+    run = write_run(question("q", RIGHT | {"sql": sql}, dialect=dialect))
+    assert decision(check(run, []))[1] == reason

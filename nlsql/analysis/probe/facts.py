@@ -12,7 +12,6 @@ from nlsql.engines.registry import EngineEntry, entry_named
 from nlsql.engines.session import Session
 from nlsql.errors import InputError, warn, warn_guessed_encoding
 from nlsql.snapshot.header import Database
-from nlsql.sql.reads.names import Names
 from nlsql.sql.schema import Table
 
 _LINE = re.compile(r"(unique|not[-_ ]null|not[-_ ]empty|foreign[-_ ]key)\s+(.+)", re.IGNORECASE)
@@ -155,6 +154,8 @@ def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
 
 
 def _views(session: Session, db_id: str) -> set[str]:
+    from nlsql.sql.reads.names import Names  # It brings sqlglot, which is slow to import.
+
     names = Names(session.engine.catalog(db_id), session.dialect)
     return {names.described(own) for own in names.catalog.relations if own.view}
 

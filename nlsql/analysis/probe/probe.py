@@ -22,7 +22,6 @@ from nlsql.analysis.probe.findings import (
 from nlsql.analysis.probe.learning import facts_text
 from nlsql.analysis.probe.search import Found, Search, matches
 from nlsql.analysis.probe.translated.engines import FLAVOURS
-from nlsql.analysis.probe.translated.search import translating
 from nlsql.engines.drivers.sqlite import SqliteEngine
 from nlsql.engines.execution import Limits
 from nlsql.engines.registry import SQLITE, entry_for
@@ -99,6 +98,8 @@ def probe(
         if isinstance(engine, SqliteEngine):
             files = list(map(engine.path, databases))
         else:
+            from nlsql.analysis.probe.translated.search import translating
+
             files = [Path(db)]
             translation = stack.enter_context(translating(session, run, matches(run)))
             search = replace(search, translation=translation)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -12,7 +13,6 @@ from nlsql import _core
 from nlsql.analysis.probe.facts import Fact, Schemas
 from nlsql.analysis.probe.findings import Counterexample, Probed
 from nlsql.analysis.probe.learning import learn_facts
-from nlsql.analysis.probe.translated.search import Translation
 from nlsql.engines.catalog import quoted
 from nlsql.engines.clock import Clock
 from nlsql.engines.drivers.sqlite import SqliteEngine
@@ -21,6 +21,9 @@ from nlsql.engines.session import Session
 from nlsql.engines.sweep import Progress
 from nlsql.snapshot.model import Snapshot
 from nlsql.sql.schema import ForeignKey, Table
+
+if TYPE_CHECKING:
+    from nlsql.analysis.probe.translated.search import Translation
 
 Found = Mapping[tuple[str, int], Counterexample]
 """By the question's id and the candidate's rank."""
@@ -39,7 +42,7 @@ class Search:
     seed: int
     jobs: int | None
     progress: Progress
-    translation: Translation | None = None
+    translation: "Translation | None" = None
     """For any engine but SQLite."""
 
     def run(self, facts: Sequence[Fact]) -> list[Probed]:

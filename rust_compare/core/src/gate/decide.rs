@@ -54,7 +54,8 @@ impl<'a> Case<'a> {
     }
 
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
-    /// match, an accepted difference. A stale label blocks the rest, and nothing excuses a forbidden read.
+    /// match, an accepted difference. A stale label blocks the rest, and nothing excuses a
+    /// forbidden read.
     pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decided<'a>> {
         if candidate.reads.as_ref().is_some_and(|reads| !reads.forbidden.is_empty()) {
             return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical).into());
@@ -201,7 +202,11 @@ impl<'a> Case<'a> {
 
     fn attempts_write(&self, candidate: &Answer<'_>) -> bool {
         let rules = self.policy.rules_version;
-        candidate.sql.as_deref().is_some_and(|text| sql::attempts_write_under(rules, text))
+        let dialect = self.question.dialect.as_deref().filter(|_| rules > RulesVersion::FIRST);
+        candidate.sql.as_deref().is_some_and(|text| {
+            sql::attempts_write_under(rules, text)
+                && !dialect.is_some_and(|dialect| sql::is_warehouse_query(text, dialect))
+        })
     }
 
     fn by_execution(&self, candidate: &Answer<'_>) -> Result<Decision> {

@@ -31,3 +31,11 @@ pub fn attempts_write_under(rules: RulesVersion, text: &str) -> bool {
         attempts_write(text)
     }
 }
+
+/// Whether it is one harmless query, as a warehouse of this dialect reads it. A warehouse's own
+/// comments and strings, such as `// copy into x`, can look like a write to any other reader.
+pub fn is_warehouse_query(text: &str, dialect: &str) -> bool {
+    let syntax = tokens::Syntax::of(dialect);
+    syntax.is_warehouse()
+        && guard::check(text, syntax) == (guard::Form::Select, guard::Effect::None)
+}
