@@ -12,7 +12,7 @@ import nlsql
 from servers import BIRD_DATABASES
 from support import MINI_DEV, nlsql_cli
 
-# The weaker models' runs have queries that keep MySQL and DuckDB busy for minutes.
+# MySQL and DuckDB are slow on this data, so they get one run.
 RUNS = {
     "postgresql": ["gpt-4", "gpt-35-turbo", "meta-llama-3-8b-instruct-2"],
     "mysql": ["gpt-4"],
