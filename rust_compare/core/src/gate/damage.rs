@@ -204,25 +204,26 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The month that a word names, by its first three letters in the commonest languages.
 fn month(word: &str) -> Option<u32> {
-    const MONTHS: [&str; 12] = [
-        "jan ene gen sty янв",
-        "feb fév fev lut фев",
-        "mar mär mrz mrt мар",
-        "apr avr abr kwi апр",
-        "may mai mag mei maj мая май",
-        "jun jui giu cze июн",
-        "jul jui lug lip июл",
-        "aug aoû ago sie авг",
-        "sep set wrz сен",
-        "oct okt ott out paź окт",
-        "nov lis ноя",
-        "dec déc dez dic gru дек",
-    ];
-    // Most ids start with a letter or two, and are asked about once for each pair.
-    word.chars().nth(2)?;
-    let start = word.chars().take(3).collect::<String>().to_lowercase();
-    let at = MONTHS.iter().position(|names| names.split(' ').any(|name| name == start))?;
-    Some(at as u32 + 1)
+    // It is asked about every id of a million labels, and so allocates nothing.
+    let (mut buffer, mut length) = ([0; 36], 0);
+    for letter in word.chars().take(3).flat_map(char::to_lowercase) {
+        length += letter.encode_utf8(&mut buffer[length..]).len();
+    }
+    Some(match str::from_utf8(&buffer[..length]).ok()? {
+        "jan" | "ene" | "gen" | "sty" | "янв" => 1,
+        "feb" | "fév" | "fev" | "lut" | "фев" => 2,
+        "mar" | "mär" | "mrz" | "mrt" | "мар" => 3,
+        "apr" | "avr" | "abr" | "kwi" | "апр" => 4,
+        "may" | "mai" | "mag" | "mei" | "maj" | "мая" | "май" => 5,
+        "jun" | "jui" | "giu" | "cze" | "июн" => 6,
+        "jul" | "jui" | "lug" | "lip" | "июл" => 7,
+        "aug" | "aoû" | "ago" | "sie" | "авг" => 8,
+        "sep" | "set" | "wrz" | "сен" => 9,
+        "oct" | "okt" | "ott" | "out" | "paź" | "окт" => 10,
+        "nov" | "lis" | "ноя" => 11,
+        "dec" | "déc" | "dez" | "dic" | "gru" | "дек" => 12,
+        _ => return None,
+    })
 }
 
 /// The parts of what a spreadsheet could take for a date or a time, with years in two digits.
