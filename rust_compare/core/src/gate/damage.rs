@@ -216,7 +216,7 @@ fn month(word: &str) -> Option<u32> {
         "apr" | "avr" | "abr" | "kwi" | "апр" => 4,
         "may" | "mai" | "mag" | "mei" | "maj" | "мая" | "май" => 5,
         "jun" | "jui" | "giu" | "cze" | "июн" => 6,
-        "jul" | "jui" | "lug" | "lip" | "июл" => 7,
+        "jul" | "lug" | "lip" | "июл" => 7,
         "aug" | "aoû" | "ago" | "sie" | "авг" => 8,
         "sep" | "set" | "wrz" | "сен" => 9,
         "oct" | "okt" | "ott" | "out" | "paź" | "окт" => 10,
