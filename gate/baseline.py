@@ -20,7 +20,8 @@ def baseline_attempts(release: Release, policy: Policy) -> Attempts | None:
     if path is None and is_required:
         cause = "max-new-failures needs a run to compare with; give --baseline"
         raise InputError("missing_option", cause, option="baseline")
-    if path is None or not (is_required or path.is_file()):
+    # A pipe can be read only once, and the decision itself still needs it.
+    if path is None or not (is_required or all(file.is_file() for file in (path, *release.labels))):
         return None
     if is_required and real_path(path) in map(real_path, release.responses):
         warn(f"{path} is its own baseline, so no failure can be new; name an earlier run")

@@ -176,3 +176,11 @@ def test_a_bundle_holds_every_repeat_and_the_baseline(tmp_path):
     assert verified.passed
     assert verified.to_dict()["pairs"] == 11
     assert json.loads((tmp_path / "b/report.json").read_text())["flaky"] == [*REPLIES][1:3]
+
+
+def test_labels_from_a_pipe_are_not_spent_on_the_baseline():
+    old, new = (write_run(question("q", WRONG), path=name) for name in ("old.jsonl", "new.jsonl"))
+    labels = f"question_id,sql,verdict,severity\nq,{WRONG['sql']},allowed,\n"
+    flags = "--responses", new, "--baseline", old, "--max-regressions", "0", "--format", "json"
+    called = gate_cli(*flags, "--labels", "/dev/stdin", input=labels)
+    assert (called.code, called.json["allowed"]) == (0, 1)
