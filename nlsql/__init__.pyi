@@ -44,6 +44,8 @@ from .pipeline.runs.ladder import ladder as ladder
 from .report.write import write_report as write_report
 from .rewards.scorer import Reward as Reward
 from .rewards.scorer import Scorer as Scorer
+from .rewards.trl import trl_reward as trl_reward
+from .rewards.verl import verl_reward as verl_reward
 from .scoring.comparison import Comparison as Comparison
 from .scoring.comparison import compare as compare
 from .scoring.results import ResultComparison as ResultComparison

@@ -1,1 +1,1 @@
-"""`Scorer`: verdicts on candidates as they come, with no files."""
+"""`Scorer`, for verdicts on candidates as they come, and the reward functions that trainers call."""

@@ -1,6 +1,6 @@
 """Judges candidates as they come, with no snapshot: for rewards, and for sweeps in a program."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import Any, NamedTuple, get_args
@@ -122,12 +122,7 @@ class Scorer:
     def _plan(
         self, db_id: str | None, gold: str | Sequence[str], candidates: Iterable[object]
     ) -> _Plan:
-        golds = [gold] if isinstance(gold, str) or not isinstance(gold, Iterable) else list(gold)
-        if not golds or any(map(_fault_in, golds)):
-            cause = (
-                f"the gold must be SQL of at most {MAX_SQL_LENGTH:,} characters, or a list of such"
-            )
-            raise InputError("missing_gold", cause)
+        golds = golds_in(gold)
         if isinstance(candidates, str):
             raise InputError("wrong_type", "give the candidates as a list, even if there is one")
         checked = list(map(self._sql_in, candidates))
@@ -143,6 +138,16 @@ class Scorer:
                 warn_of_several_blocks(1, "Scorer", self._block)
         fault = _fault_in(candidate)
         return "" if fault else str(candidate), fault
+
+
+def golds_in(gold: str | Iterable[str]) -> list[str]:
+    """One query, or several in a list or an array. A dict's keys are not taken for SQL."""
+    is_one = isinstance(gold, str | Mapping) or not isinstance(gold, Iterable)
+    golds: list[Any] = [gold] if is_one else list(gold)
+    if not golds or any(map(_fault_in, golds)):
+        cause = f"the gold must be SQL of at most {MAX_SQL_LENGTH:,} characters, or a list of such"
+        raise InputError("missing_gold", cause)
+    return golds
 
 
 def _fault_in(sql: object) -> str | None:
