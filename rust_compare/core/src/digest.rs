@@ -143,6 +143,26 @@ impl Digester {
         self.hashes.push(xxh3_128(row));
     }
 
+    /// Adds a row whose hash is known. It does not count towards [`Self::has_value`].
+    #[inline(always)]
+    pub(crate) fn add_hash(&mut self, hash: u128) {
+        if !self.ends.is_empty() {
+            self.hash_batch();
+        }
+        self.hashes.push(hash);
+    }
+
+    /// Whether any cell so far is not NULL.
+    pub(crate) fn has_value(&self) -> bool {
+        self.has_value
+    }
+
+    /// The hash of each row so far.
+    pub(crate) fn hashes(&mut self) -> &[u128] {
+        self.hash_batch();
+        &self.hashes
+    }
+
     pub(crate) fn hash_batch(&mut self) {
         let mut start = 0;
         let rows =
@@ -179,9 +199,9 @@ impl Digester {
     }
 
     /// The set digest. It reorders the rows, so [`Self::ordered`] must be taken first.
-    pub(crate) fn set(&mut self) -> Digest {
+    fn set(&mut self) -> Digest {
         self.hash_batch();
-        Digest(distinct_sum(&mut self.hashes, 120, &mut self.seen))
+        Digest(distinct_sum(&mut self.hashes, &mut self.seen))
     }
 
     /// Summarises the rows so far and starts afresh, keeping the buffers.
@@ -197,7 +217,12 @@ impl Digester {
 
 /// Sums each distinct hash once. A long list is first split in place on its bytes, so that the
 /// table of seen hashes stays in the processor's cache and memory does not double.
-fn distinct_sum(hashes: &mut [u128], shift: u32, seen: &mut HashTable<u128>) -> u128 {
+pub(crate) fn distinct_sum(hashes: &mut [u128], seen: &mut HashTable<u128>) -> u128 {
+    distinct_sum_from(hashes, 120, seen)
+}
+
+/// `shift` is that of the byte to split on next.
+fn distinct_sum_from(hashes: &mut [u128], shift: u32, seen: &mut HashTable<u128>) -> u128 {
     const FITS_IN_CACHE: usize = 1 << 14;
     // Copies of one row never split, so the depth is limited too.
     const LAST_SHIFT: u32 = 112;
@@ -208,7 +233,7 @@ fn distinct_sum(hashes: &mut [u128], shift: u32, seen: &mut HashTable<u128>) -> 
         let mut start = 0;
         return group_by_byte(hashes, shift).into_iter().fold(0, |sum: u128, end| {
             let group = &mut hashes[std::mem::replace(&mut start, end)..end];
-            sum.wrapping_add(distinct_sum(group, shift - 8, seen))
+            sum.wrapping_add(distinct_sum_from(group, shift - 8, seen))
         });
     }
     // Clearing takes as long as the table is large, so a small result gets a small table.

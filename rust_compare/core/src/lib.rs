@@ -10,6 +10,7 @@ pub mod error;
 pub mod execution;
 pub mod explain;
 pub mod files;
+pub mod fingerprint;
 pub mod frame;
 pub mod gate;
 mod json;

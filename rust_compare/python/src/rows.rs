@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
-use nlsql_core::digest::Digester;
 use nlsql_core::error::InputError;
+use nlsql_core::fingerprint::{Fingerprint, Fingerprinter};
 use nlsql_core::frame;
 use nlsql_core::rule::{Comparison, Rule};
 use nlsql_core::value::temporal::Temporal;
@@ -44,20 +44,28 @@ pub fn compare_results(
         };
         return Ok((verdict, score, gold.len() as u64, pred.len() as u64));
     }
-    let digest = |result: &Bound<'_, PyAny>, frame: Option<Vec<_>>| match frame {
-        Some(frame) => Ok(py.detach(|| frame::digest(&frame))?),
-        None => {
-            let rows = result.cast::<PyList>().map_or(0, |list| list.len());
-            feed(result, Digester::with_capacity(rows))
-        }
+    let (is_match, gold_rows, pred_rows) = if let (Some(gold), Some(pred)) = &frames {
+        let is_match = py.detach(|| frame::matches(gold, pred, rule))?;
+        (is_match, frame::row_count(gold) as u64, frame::row_count(pred) as u64)
+    } else {
+        let (gold, pred) = (fingerprint(gold, frames.0, rule)?, fingerprint(pred, frames.1, rule)?);
+        let (gold_rows, pred_rows) = (gold.row_count(), pred.row_count());
+        (py.detach(|| gold.matches(pred)), gold_rows, pred_rows)
     };
-    let (gold, pred) = match frames {
-        (Some(gold), Some(pred)) => py.detach(|| frame::digest_both(&gold, &pred))?,
-        _ => (digest(gold, frames.0)?, digest(pred, frames.1)?),
-    };
-    let (gold_rows, pred_rows) = (gold.row_count(), pred.row_count());
-    let is_match = py.detach(|| rule.matches_exactly(gold, pred));
     Ok((Some(is_match), is_match.into(), gold_rows, pred_rows))
+}
+
+fn fingerprint(
+    result: &Bound<'_, PyAny>,
+    frame: Option<Vec<RecordBatch>>,
+    rule: Rule,
+) -> Result<Fingerprint> {
+    if let Some(frame) = frame {
+        let empty = Fingerprint::new(rule, frame::row_count(&frame));
+        return Ok(result.py().detach(|| frame::fingerprint(&frame, empty))?);
+    }
+    let empty = Fingerprint::new(rule, result.cast::<PyList>().map_or(0, |list| list.len()));
+    feed(result, Fingerprinter::new(empty)).map(Fingerprinter::finish)
 }
 
 fn unsupported(cause: String) -> crate::Error {

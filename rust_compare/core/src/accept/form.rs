@@ -88,7 +88,7 @@ impl Form {
     fn of_json(text: &[u8]) -> Option<Self> {
         let mut cursor = Cursor::new(text);
         let digest = json_digest(&mut cursor, 0).ok()?;
-        cursor.jiter.finish().ok().map(|()| Self::Other(digest))
+        cursor.finish().ok().map(|()| Self::Other(digest))
     }
 }
 

@@ -1,41 +1,25 @@
-//! Encodes the usual cells of common types straight from Arrow's buffers, with no `Value` between.
+//! Encodes the usual dates, timestamps and decimals straight from Arrow's buffers.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, TimeUnit};
 
 use super::types::{DAY, nanos_in};
-use crate::value::{encode_date, encode_instant, encode_int, encode_scaled, encode_text_in};
+use crate::value::{encode_date, encode_instant, encode_scaled};
 
 /// Some 200,000 years. Further out, a producer may mean infinity, and a calendar may end.
 const FARTHEST_NANOS: u128 = 73_000_000 * DAY.unsigned_abs();
 
 pub enum Shortcut<'a> {
-    Int(&'a [i32]),
-    Text { offsets: &'a [i32], bytes: &'a [u8] },
-    LargeText { offsets: &'a [i64], bytes: &'a [u8] },
     Date(&'a [i32]),
     Timestamp { counts: &'a [i64], nanos: i128, is_zoned: bool },
     Decimal { digits: &'a [i128], scale: i8 },
 }
 
 impl<'a> Shortcut<'a> {
-    pub fn of(field: &Field, array: &'a ArrayRef) -> Option<Self> {
-        // Metadata may give the same bits another meaning.
-        if !field.metadata().is_empty() {
-            return None;
-        }
+    pub fn of(array: &'a ArrayRef) -> Option<Self> {
         Some(match array.data_type() {
-            DataType::Int32 => Self::Int(array.as_primitive::<Int32Type>().values()),
-            DataType::Utf8 => {
-                let texts = array.as_string::<i32>();
-                Self::Text { offsets: texts.value_offsets(), bytes: texts.value_data() }
-            }
-            DataType::LargeUtf8 => {
-                let texts = array.as_string::<i64>();
-                Self::LargeText { offsets: texts.value_offsets(), bytes: texts.value_data() }
-            }
             DataType::Date32 => Self::Date(array.as_primitive::<Date32Type>().values()),
             DataType::Timestamp(unit, zone) => {
                 let counts: &[i64] = match unit {
@@ -64,15 +48,6 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn encode(&self, row: usize, out: &mut Vec<u8>) -> bool {
         match self {
-            Self::Int(values) => encode_int(values[row].into(), out),
-            Self::Text { offsets, bytes } => {
-                let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-                encode_text_in(&bytes[start..], end - start, out);
-            }
-            Self::LargeText { offsets, bytes } => {
-                let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-                encode_text_in(&bytes[start..], end - start, out);
-            }
             Self::Date(days) => {
                 let nanos = i128::from(days[row]) * DAY;
                 if nanos.unsigned_abs() > FARTHEST_NANOS {

@@ -306,18 +306,4 @@ impl Rule {
             _ => digests.bag,
         }
     }
-
-    /// The verdict of an exact rule, computing only the digests that it needs.
-    pub fn matches_exactly(self, mut gold: Digester, mut pred: Digester) -> bool {
-        let large = gold.row_count() + pred.row_count() > crate::WORTH_A_THREAD;
-        let same_bag = gold.bag() == pred.bag();
-        match self {
-            Self::Bird if !same_bag => {
-                let (gold, pred) = crate::both(large, || gold.set(), || pred.set());
-                gold == pred
-            }
-            Self::Ordered => same_bag && gold.ordered() == pred.ordered(),
-            _ => same_bag,
-        }
-    }
 }

@@ -15,6 +15,7 @@ pub fn wrong_type(key: &str, expected: &str) -> InputError {
     InputError::new("wrong_type", format!("{key:?} must be {expected}")).with("field", key)
 }
 
+#[inline]
 pub fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Text<'a>> {
     match cursor.peek()? {
         Peek::String => cursor.string().map(Some),
@@ -24,15 +25,22 @@ pub fn text<'a>(cursor: &mut Cursor<'a>, key: &str) -> Result<Text<'a>> {
 }
 
 /// An id or a name: a string without the spacing around it, or a whole number as its digits.
+#[inline(always)]
 pub fn name<'a>(cursor: &mut Cursor<'a>, key: &str, rules: RulesVersion) -> Result<Text<'a>> {
-    let wrong = || wrong_type(key, "a string or a whole number");
-    let peek = cursor.peek()?;
-    if !peek.is_num() {
-        let name = text(cursor, key);
-        let name = name.map_err(|e| if e.reason() == "wrong_type" { wrong() } else { e })?;
-        return Ok(if rules == RulesVersion::FIRST { name } else { name.and_then(tidied) });
+    match cursor.peek()? {
+        Peek::String if rules == RulesVersion::FIRST => cursor.string().map(Some),
+        Peek::String => cursor.string().map(tidied),
+        Peek::Null => cursor.raw().map(|_| None),
+        peek => whole_number(cursor, peek, key),
     }
-    match cursor.jiter.known_number(peek)? {
+}
+
+fn whole_number(cursor: &mut Cursor<'_>, peek: Peek, key: &str) -> Result<Text<'static>> {
+    let wrong = || wrong_type(key, "a string or a whole number");
+    if !peek.is_num() {
+        return Err(wrong());
+    }
+    match cursor.parse(|jiter| jiter.known_number(peek))? {
         NumberAny::Int(NumberInt::Int(int)) => Ok(Some(int.to_string().into())),
         NumberAny::Int(NumberInt::BigInt(int)) => Ok(Some(int.to_string().into())),
         // A data frame with a gap in its id column writes 7 as 7.0.
@@ -43,6 +51,7 @@ pub fn name<'a>(cursor: &mut Cursor<'a>, key: &str, rules: RulesVersion) -> Resu
     }
 }
 
+#[inline(always)]
 fn tidied(name: Cow<'_, str>) -> Text<'_> {
     match trimmed(&name) {
         "" => None,

@@ -7,12 +7,15 @@ pub mod mapping;
 mod question;
 mod record;
 mod result;
+mod rows;
 mod suite;
 mod trec;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+use hashbrown::HashSet;
 
 pub use accident::{is_error_key, reported_error};
 pub use header::{FORMAT_VERSION, Header, Missing};
@@ -23,7 +26,8 @@ pub use suite::{Kind, Reads, Turns};
 pub use writer::Writer;
 
 use self::header::checksum;
-use crate::digest::{Digest, Digester};
+use self::record::Scratch;
+use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::files::Lines;
 use crate::rule::Rule;
@@ -145,8 +149,9 @@ fn fold_lines<T: Default + Send>(
         lines.threads = 1;
     }
     let (format_version, turns) = (header.map(Header::format_version), OnceLock::new());
-    let blocks = lines.fold(|digester: &mut Digester, block: &mut (Integrity, T), line| {
-        let (id, mut question) = record::parse(line.text, reading, format_version, digester)?;
+    let blocks = lines.fold(|scratch: &mut Scratch, block: &mut (Integrity, T), line| {
+        let mut question = Question::default();
+        let id = record::parse(line.text, reading, format_version, scratch, &mut question)?;
         question.id = id.unwrap_or_else(|| line.position.to_string().into());
         question.position = line.position;
         if let Some(last) = question.after.as_deref().filter(|_| header.is_none()) {
@@ -164,20 +169,21 @@ fn fold_lines<T: Default + Send>(
     })?;
     let (parts, totals): (Vec<Integrity>, Vec<T>) = blocks.into_iter().unzip();
     let checksum = parts.iter().fold(Digest::default(), |sum, part| sum.plus(part.checksum));
-    let ids: Vec<_> = parts.into_iter().flat_map(|part| part.ids).collect();
-    header.map_or(Ok(()), |header| header.check(ids.len() as u64, checksum))?;
+    let count = parts.iter().map(|part| part.ids.len()).sum();
+    header.map_or(Ok(()), |header| header.check(count as u64, checksum))?;
     // An empty shard cannot be judged, but it can be read and merged.
     let is_shard = header.is_some_and(|header| header.fields.contains_key("shard"));
-    if ids.is_empty() && !(is_shard && reading.keeps_notes) {
+    if count == 0 && !(is_shard && reading.keeps_notes) {
         return Err(no_questions());
     }
-    refuse_repeats(ids).map(|()| totals)
+    refuse_repeats(&parts, count).map(|()| totals)
 }
 
 /// A follow-up in a plain snapshot may stand anywhere, so the file is read once more for it.
 fn read_turns(path: &Path, reading: &Reading) -> Result<Turns> {
-    let blocks = Lines::open(path)?.fold(|digester: &mut Digester, turns: &mut Vec<_>, line| {
-        let (id, question) = record::parse(line.text, reading, None, digester)?;
+    let blocks = Lines::open(path)?.fold(|scratch: &mut Scratch, turns: &mut Vec<_>, line| {
+        let mut question = Question::default();
+        let id = record::parse(line.text, reading, None, scratch, &mut question)?;
         let id = id.map_or_else(|| line.position.to_string(), Into::into);
         turns.push((id, (question.text.map(Into::into), question.after.map(Into::into))));
         Ok(())
@@ -189,7 +195,14 @@ fn no_questions() -> InputError {
     InputError::new("no_questions", "the snapshot has no questions")
 }
 
-fn refuse_repeats(mut ids: Vec<([u64; 2], u64)>) -> Result<()> {
+fn refuse_repeats(parts: &[Integrity], count: usize) -> Result<()> {
+    let ids = parts.iter().flat_map(|part| &part.ids);
+    // Half of each hash nearly always shows that all differ, and sooner than sorting does.
+    let mut halves = HashSet::with_capacity(count);
+    if ids.clone().all(|([half, _], _)| halves.insert(*half)) {
+        return Ok(());
+    }
+    let mut ids: Vec<_> = ids.collect();
     ids.sort_unstable();
     let repeats = ids.windows(2).filter(|pair| pair[0].0 == pair[1].0);
     let Some((line, first)) = repeats.map(|pair| (pair[1].1, pair[0].1)).min() else {

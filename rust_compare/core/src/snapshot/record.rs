@@ -1,7 +1,9 @@
 //! Parses one line of a snapshot.
 
+use std::borrow::Cow;
+
 use hashbrown::HashSet;
-use jiter::Peek;
+use jiter::{Jiter, Peek};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::accident::reported_error;
@@ -9,8 +11,8 @@ use super::field::{any_text, condition_cols, is_marked, name, tags, text, wrong_
 use super::mapping::{Fields, Tree, follow};
 use super::question::{Answer, Notes, QueryResult, Question, Text};
 use super::result::Draft;
+use super::rows::{Summariser, Written};
 use super::{Reading, header};
-use crate::digest::{Digester, Summary};
 use crate::error::{InputError, Result};
 use crate::execution::ErrorKind;
 use crate::json::Cursor;
@@ -22,18 +24,31 @@ const OF_A_CANDIDATE: [&str; 5] = ["id", "sql", "rows", "text", "kind"];
 /// Reads a record that an importer has put under our names. With no id, its `id` is empty.
 pub fn read_record(line: &[u8], format_version: Option<u64>) -> Result<Question<'_>> {
     let reading = Reading { keeps_notes: true, ..Reading::default() };
-    let (id, question) = parse(line, &reading, format_version, &mut Digester::default())?;
+    let mut question = Question::default();
+    let id = parse(line, &reading, format_version, &mut Scratch::default(), &mut question)?;
     Ok(Question { id: id.unwrap_or_default(), ..question })
 }
 
-/// The question's id, if the line has one, and the rest of the question. Only a frozen line
-/// has a `format_version`.
+/// What a thread keeps from one line to the next.
+#[derive(Default)]
+pub struct Scratch {
+    pub(super) summariser: Summariser,
+    /// The length of the last list of answers, which the next one most likely has too.
+    answers: usize,
+}
+
+/// Fills an empty `question`, and returns its id if the line has one. Only a frozen line has a
+/// `format_version`.
+///
+/// Questions and answers are filled in place: they are so large that moving them takes longer
+/// than reading a short line.
 pub fn parse<'a>(
     line: &'a [u8],
     reading: &Reading,
     format_version: Option<u64>,
-    digester: &mut Digester,
-) -> Result<(Text<'a>, Question<'a>)> {
+    scratch: &mut Scratch,
+    question: &mut Question<'a>,
+) -> Result<Text<'a>> {
     let (own, is_frozen) = (Fields::default(), format_version.is_some());
     let fields = if is_frozen { &own } else { &reading.fields };
     let Reading { rules, keeps_notes, .. } = *reading;
@@ -46,10 +61,10 @@ pub fn parse<'a>(
         keeps_columns,
         is_frozen,
         knows_suites,
-        digester,
+        scratch,
         last_rows: None,
     };
-    parser.question(line).map_err(|error| match error.reason() {
+    parser.question(line, question).map_err(|error| match error.reason() {
         "invalid_json" => name_the_cause(line, error),
         _ => error,
     })
@@ -83,9 +98,9 @@ pub struct Parser<'a, 'p> {
     pub is_frozen: bool,
     /// Before there were suites, a field such as `expect` was a user's own.
     pub knows_suites: bool,
-    pub digester: &'p mut Digester,
-    /// The last rows hashed on this line. A correct answer often repeats them byte for byte.
-    pub last_rows: Option<(Summary, &'a [u8])>,
+    pub scratch: &'p mut Scratch,
+    /// The last rows that were read on this line.
+    pub last_rows: Option<Written<'a>>,
 }
 
 /// The keys that an object has had so far, as hashes. Nearly every object has only a few.
@@ -112,15 +127,15 @@ impl Keys {
 }
 
 impl<'a> Parser<'a, '_> {
-    fn question(&mut self, line: &'a [u8]) -> Result<(Text<'a>, Question<'a>)> {
+    fn question(&mut self, line: &'a [u8], question: &mut Question<'a>) -> Result<Text<'a>> {
         let mut cursor = Cursor::new(line);
         if cursor.peek()? != Peek::Object {
             return Err(not_json_lines());
         }
-        let (mut id, mut question, mut gold) = (None, Question::default(), Draft::default());
+        let (mut id, mut gold) = (None, Draft::default());
         let (mut candidates, mut gold_sqls, mut error) = (None, Vec::new(), None);
         self.each_field(&mut cursor, false, |this, cursor, ours, key| {
-            let q = &mut question;
+            let q = &mut *question;
             match ours {
                 "question_id" => id = name(cursor, key, this.rules)?,
                 "db_id" => q.db_id = name(cursor, key, this.rules)?,
@@ -132,7 +147,7 @@ impl<'a> Parser<'a, '_> {
                 "gold_sql" if cursor.peek()? == Peek::Array => {
                     cursor.array(|cursor, _| text(cursor, key).map(|sql| gold_sqls.push(sql)))?
                 }
-                "gold_sql" => gold.answer.sql = text(cursor, key)?,
+                "gold_sql" => q.gold.sql = text(cursor, key)?,
                 "gold_alternatives" => q.alternatives = this.answers(cursor, key, true)?,
                 "condition_cols" => {
                     q.condition_cols =
@@ -151,7 +166,7 @@ impl<'a> Parser<'a, '_> {
                 }
                 other => {
                     let of_gold = other.strip_prefix("gold_").unwrap_or_default();
-                    if !this.result_field(cursor, of_gold, &mut gold)?
+                    if !this.result_field(cursor, of_gold, &mut gold, &mut q.gold)?
                         && !this.suite_field(cursor, other, q)?
                     {
                         this.noted(cursor, other, &mut q.notes, Cursor::raw)?;
@@ -160,11 +175,13 @@ impl<'a> Parser<'a, '_> {
             }
             Ok(())
         })?;
-        cursor.jiter.finish()?;
+        cursor.finish()?;
 
         let mut listed = gold_sqls.into_iter();
-        question.gold = gold.finish(self.is_frozen);
-        question.gold.sql = question.gold.sql.or_else(|| listed.next()?);
+        gold.finish(&mut question.gold, self.is_frozen);
+        if question.gold.sql.is_none() {
+            question.gold.sql = listed.next().flatten();
+        }
         let at = if self.rules == RulesVersion::FIRST { question.alternatives.len() } else { 0 };
         if listed.len() > 0 {
             let others = listed.map(|sql| Answer { sql, ..Answer::default() });
@@ -175,8 +192,9 @@ impl<'a> Parser<'a, '_> {
         if candidates.iter().all(|candidate| self.is_empty(candidate))
             && let Some(message) = self.accident(line, error)?
         {
-            let first = candidates.into_iter().next().unwrap_or_default();
-            candidates = vec![failed(Answer { id: None, ..first }, ErrorKind::Sql, message)];
+            candidates.resize_with(1, Answer::default);
+            candidates[0].id = None;
+            as_failure(&mut candidates[0], ErrorKind::Sql, message);
         } else if !has_list {
             let cause = "the question has no \"candidates\"; to abstain, write \"candidates\": []";
             return Err(InputError::new("missing_field", cause).with("field", "candidates"));
@@ -187,7 +205,8 @@ impl<'a> Parser<'a, '_> {
                 candidates.push(Answer { sql: Some("".into()), ..Answer::default() });
             }
         }
-        Ok((id, Question { candidates, ..question }))
+        question.candidates = candidates;
+        Ok(id)
     }
 
     /// Calls `read` with each field of an object, under our name for it and then the file's.
@@ -260,10 +279,12 @@ impl<'a> Parser<'a, '_> {
     /// No verdict depends on it, so whatever cannot be read as an answer is only kept.
     fn first_pass(&mut self, cursor: &mut Cursor<'a>, question: &mut Question<'a>) -> Result<()> {
         let written = cursor.raw()?;
-        let attempt = written.starts_with(b"{").then(|| self.answer(&mut Cursor::new(written)));
-        match attempt {
-            Some(Ok(answer)) => question.first_pass = Some(Box::new(answer)),
-            _ => self.note(&mut question.notes, "first_pass", written),
+        let mut answer = Box::default();
+        if written.starts_with(b"{") && self.answer(&mut Cursor::new(written), &mut answer).is_ok()
+        {
+            question.first_pass = Some(answer);
+        } else {
+            self.note(&mut question.notes, "first_pass", written);
         }
         Ok(())
     }
@@ -275,15 +296,13 @@ impl<'a> Parser<'a, '_> {
         is_gold: bool,
     ) -> Result<Vec<Answer<'a>>> {
         let wrong = || wrong_type(key, "a list of objects, as in [{\"sql\": \"SELECT 1\"}]");
-        let mut answers = Vec::new();
+        let mut answers = Vec::with_capacity(self.scratch.answers.max(1));
         let mut add = |cursor: &mut Cursor<'a>, peek| {
-            // Most questions have one, and a list's usual first step would make room for four.
-            answers.reserve_exact(usize::from(answers.is_empty()));
+            let at = answers.len();
+            answers.resize_with(at + 1, Answer::default);
             match peek {
-                Peek::Object => answers.push(self.answer(cursor)?),
-                Peek::String if is_gold => {
-                    answers.push(Answer { sql: text(cursor, key)?, ..Answer::default() })
-                }
+                Peek::Object => self.answer(cursor, &mut answers[at])?,
+                Peek::String if is_gold => answers[at].sql = text(cursor, key)?,
                 _ => return Err(wrong()),
             }
             Ok(())
@@ -294,34 +313,35 @@ impl<'a> Parser<'a, '_> {
             lone if is_gold => add(cursor, lone)?,
             _ => return Err(wrong()),
         }
+        self.scratch.answers = answers.len();
         Ok(answers)
     }
 
-    fn answer(&mut self, cursor: &mut Cursor<'a>) -> Result<Answer<'a>> {
+    /// Fills an empty `answer`.
+    fn answer(&mut self, cursor: &mut Cursor<'a>, answer: &mut Answer<'a>) -> Result<()> {
         let (mut draft, mut not_text) = (Draft::default(), None);
         let ((), object) = cursor.with_text(|cursor| {
             self.each_field(cursor, true, |this, cursor, ours, key| {
-                let answer = &mut draft.answer;
                 match ours {
                     "id" => answer.id = name(cursor, key, this.rules)?,
                     "sql" if cursor.peek()? == Peek::String => answer.sql = Some(cursor.string()?),
                     "sql" => not_text = Some(cursor.raw()?),
                     "time_ratio" if cursor.peek()?.is_num() => {
-                        answer.time_ratio = Some(cursor.jiter.next_float()?)
+                        answer.time_ratio = Some(cursor.parse(Jiter::next_float)?)
                     }
                     "suspect" => {
                         answer.is_suspect =
                             this.noted(cursor, ours, &mut answer.notes, is_marked)?
                     }
-                    other if this.result_field(cursor, other, &mut draft)? => {}
-                    other if this.reply_field(cursor, other, &mut draft.answer)? => {}
-                    other => this.note(&mut draft.answer.notes, other, cursor.raw()?),
+                    other if this.result_field(cursor, other, &mut draft, answer)? => {}
+                    other if this.reply_field(cursor, other, answer)? => {}
+                    other => this.note(&mut answer.notes, other, cursor.raw()?),
                 }
                 Ok(())
             })
         })?;
         let kind = draft.kind.unwrap_or(ErrorKind::Sql);
-        let mut answer = draft.finish(self.is_frozen);
+        draft.finish(answer, self.is_frozen);
         // Rows that ran elsewhere may come with `"sql": null`.
         if let Some(written) = not_text.filter(|written| *written != b"null" || !answer.is_given) {
             answer.notes.0.retain(|(key, _)| key != "raw");
@@ -335,21 +355,20 @@ impl<'a> Parser<'a, '_> {
         let is_bare = answer.sql.is_none() && answer.result.is_none();
         if is_bare && (answer.kind.is_some() || (answer.text.is_some() && answer.id.is_none())) {
             answer.sql = Some("".into());
-        } else if answer.kind.is_some() && self.has_null_sql(&answer) {
-            as_reply(&mut answer);
+        } else if answer.kind.is_some() && self.has_null_sql(answer) {
+            as_reply(answer);
         }
         let is_void = answer.id.is_none() && answer.sql.is_none() && answer.result.is_none();
-        if (is_void || self.is_empty(&answer))
+        if (is_void || self.is_empty(answer))
             && let Some(message) = self.accident(object, None)?
         {
-            return Ok(failed(answer, kind, message));
-        }
-        if is_void {
+            as_failure(answer, kind, message);
+        } else if is_void {
             let cause =
                 "a candidate needs \"sql\", \"id\", \"rows\", \"text\", \"kind\" or \"error\"";
             return Err(InputError::new("missing_field", cause).with("field", "sql"));
         }
-        Ok(answer)
+        Ok(())
     }
 
     /// Whether it is an abstention, or has null for its SQL. An error beside it says why.
@@ -382,10 +401,6 @@ fn as_reply(answer: &mut Answer<'_>) {
     }
 }
 
-fn failed<'a>(
-    answer: Answer<'a>,
-    kind: ErrorKind,
-    message: std::borrow::Cow<'a, str>,
-) -> Answer<'a> {
-    Answer { result: Some(QueryResult::Failure { kind, message }), is_given: true, ..answer }
+fn as_failure<'a>(answer: &mut Answer<'a>, kind: ErrorKind, message: Cow<'a, str>) {
+    (answer.result, answer.is_given) = (Some(QueryResult::Failure { kind, message }), true);
 }

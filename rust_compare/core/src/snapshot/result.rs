@@ -1,6 +1,6 @@
 //! Reads the fields that say what came of one query.
 
-use jiter::Peek;
+use jiter::{Jiter, Peek};
 
 use super::accident;
 use super::field::{any_text, text, wrong_type};
@@ -11,12 +11,10 @@ use crate::error::{InputError, Result};
 use crate::execution::ErrorKind;
 use crate::json::Cursor;
 use crate::rules_version::RulesVersion;
-use crate::value::json::read_rows;
 
-/// An answer whose fields are being read, in any order. The gold's have the prefix `gold_`.
+/// A result whose fields are being read, in any order. The gold's have the prefix `gold_`.
 #[derive(Default)]
 pub struct Draft<'a> {
-    pub answer: Answer<'a>,
     pub kind: Option<ErrorKind>,
     summary: Option<Summary>,
     columns: Option<Vec<String>>,
@@ -26,20 +24,18 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn finish(self, is_frozen: bool) -> Answer<'a> {
-        let Self { mut answer, kind, summary, columns, kept, is_whole, error } = self;
-        answer.result = match (error, summary) {
-            (Some(message), _) => {
-                Some(QueryResult::Failure { kind: kind.unwrap_or(ErrorKind::Sql), message })
-            }
-            (None, Some(summary)) => {
-                let kept = kept.map(Json::from);
-                Some(QueryResult::Rows(Rows { summary, columns, kept, is_whole }))
-            }
-            (None, None) => None,
-        };
+    /// Moves the result, if there is one, into `answer`.
+    #[inline]
+    pub fn finish(&mut self, answer: &mut Answer<'a>, is_frozen: bool) {
+        if let Some(message) = self.error.take() {
+            let kind = self.kind.unwrap_or(ErrorKind::Sql);
+            answer.result = Some(QueryResult::Failure { kind, message });
+        } else if let Some(summary) = self.summary {
+            let (columns, kept) = (self.columns.take(), self.kept.map(Json::from));
+            let rows = Rows { summary, columns, kept, is_whole: self.is_whole };
+            answer.result = Some(QueryResult::Rows(rows));
+        }
         answer.is_given = answer.result.is_some() && (answer.is_given || !is_frozen);
-        answer
     }
 }
 
@@ -51,6 +47,7 @@ impl<'a> Parser<'a, '_> {
         cursor: &mut Cursor<'a>,
         key: &str,
         draft: &mut Draft<'a>,
+        answer: &mut Answer<'a>,
     ) -> Result<bool> {
         let is_ours = matches!(
             key,
@@ -65,7 +62,8 @@ impl<'a> Parser<'a, '_> {
             // The digests decide, so frozen rows are not parsed.
             "rows" if self.is_frozen => (draft.kept, draft.is_whole) = (Some(cursor.raw()?), true),
             "rows" => {
-                let (summary, kept) = self.rows(cursor)?;
+                let read = self.scratch.summariser.read(cursor, self.last_rows)?;
+                let (summary, kept) = *self.last_rows.insert(read);
                 (draft.summary, draft.kept, draft.is_whole) = (Some(summary), Some(kept), true);
             }
             "frozen" if self.is_frozen => self.frozen(cursor, draft)?,
@@ -79,23 +77,23 @@ impl<'a> Parser<'a, '_> {
                 let written = cursor.raw()?;
                 draft.error = self.error_in(written)?;
                 if draft.error.is_some() && peek != Peek::String {
-                    self.note(&mut draft.answer.notes, key, written);
+                    self.note(&mut answer.notes, key, written);
                 }
             }
             "error_kind" => {
                 let (name, written) = cursor.with_text(any_text)?;
                 let kind = *draft.kind.insert(ErrorKind::named(&name));
                 if kind.name() != name {
-                    self.note(&mut draft.answer.notes, key, written);
+                    self.note(&mut answer.notes, key, written);
                 }
             }
-            "on_suite" if peek == Peek::Array => self.suite(cursor, &mut draft.answer)?,
-            "on_suite" => self.note(&mut draft.answer.notes, key, cursor.raw()?),
+            "on_suite" if peek == Peek::Array => self.suite(cursor, answer)?,
+            "on_suite" => self.note(&mut answer.notes, key, cursor.raw()?),
             // Only `freeze` can vouch for these.
-            "tied_rows" if self.is_frozen => draft.answer.tied_rows = Some(ties(cursor)?),
-            "given" => draft.answer.is_given = cursor.raw()? == b"true",
+            "tied_rows" if self.is_frozen => answer.tied_rows = Some(ties(cursor)?),
+            "given" => answer.is_given = cursor.raw()? == b"true",
             "executed_sql" if self.is_frozen && peek == Peek::String => {
-                draft.answer.executed_sql = text(cursor, key)?
+                answer.executed_sql = text(cursor, key)?
             }
             _ => drop(cursor.raw()?),
         }
@@ -113,18 +111,6 @@ impl<'a> Parser<'a, '_> {
         (!is_none).then(|| any_text(&mut Cursor::new(written))).transpose()
     }
 
-    fn rows(&mut self, cursor: &mut Cursor<'a>) -> Result<(Summary, &'a [u8])> {
-        if let Some(last @ (_, same)) = self.last_rows
-            && cursor.rest().starts_with(same)
-        {
-            cursor.jump(same.len());
-            return Ok(last);
-        }
-        let read = cursor.with_text(|cursor| read_rows(cursor, self.digester));
-        let summary = self.digester.finish();
-        Ok(*self.last_rows.insert((summary, read?.1)))
-    }
-
     fn suite(&mut self, cursor: &mut Cursor<'a>, answer: &mut Answer<'a>) -> Result<()> {
         if !self.is_frozen {
             let cause = "a snapshot keeps results of its own under on_suite; rename that field";
@@ -137,13 +123,15 @@ impl<'a> Parser<'a, '_> {
             if peek != Peek::Object {
                 return Err(wrong_type("on_suite", "a list of objects"));
             }
-            let mut draft = Draft::default();
+            let (mut draft, mut there) = (Draft::default(), Answer::default());
             cursor.object(|cursor, key| {
                 // One level only, so that no input can nest without end.
-                let is_read = key != "on_suite" && self.result_field(cursor, key, &mut draft)?;
+                let is_read =
+                    key != "on_suite" && self.result_field(cursor, key, &mut draft, &mut there)?;
                 if is_read { Ok(()) } else { cursor.raw().map(drop) }
             })?;
-            answer.on_suite.push(draft.finish(true).result);
+            draft.finish(&mut there, true);
+            answer.on_suite.push(there.result);
             Ok(())
         })
     }
@@ -158,13 +146,14 @@ impl<'a> Parser<'a, '_> {
         cursor.object(|cursor, key| {
             match key {
                 "row_count" => row_count = any_text(cursor)?.parse().ok(),
-                "blank" => blank = Some(cursor.jiter.next_bool()?),
+                "blank" => blank = Some(cursor.parse(Jiter::next_bool)?),
                 "first_rows" => draft.kept = Some(cursor.raw()?),
                 "columns" if self.keeps_columns => {
                     draft.columns = serde_json::from_slice(cursor.raw()?).map_err(|_| damaged())?
                 }
                 "digests" if cursor.peek()? == Peek::Object => cursor.object(|cursor, key| {
-                    let digest = u128::from_str_radix(cursor.jiter.next_str()?, 16).ok();
+                    let digest = cursor
+                        .parse(|jiter| Ok(u128::from_str_radix(jiter.next_str()?, 16).ok()))?;
                     if let Some(at) = ["set", "bag", "ordered"].iter().position(|own| *own == key) {
                         digests[at] = digest.map(Digest);
                     }

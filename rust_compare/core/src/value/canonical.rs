@@ -1,7 +1,7 @@
 //! The bytes that a value is hashed as: equal values, and only those, give equal bytes.
 //!
 //! Stored snapshots hold digests of this encoding, so it never changes within a format version.
-//! `docs/snapshots.md` specifies it.
+//! `docs/reference/snapshots.md` specifies it.
 
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -12,6 +12,7 @@ use super::temporal::Temporal;
 const INLINE_BYTES: usize = 254;
 
 const NULL: u8 = b'0';
+pub const INT: u8 = b'i';
 
 /// 2^63, the first float beyond `i64`.
 const I64_END: f64 = 9_223_372_036_854_775_808.0;
@@ -22,8 +23,8 @@ impl Value<'_> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Null => out.push(NULL),
-            Self::Bool(value) => word(out, b'i', u64::from(*value)),
-            Self::Int(value) => word(out, b'i', value.cast_unsigned()),
+            Self::Bool(value) => word(out, INT, u64::from(*value)),
+            Self::Int(value) => word(out, INT, value.cast_unsigned()),
             Self::Float(value) => float(out, *value),
             Self::Text(text) => bytes(out, b's', text),
             _ => self.encode_rare(out),
@@ -76,8 +77,8 @@ pub fn encode_text_in(source: &[u8], length: usize, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-pub fn encode_int(value: i64, out: &mut Vec<u8>) {
-    word(out, b'i', value.cast_unsigned());
+fn encode_int(value: i64, out: &mut Vec<u8>) {
+    word(out, INT, value.cast_unsigned());
 }
 
 /// As `encode`, for the date that starts `nanos` after the epoch.
@@ -151,13 +152,20 @@ fn bytes(out: &mut Vec<u8>, tag: u8, value: &[u8]) {
 
 #[inline(always)]
 fn float(out: &mut Vec<u8>, value: f64) {
+    match float_word(value) {
+        Some((tag, bits)) => word(out, tag, bits),
+        None => out.push(b'n'),
+    }
+}
+
+/// The tag and the word that encode a float, unless it is NaN.
+#[inline(always)]
+pub fn float_word(value: f64) -> Option<(u8, u64)> {
     let whole = value as i64;
     if whole as f64 == value && value < I64_END {
-        word(out, b'i', whole.cast_unsigned());
-    } else if value.is_nan() {
-        out.push(b'n');
+        Some((INT, whole.cast_unsigned()))
     } else {
-        word(out, b'f', value.to_bits());
+        (!value.is_nan()).then_some((b'f', value.to_bits()))
     }
 }
 
@@ -178,7 +186,7 @@ fn decimal(out: &mut Vec<u8>, text: &str) {
         return float(out, text.parse().unwrap_or(f64::NAN));
     };
     if let Some(whole) = exact.as_int() {
-        word(out, b'i', whole.cast_unsigned());
+        word(out, INT, whole.cast_unsigned());
     } else if let Some(binary) = exact.as_float(text) {
         float(out, binary);
     } else {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use jiter::{NumberAny, NumberInt, Peek};
+use jiter::{Jiter, NumberAny, NumberInt, Peek};
 use serde::Serialize;
 
 use super::scan::common_cell;
@@ -15,44 +15,74 @@ use crate::json::Cursor;
 /// Feeds `sink` from a JSON array of rows.
 pub fn parse_rows(text: &[u8], sink: &mut impl RowSink) -> Result<()> {
     let mut cursor = Cursor::new(text);
-    read_rows(&mut cursor, sink)?;
-    Ok(cursor.jiter.finish()?)
+    each_row(&mut cursor, |text| read_row(text, sink))?;
+    cursor.finish()
 }
 
-pub(crate) fn read_rows(cursor: &mut Cursor<'_>, sink: &mut impl RowSink) -> Result<()> {
+/// One row of JSON that has been read.
+pub(crate) struct Step {
+    pub cells: usize,
+    /// In bytes, with its brackets.
+    pub length: usize,
+    /// It is known to be UTF-8.
+    pub is_checked: bool,
+}
+
+/// Calls `read` with the text from each row's opening bracket on. Returns the rows' width.
+#[inline(always)]
+pub(crate) fn each_row(
+    cursor: &mut Cursor<'_>,
+    mut read: impl FnMut(&[u8]) -> Result<Step>,
+) -> Result<usize> {
     if cursor.peek()? != Peek::Array {
         return Err(bad_rows("rows must be a list of lists, as in [[1, \"a\"]]"));
     }
     let mut width = None;
-    cursor.array(|cursor, peek| {
-        if peek != Peek::Array {
-            return Err(bad_rows("each row must be a list of cells, as in [[1, \"a\"]]"));
-        }
-        // This takes as many rows as follow each other with no surprise in between.
-        let text = cursor.rest();
-        let mut at = 0;
-        let end = loop {
-            let (cells, end) = read_row(text, at + 1, sink)?;
-            if *width.get_or_insert(cells) != cells {
-                return Err(bad_rows("the rows of one result differ in their number of cells"));
+    cursor.array(
+        #[inline(always)]
+        |cursor, peek| {
+            if peek != Peek::Array {
+                return Err(bad_rows("each row must be a list of cells, as in [[1, \"a\"]]"));
             }
-            sink.end_row();
-            at = match text[end..] {
-                [b',', b'[', ..] => end + 1,
-                [b',', b' ', b'[', ..] => end + 2,
-                _ => break end,
-            };
-        };
-        simdutf8::basic::from_utf8(&text[..end])
-            .map_err(|_| InputError::new("invalid_json", "not valid JSON: a cell is not UTF-8"))?;
-        cursor.jump(end);
-        Ok(())
-    })
+            // This takes as many rows as follow each other with no surprise in between.
+            let text = cursor.rest();
+            let (mut rest, mut unchecked) = (text, 0);
+            loop {
+                let Step { cells, length, is_checked } = read(rest)?;
+                if *width.get_or_insert(cells) != cells {
+                    return Err(bad_rows("the rows of one result differ in their number of cells"));
+                }
+                rest = &rest[length..];
+                if !is_checked {
+                    unchecked = text.len() - rest.len();
+                }
+                rest = match rest {
+                    [b',', b'[', ..] => &rest[1..],
+                    [b',', b' ', b'[', ..] => &rest[2..],
+                    _ => break,
+                };
+            }
+            simdutf8::basic::from_utf8(&text[..unchecked]).map_err(|_| {
+                InputError::new("invalid_json", "not valid JSON: a cell is not UTF-8")
+            })?;
+            cursor.jump(text.len() - rest.len());
+            Ok(())
+        },
+    )?;
+    Ok(width.unwrap_or(0))
+}
+
+/// Feeds `sink` the row whose opening bracket starts `text`.
+#[inline(always)]
+pub(crate) fn read_row(text: &[u8], sink: &mut impl RowSink) -> Result<Step> {
+    let (cells, length) = read_cells(text, 1, sink)?;
+    sink.end_row();
+    Ok(Step { cells, length, is_checked: false })
 }
 
 /// Reads the cells from `at` to the closing bracket. Returns their number, and where the row ends.
 #[inline(always)]
-fn read_row(text: &[u8], mut at: usize, sink: &mut impl RowSink) -> Result<(usize, usize)> {
+fn read_cells(text: &[u8], mut at: usize, sink: &mut impl RowSink) -> Result<(usize, usize)> {
     let skip_spacing = |at: usize| text.len() - text[at..].trim_ascii_start().len();
     at = skip_spacing(at);
     if text.get(at) == Some(&b']') {
@@ -74,7 +104,7 @@ fn read_row(text: &[u8], mut at: usize, sink: &mut impl RowSink) -> Result<(usiz
         }
     }
     // The parser knows how to say what is wrong here.
-    Cursor::new(&text[at..]).jiter.array_step()?;
+    Cursor::new(&text[at..]).parse(Jiter::array_step)?;
     Err(bad_rows("a row is not closed"))
 }
 
@@ -82,7 +112,9 @@ fn read_row(text: &[u8], mut at: usize, sink: &mut impl RowSink) -> Result<(usiz
 fn any_cell(text: &[u8], sink: &mut impl RowSink) -> Result<usize> {
     let mut cursor = Cursor::new(text);
     match cursor.peek()? {
-        Peek::String => sink.cell(&Value::text(cursor.jiter.known_str()?)),
+        Peek::String => {
+            cursor.parse(|jiter| jiter.known_str().map(|text| sink.cell(&Value::text(text))))?
+        }
         peek => sink.cell(&read_value(&mut cursor, peek, 0)?),
     }
     Ok(text.len() - cursor.rest().len())
@@ -106,9 +138,9 @@ fn read_value(cursor: &mut Cursor<'_>, peek: Peek, depth: usize) -> Result<Value
         return Err(bad_rows(format!("a cell nests more than {MAX_NESTING} levels deep")));
     }
     Ok(match peek {
-        Peek::Null => cursor.jiter.known_null().map(|()| Value::Null)?,
-        Peek::True | Peek::False => Value::Bool(cursor.jiter.known_bool(peek)?),
-        Peek::String => Value::text(cursor.jiter.known_str()?).into_owned(),
+        Peek::Null => cursor.parse(Jiter::known_null).map(|()| Value::Null)?,
+        Peek::True | Peek::False => Value::Bool(cursor.parse(Jiter::next_bool)?),
+        Peek::String => Value::Text(cursor.string()?.into_owned().into_bytes().into()),
         Peek::Array => {
             let mut items = Vec::new();
             cursor.array(|cursor, peek| {
@@ -126,7 +158,7 @@ fn read_value(cursor: &mut Cursor<'_>, peek: Peek, depth: usize) -> Result<Value
             })?;
             object(fields)?
         }
-        _ => number(cursor.jiter.known_number(peek)?),
+        _ => number(cursor.parse(|jiter| jiter.known_number(peek))?),
     })
 }
 

@@ -10,7 +10,8 @@ use std::fmt;
 
 pub use canonical::is_decimal;
 pub(crate) use canonical::{
-    Exact, encode_date, encode_instant, encode_int, encode_scaled, encode_text_in, is_only_nulls,
+    Exact, INT, encode_date, encode_instant, encode_scaled, encode_text_in, float_word,
+    is_only_nulls,
 };
 
 use crate::digest::Digest;
@@ -81,9 +82,14 @@ impl<'a> Value<'a> {
 
     /// Equal exactly when the values are.
     pub fn key(&self) -> Digest {
-        let mut encoded = Vec::with_capacity(32);
-        self.encode(&mut encoded);
-        Digest::of(&encoded)
+        self.key_in(&mut Vec::with_capacity(32))
+    }
+
+    /// As [`Self::key`], with `scratch` as room for the canonical bytes.
+    pub fn key_in(&self, scratch: &mut Vec<u8>) -> Digest {
+        scratch.clear();
+        self.encode(scratch);
+        Digest::of(scratch)
     }
 
     /// The nearest float, if it is a number.
