@@ -13,20 +13,22 @@ if TYPE_CHECKING:
     from nlsql.scoring.comparison import Comparison
 
 
-def baseline_attempts(release: Release, policy: Policy) -> Attempts | None:
+def baseline_attempts(
+    release: Release, labels: _core.LabelFiles, policy: Policy
+) -> Attempts | None:
     """The baseline's verdicts under today's labels. Unless they are required they only inform,
     and so a baseline that has none is no error."""
     path, is_required = release.baseline, policy.max_new_failures is not None
     if path is None and is_required:
         cause = "max-new-failures needs a run to compare with; give --baseline"
         raise InputError("missing_option", cause, option="baseline")
-    # A pipe can be read only once, and the decision itself still needs it.
-    if path is None or not (is_required or all(file.is_file() for file in (path, *release.labels))):
+    # A pipe can be read only once, and the comparison by outcome still needs it.
+    if path is None or not (is_required or path.is_file()):
         return None
     if is_required and real_path(path) in map(real_path, release.responses):
         warn(f"{path} is its own baseline, so no failure can be new; name an earlier run")
     try:
-        return earlier_attempts(path, release.labels, policy, release.rules_version)
+        return earlier_attempts(path, labels, policy, release.rules_version)
     except InputError:
         if is_required:
             raise

@@ -14,7 +14,7 @@ from nlsql.files.disk import stem
 from nlsql.labels.changes import Changes, attempts_in, possibly_allowed
 from nlsql.labels.counts import Counts
 from nlsql.labels.repeats import tally_all
-from nlsql.labels.tally import Pair
+from nlsql.labels.tally import Pair, label_files
 
 LISTED = 20
 
@@ -27,6 +27,8 @@ class Detail(NamedTuple):
     listed: int | None = LISTED
     explains: bool = False
     per_question: bool = False
+    queues: bool = False
+    """Its tally can give the pairs to label."""
 
 
 BRIEF = Detail()
@@ -127,16 +129,24 @@ def check(
 def decide(
     release: Release, policy: Policy, *, is_bundled: bool = False, detail: Detail = BRIEF
 ) -> Report:
-    earlier, first = baseline_attempts(release, policy), release.responses[0]
-    verdicts = tally_all(
-        release.responses,
+    explains = detail.explains or detail.queues
+    labels = label_files(
         release.labels,
         policy,
-        listed=detail.listed,
         require_severity=policy.require_release_ready,
+        explains=explains,
+        rules_version=release.rules_version,
+    )
+    earlier, first = baseline_attempts(release, labels, policy), release.responses[0]
+    verdicts = tally_all(
+        release.responses,
+        labels,
+        policy,
+        listed=detail.listed,
         watched=policy.require_pass,
         per_question=detail.per_question or earlier is not None,
-        explains=detail.explains,
+        explains=explains,
+        queues=detail.queues,
         baseline=earlier and possibly_allowed(earlier),
         rules_version=release.rules_version,
     )

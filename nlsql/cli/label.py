@@ -18,7 +18,7 @@ from nlsql.labels.queue import unlabelled_pairs
 from nlsql.labels.repeats import tally_all
 from nlsql.labels.review import review
 from nlsql.labels.sheet import merge_labels, write_unlabelled
-from nlsql.labels.tally import Pair
+from nlsql.labels.tally import Pair, label_files
 from nlsql.wording import count
 
 
@@ -29,7 +29,10 @@ from nlsql.wording import count
     "--labelled-by", "by", metavar="NAME", help="Who is labelling.  [default: your login name]"
 )
 @click.option(
-    "--baseline", type=PATH, metavar="SNAPSHOT", help="Ask first about what is new since this run."
+    "--baseline",
+    type=PATH,
+    metavar="SNAPSHOT",
+    help="Ask first about the answers that have failed since this run.",
 )
 @repeatable_option("--merge", "FILE", "Add this file's rows, and ask nothing.", type=PATH)
 @click.option(
@@ -97,7 +100,8 @@ def _sample(
     responses: Sequence[Path], labels: Sequence[Path], judging: Judging, size: int, seed: int
 ) -> Sequence[Pair]:
     trusting = replace(judging, trust_judge=True)
-    verdicts = tally_all(responses, labels, trusting, listed=None, explains=True)
+    files = label_files(labels, trusting, explains=True)
+    verdicts = tally_all(responses, files, trusting, listed=None, explains=True)
     if not verdicts.model_labels:
         cause = "no label is a model's, so there is nothing to audit; add its file to --labels"
         raise InputError("no_model_labels", cause, option="audit")

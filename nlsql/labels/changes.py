@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from nlsql import _core
 from nlsql.errors import InputWarning
 from nlsql.labels.judging import Judging
-from nlsql.labels.tally import Attempt, Tally, tally
+from nlsql.labels.tally import Attempt, Labels, Tally, tally
 from nlsql.wording import count, some
 
 Attempts = Mapping[str, Sequence[Attempt]]
@@ -21,7 +21,7 @@ def attempts_in(tally: Tally) -> Attempts:
 
 
 def earlier_attempts(
-    run: Path, labels: Sequence[Path], judging: Judging, rules_version: int = _core.RULES_VERSION
+    run: Path, labels: Labels, judging: Judging, rules_version: int = _core.RULES_VERSION
 ) -> Attempts:
     """Those of a baseline, under today's labels."""
     # Labels for the questions that were added since are no strays.
@@ -59,19 +59,12 @@ class Changes(NamedTuple):
 
     @classmethod
     def between(cls, old: Attempts, new: Attempts) -> Self:
-        """An unlabelled answer counts as allowed in `old` and as wrong in `new`. If it is in
-        both, it is right in both or wrong in both, so it is no change."""
+        """The core says what a new failure is, since it lists those pairs first."""
         was_good = possibly_allowed(old)
-
-        def fails(name: str) -> bool:
-            excused = {("unlabelled", answer) for answer in was_good[name]}
-            wrong = (pair for pair in _pairs(new[name]) if pair[0] != "allowed")
-            return not (all(new[name]) and excused.issuperset(wrong))
-
-        both = [name for name in new if name in old]
+        was_bad = (name for name in new if name in old and name not in was_good)
         return cls(
-            new_failures=[name for name in both if name in was_good and fails(name)],
-            fixed=[n for n in both if n not in was_good and all(map(is_allowed, new[n]))],
+            new_failures=_core.new_failures(was_good, list(new.items())),
+            fixed=[name for name in was_bad if all(map(is_allowed, new[name]))],
             added=[name for name in new if name not in old],
             removed=[name for name in old if name not in new],
         )

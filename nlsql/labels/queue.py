@@ -9,7 +9,7 @@ from nlsql.files.disk import as_paths
 from nlsql.labels.changes import earlier_attempts, possibly_allowed
 from nlsql.labels.judging import Judging
 from nlsql.labels.repeats import tally_all
-from nlsql.labels.tally import Pair, Standing, warn_of_unworded
+from nlsql.labels.tally import Pair, Standing, Tally, label_files, warn_of_unworded
 
 PairKey = tuple[str, int | str | None]
 
@@ -23,27 +23,37 @@ def unlabelled_pairs(
     required: Collection[str] = (),
 ) -> list[Pair]:
     """The queue of a run. `required` are the ids of the questions that must pass."""
-    earlier = baseline and possibly_allowed(earlier_attempts(baseline, labels, judging))
+    files = label_files(labels, judging, explains=True)
+    earlier = baseline and possibly_allowed(earlier_attempts(baseline, files, judging))
     verdicts = tally_all(
-        as_paths(responses), labels, judging, listed=None, explains=True, baseline=earlier
+        as_paths(responses), files, judging, listed=0, explains=True, queues=True, baseline=earlier
     )
-    queue = queue_of(verdicts.listed, verdicts.standings, required)
+    return queue_in(verdicts, required)
+
+
+def queue_in(verdicts: Tally, required: Collection[str]) -> list[Pair]:
+    """The queue of a tally that `explains` and `queues`."""
+    queue = queue_of(verdicts.unlabelled, verdicts.standings, required, verdicts.lost)
     if not verdicts.unworded:
         warn_of_unworded(len({p.question_id for p in queue if p.gold_sql and not p.question}))
     return queue
 
 
 def queue_of(
-    listed: Sequence[Pair], standings: Iterable[Standing] = (), required: Collection[str] = ()
+    listed: Sequence[Pair],
+    standings: Iterable[Standing] = (),
+    required: Collection[str] = (),
+    lost: frozenset[str] = frozenset(),
 ) -> list[Pair]:
     """The unlabelled pairs among `listed`, without those that an earlier one's label covers.
 
     New failures come first, then the `required` questions, then those that a label can still make
-    pass. Pairs with the same result stand together. With the tally's `standings`, each pair says
-    how many repeats it stands for.
+    pass: not those in `lost`, nor those with a listed pair that is rejected or `no_data`. Pairs
+    with the same result stand together. With the tally's `standings`, each pair says how many
+    repeats it stands for.
     """
     tries = {standing.question_id: len(standing.attempts) for standing in standings}
-    lost = {pair.question_id for pair in listed if pair.verdict in ("rejected", "no_data")}
+    lost |= {pair.question_id for pair in listed if pair.verdict in ("rejected", "no_data")}
 
     def first_of(alike: Sequence[Pair]) -> Pair:
         asked = tries.get(alike[0].question_id, 1)

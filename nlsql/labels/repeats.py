@@ -1,13 +1,14 @@
 """Several runs that are repeats of each other, judged as one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
+from nlsql import _core
 from nlsql.errors import InputError
 from nlsql.files.disk import real_path
 from nlsql.labels.judging import Judging
@@ -16,14 +17,14 @@ from nlsql.wording import count, some
 
 
 def tally_all(
-    runs: Sequence[Path], labels: Sequence[Path], judging: Judging, **options: Any
+    runs: Sequence[Path], labels: _core.LabelFiles, judging: Judging, **options: Any
 ) -> Tally:
     """As `tally`, for one run or for several that are repeats of each other."""
     if len(runs) == 1:
         return tally(runs[0], labels, judging, **options)
     for at, path in enumerate(runs):
         if real_path(path) in map(real_path, runs[:at]):
-            cause = "is given twice under --responses; a copy of a run is no repeat of it"
+            cause = "is given twice under --responses; each repeat must be a run of its own"
             raise InputError("repeated_option", cause, file=path, option="responses")
     options["per_question"] = True
     tallies = [tally(path, labels, judging, **options) for path in runs]
@@ -35,7 +36,7 @@ def tally_all(
 def _check_repeat(first_path: Path, first: Tally, path: Path, other: Tally) -> None:
     def refuse(difference: str, cause: str) -> NoReturn:
         cause = (
-            f"is no repeat of {first_path}: {cause}. To compare two runs, give the earlier one "
+            f"is not a repeat of {first_path}: {cause}. To compare two runs, give the earlier one "
             "as --baseline, with --max-new-failures"
         )
         raise InputError(f"different_{difference}", cause, file=path, other_file=first_path)
@@ -68,14 +69,18 @@ def _combined(tallies: Sequence[Tally]) -> Tally:
     def urgency(pair: Pair) -> tuple[int, bool, bool]:
         return VERDICTS.index(pair.verdict), not pair.is_new, pair.severity != "critical"
 
-    listed = (pair._replace(is_repeat=True) for run in tallies for pair in run.listed)
+    def merged(lists: Iterable[Sequence[Pair]]) -> list[Pair]:
+        return sorted((pair._replace(is_repeat=True) for pair in chain(*lists)), key=urgency)
+
     return replace(
         first,
         gold_informed=any(run.gold_informed for run in tallies),
         abstained=sum(not any(own.attempts) for own in standings),
         widest=sum(run.widest for run in tallies),
         decisions=list(decisions.items()),
-        listed=sorted(listed, key=urgency),
+        listed=merged(run.listed for run in tallies),
+        unlabelled=merged(run.unlabelled for run in tallies),
+        lost=first.lost.union(*(run.lost for run in tallies)),
         watched={n: [*chain(*(run.watched[n] for run in tallies))] for n in first.watched},
         standings=standings,
         allowed_by_judge=sum((Counter(run.allowed_by_judge) for run in tallies), Counter()),

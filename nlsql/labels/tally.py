@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from nlsql import _core
 from nlsql.errors import warn, warn_guessed_encoding
-from nlsql.labels.judging import Judging
+from nlsql.labels.judging import Judging, Vocabulary
 from nlsql.names import pairs
 from nlsql.snapshot.header import Header
-from nlsql.snapshot.model import Snapshot, path_of
 from nlsql.wording import count, some
+
+if TYPE_CHECKING:
+    from nlsql.snapshot.model import Snapshot
 
 VERDICTS = ("allowed", "rejected", "no_data", "unlabelled")
 
@@ -54,6 +56,15 @@ REASONS = {
 """What a verdict rests on, or why a pair has none."""
 
 
+class LabelReading(Struct, frozen=True):
+    """How the core is to read files of labels."""
+
+    vocabulary: Vocabulary
+    require_severity: bool
+    rules: int
+    keeps_notes: bool
+
+
 class VerdictPolicy(Struct, frozen=True):
     """The choices that change which verdict a pair gets."""
 
@@ -78,6 +89,7 @@ class Listing(Struct, frozen=True, kw_only=True):
     explains: bool
     no_rows: bool
     baseline: Mapping[str, Sequence[int]]
+    queues: bool
 
 
 class Decision(Struct, frozen=True):
@@ -181,6 +193,10 @@ class Tally(Struct, frozen=True):
     decisions: Sequence[tuple[Decision, int]]
     listed: Sequence[Pair]
     """Pairs that are not allowed, are model-labelled or have a changed result; the urgent first."""
+    unlabelled: Sequence[Pair]
+    """If the tally `queues`: every unlabelled pair, the urgent first."""
+    lost: frozenset[str]
+    """If the tally `queues`: the questions that have a pair which is rejected or `no_data`."""
     would_accept: Sequence[tuple[Sequence[str], int]]
     """Each `Pair.would_accept` among all the open pairs, with their number; the commonest first."""
     lacking_ties: int
@@ -228,24 +244,43 @@ class Tally(Struct, frozen=True):
         return ", ".join(f"{REASONS[reason]} ({n:,})" for reason, n in reasons.most_common())
 
 
+Labels = Sequence[Path] | _core.LabelFiles
+"""Paths are read by each tally that is given them. What `label_files` makes is read only once."""
+
+
+def label_files(
+    paths: Sequence[Path],
+    judging: Judging,
+    *,
+    require_severity: bool = False,
+    explains: bool = False,
+    rules_version: int = _core.RULES_VERSION,
+) -> _core.LabelFiles:
+    """Labels for several tallies. If any of those `explains`, the reviewers' notes are kept."""
+    reading = LabelReading(judging.vocabulary(), require_severity, rules_version, explains)
+    return _core.LabelFiles(paths, reading)
+
+
 def tally(
-    responses: Path | Snapshot,
-    labels: Sequence[Path],
+    responses: "Path | Snapshot",
+    labels: Labels,
     judging: Judging,
     *,
     listed: int | None,
-    require_severity: bool = False,
     watched: Sequence[str] = (),
     per_question: bool = False,
     explains: bool = False,
+    queues: bool = False,
     baseline: Mapping[str, Sequence[int]] | None = None,
     rules_version: int = _core.RULES_VERSION,
 ) -> Tally:
     """Decides every pair, and lists up to `listed` of each verdict (`None`: all).
 
     `baseline` is what `changes.possibly_allowed` gives for an earlier run. New failures are then
-    listed first.
+    listed first. A tally that `queues` has all that `queue.queue_in` needs.
     """
+    if not isinstance(labels, _core.LabelFiles):
+        labels = label_files(labels, judging, explains=explains, rules_version=rules_version)
     listing = Listing(
         limit=listed,
         watched=watched,
@@ -253,6 +288,7 @@ def tally(
         explains=explains,
         no_rows=judging.no_rows,
         baseline=baseline or {},
+        queues=queues,
     )
     policy = VerdictPolicy(
         rules_version=rules_version,
@@ -271,8 +307,6 @@ def tally(
         rule=judging.rule,
         policy=policy,
         fields=pairs(judging.fields),
-        vocabulary=judging.vocabulary(),
-        require_severity=require_severity,
         listing=listing,
     )
     for path, encoding in verdicts.guessed_encodings:
@@ -280,9 +314,11 @@ def tally(
     for path, line, cause in verdicts.unknown_words:
         warn(f"{path}:{line}: unknown words in the accept column count for nothing: {cause}")
     if verdicts.lacking_ties:
+        from nlsql.snapshot.model import path_of  # The gate must start quickly.
+
         warn(
             f"{path_of(responses)} has no record of tied rows for "
-            f"{count(verdicts.lacking_ties, 'question')}, so ties accepts nothing there; "
+            f"{count(verdicts.lacking_ties, 'question')}, so their ties cannot be accepted; "
             "freeze it with --accept ties"
         )
     _warn_of_strays(verdicts.strays)

@@ -9,7 +9,7 @@ import gate
 from nlsql.errors import InputWarning
 
 from gating import FAILED, RIGHT, WRONG, question, refusal, write_labels, write_run
-from support import gate_cli
+from support import gate_cli, read_csv
 
 OPEN = {"sql": "SELECT d FROM t", "rows": [[4]]}
 OTHER_OPEN = {"sql": "SELECT e FROM t", "rows": [[5]]}
@@ -184,3 +184,50 @@ def test_labels_from_a_pipe_are_not_spent_on_the_baseline():
     flags = "--responses", new, "--baseline", old, "--max-regressions", "0", "--format", "json"
     called = gate_cli(*flags, "--labels", "/dev/stdin", input=labels)
     assert (called.code, called.json["allowed"]) == (0, 1)
+    assert called.json["changes"]["new_failures"] == []
+
+
+PIPED = f"question_id,sql,verdict,severity\nq,{WRONG['sql']},allowed,\n"
+
+
+def test_labels_from_a_pipe_serve_the_baseline_too():
+    old = write_run(question("q", WRONG), path="old.jsonl")
+    new = write_run(question("q", FAILED), path="new.jsonl")
+    flags = "--responses", new, "--baseline", old, "--max-new-failures", "0", "--format", "json"
+    called = gate_cli(*flags, "--labels", "/dev/stdin", input=PIPED)
+    assert (called.code, called.json["changes"]["new_failures"]) == (1, ["q"])
+
+
+def test_labels_from_a_pipe_serve_every_repeat_and_the_pairs_to_label():
+    first = write_run(question("q", WRONG), path="1.jsonl")
+    second = write_run(question("q", WRONG, OPEN), path="2.jsonl")
+    flags = "--responses", first, "--responses", second, "--write-unlabelled", "todo.csv"
+    called = gate_cli(*flags, "--format", "json", "--labels", "/dev/stdin", input=PIPED)
+    assert (called.code, called.json["allowed"]) == (0, 2)
+    assert [row["sql"] for row in read_csv("todo.csv")] == [OPEN["sql"]]
+
+
+@pytest.mark.parametrize("piped", ["--responses", "--baseline"])
+def test_the_pairs_to_label_need_no_second_reading_of_either_run(piped):
+    """More pairs are open than a report lists, and the new failure is the last of them."""
+    names = [f"q{n}" for n in range(30)]
+    same = [question(name, OPEN) for name in names]
+    runs = {
+        "--baseline": write_run(*same, question("last", RIGHT), path="old.jsonl"),
+        "--responses": write_run(*same, question("last", OPEN), path="new.jsonl"),
+    }
+    flags = itertools.chain(*(runs | {piped: "/dev/stdin"}).items())
+    flags = *flags, "--max-new-failures", "0", "--write-unlabelled", "todo.csv", "--format", "json"
+    called = gate_cli(*flags, input=runs[piped].read_text())
+    assert (called.code, len(called.json["first_pairs"]["unlabelled"])) == (1, 20)
+    assert [row["question_id"] for row in read_csv("todo.csv")] == ["last", *names]
+
+
+def test_the_pairs_marked_new_are_those_of_the_new_failures():
+    answers = [RIGHT, FAILED, OPEN, OTHER_OPEN]
+    cases = list(itertools.product(answers, answers))
+    old, new = ([question(f"q{n}", own[side]) for n, own in enumerate(cases)] for side in (0, 1))
+    evidence = against(old, new).evidence
+    marked = {pair.question_id for pair in evidence.tally.listed if pair.is_new}
+    assert marked == set(evidence.changes.new_failures)
+    assert len(marked) == 7

@@ -1,7 +1,7 @@
 //! Turns the core's values into their Python types, and back.
 //!
 //! A type has the same fields on both sides. serde walks the Rust value, and msgspec builds and
-//! checks the Python one.
+//! checks the Python one. Questions are too many for that, and go through `model.rs`.
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
+use crate::model::Model;
 
 /// A Python class or function, imported on first use.
 pub struct Import {
@@ -31,11 +32,17 @@ macro_rules! imports {
 
 imports! {
     CONVERT = "msgspec"::"convert";
+    DECODER = "msgspec.json"::"Decoder";
     TO_BUILTINS = "msgspec"::"to_builtins";
     INPUT_ERROR = "nlsql.errors"::"InputError";
     TABLE = "nlsql.sql.schema"::"Table";
     HEADER = "nlsql.snapshot.header"::"Header";
     QUESTION = "nlsql.snapshot.model"::"Question";
+    ANSWER = "nlsql.snapshot.model"::"Answer";
+    DIGESTS = "nlsql.snapshot.model"::"Digests";
+    FAILURE = "nlsql.snapshot.model"::"Failure";
+    READS = "nlsql.snapshot.model"::"Reads";
+    TIE = "nlsql.snapshot.model"::"Tie";
     ROWS = "nlsql.snapshot.model"::"Rows";
     EXECUTION = "nlsql.engines.execution"::"Execution";
     OUTCOME_COUNTS = "nlsql.scoring.score"::"OutcomeCounts";
@@ -78,6 +85,12 @@ impl Import {
         CONVERT.get(py)?.call1((pythonize(py, values)?, list))
     }
 
+    /// As [`Self::list_of`], from JSON, which msgspec reads with no dictionaries in between.
+    pub fn list_in<'py>(&'static self, py: Python<'py>, json: &[u8]) -> PyResult<Object<'py>> {
+        let list = py.get_type::<PyList>().get_item(self.get(py)?)?;
+        DECODER.get(py)?.call1((list,))?.call_method1("decode", (json,))
+    }
+
     /// Makes named tuples of this class from the list under `key`. msgspec would fill them only
     /// by position.
     pub fn name_tuples<'py>(&'static self, plain: &Object<'py>, key: &str) -> PyResult<()> {
@@ -116,8 +129,7 @@ impl FromPyObject<'_, '_> for Judged {
             return Ok(Self::File(value.extract()?));
         }
         let Typed(header): Typed<Option<_>> = value.getattr("header")?.extract()?;
-        let Typed(mut questions): Typed<Vec<Question<'_>>> =
-            value.getattr("questions")?.extract()?;
+        let mut questions = Vec::<Question<'_>>::from_python(&value.getattr("questions")?)?;
         for (question, position) in questions.iter_mut().zip(0..) {
             question.position = position;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nlsql_core::digest::Digests;
-use nlsql_core::gate::{self, Listing, Policy, Vocabulary};
+use nlsql_core::gate::{self, Attempt, Baseline, LabelReading, Listing, Policy, Vocabulary};
 use nlsql_core::rule::Rule;
 use nlsql_core::snapshot::{Fields, Header, Reading};
 use pyo3::prelude::*;
@@ -50,28 +50,45 @@ pub fn score(
     Ok(OUTCOME_COUNTS.checked(plain)?)
 }
 
+#[pyclass(frozen)]
+pub struct LabelFiles(gate::LabelFiles);
+
+#[pymethods]
+impl LabelFiles {
+    #[new]
+    fn new(paths: Vec<PathBuf>, reading: Typed<LabelReading>) -> Self {
+        Self(gate::LabelFiles::new(paths, reading.0))
+    }
+}
+
 #[pyfunction]
-#[pyo3(signature = (
-    snapshot, labels, *, rule, policy, fields, vocabulary, require_severity, listing
-))]
-#[allow(clippy::too_many_arguments)] // They are keywords in Python.
-pub fn tally(
-    py: Python<'_>,
+#[pyo3(signature = (snapshot, labels, *, rule, policy, fields, listing))]
+pub fn tally<'py>(
+    py: Python<'py>,
     snapshot: Judged,
-    labels: Vec<PathBuf>,
+    labels: &LabelFiles,
     rule: Option<String>,
     policy: Typed<Policy>,
     fields: Names,
-    vocabulary: Typed<Vocabulary>,
-    require_severity: bool,
     listing: Typed<Listing>,
-) -> Result<Object<'_>> {
-    let (policy, vocabulary, listing, fields) = (policy.0, vocabulary.0, listing.0, Fields(fields));
-    let options = gate::Options { rule, policy, fields, vocabulary, require_severity, listing };
-    let tally = py.detach(|| gate::tally(snapshot.source(), &labels, &options))?;
+) -> Result<Object<'py>> {
+    let (policy, listing, fields) = (policy.0, listing.0, Fields(fields));
+    let options = gate::Options { rule, policy, fields, listing };
+    let tally = py.detach(|| gate::tally(snapshot.source(), &labels.0, &options))?;
     let plain = with_header(py, &tally, tally.header.as_ref(), &snapshot)?;
     PAIR.name_tuples(&plain, "listed")?;
+    PAIR.name_tuples(&plain, "unlabelled")?;
     Ok(TALLY.checked(plain)?)
+}
+
+/// The ids, in their order, of those among the run's questions that have a new failure.
+#[pyfunction]
+pub fn new_failures(
+    baseline: Typed<Baseline>,
+    run: Typed<Vec<(String, Vec<Attempt>)>>,
+) -> Vec<String> {
+    let failed = run.0.into_iter().filter(|(id, own)| baseline.0.has_new_failure(id, own));
+    failed.map(|(id, _)| id).collect()
 }
 
 /// With `rows`, each of a question's first `candidates` gets an exhibit of that many rows.
@@ -89,7 +106,11 @@ pub fn explain(
     use nlsql_core::explain::{Extent, Options, explain};
     let exhibits = rows.map(|rows| Extent { rows, candidates });
     let options = Options { rule, question, reading: reading(fields), exhibits };
-    Ok(EXPLANATION.list_of(py, &py.detach(|| explain(snapshot.source(), &options))?)?)
+    let json = py.detach(|| {
+        let explained = explain(snapshot.source(), &options);
+        explained.map(|explained| serde_json::to_vec(&explained).expect("plain data"))
+    })?;
+    Ok(EXPLANATION.list_in(py, &json)?)
 }
 
 /// A digest that results share exactly when they vote together under the rule.
@@ -141,7 +162,7 @@ pub fn result_comment(side: &str, result: &[u8]) -> Result<String> {
 
 #[pyfunction]
 pub fn check_labels(paths: Vec<PathBuf>, vocabulary: Typed<Vocabulary>) -> Result<()> {
-    Ok(gate::Labels::read(&paths, (&vocabulary.0).into()).map(drop)?)
+    Ok(gate::Labels::read(&paths, &vocabulary.0.into()).map(drop)?)
 }
 
 /// The names of the columns, and each row's cells.
@@ -151,6 +172,6 @@ pub fn read_label_cells(
     path: PathBuf,
     vocabulary: Typed<Vocabulary>,
 ) -> Result<Object<'_>> {
-    let cells = gate::read_cells(&path, &vocabulary.0)?;
+    let cells = gate::read_cells(&path, &vocabulary.0.into())?;
     Ok(pythonize(py, &(cells.columns, cells.rows)).map_err(PyErr::from)?)
 }

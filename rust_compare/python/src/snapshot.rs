@@ -14,7 +14,8 @@ use pyo3::types::{PyDict, PyList};
 use serde_json::{Map, Value};
 
 use crate::Result;
-use crate::convert::{HEADER, Object, QUESTION, Typed};
+use crate::convert::{HEADER, Object, Typed};
+use crate::model::Model;
 
 /// The core checks only the fields that a verdict depends on, and Python's type has them all.
 pub fn typed_header<'py>(
@@ -50,7 +51,7 @@ pub fn read_snapshot(
     };
     let blocks = py.detach(|| {
         reader.fold(&reading, |block: &mut Vec<_>, question| {
-            block.push(Python::attach(|py| QUESTION.of(py, question).map(Bound::unbind)));
+            block.push(Python::attach(|py| question.to_python(py).map(Bound::unbind)));
             Ok(())
         })
     })?;
@@ -64,7 +65,7 @@ pub fn read_record<'py>(
     line: &[u8],
     format_version: Option<u64>,
 ) -> Result<Object<'py>> {
-    Ok(QUESTION.of(py, &snapshot::read_record(line, format_version)?)?)
+    Ok(snapshot::read_record(line, format_version)?.to_python(py)?)
 }
 
 #[pyclass(frozen)]
@@ -98,8 +99,8 @@ impl SnapshotWriter {
         self.0.header_line()
     }
 
-    fn line(&mut self, question: Typed<Question<'static>>) -> Result<Vec<u8>> {
-        Ok(self.0.line(&question.0)?)
+    fn line(&mut self, question: &Object<'_>) -> Result<Vec<u8>> {
+        Ok(self.0.line(&Question::from_python(question)?)?)
     }
 }
 
@@ -109,9 +110,10 @@ pub fn is_error_key(key: &str) -> bool {
 }
 
 #[pyfunction]
-pub fn reported_error(notes: Typed<Notes<'static>>) -> Option<String> {
-    let fields: Vec<_> = notes.0.0.iter().map(|(key, value)| (key.clone(), &*value.0)).collect();
-    snapshot::reported_error(&fields)
+pub fn reported_error(notes: &Object<'_>) -> PyResult<Option<String>> {
+    let notes = Notes::from_python(notes)?;
+    let fields: Vec<_> = notes.0.iter().map(|(key, value)| (key.clone(), &*value.0)).collect();
+    Ok(snapshot::reported_error(&fields))
 }
 
 #[derive(Clone)]

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::{Attempt, Baseline};
 use super::decide::Case;
 use super::decision::Decision;
-use super::labels::{Label, answer_key};
+use super::labels::Label;
 use super::pair::Pair;
 use super::vocabulary::{Severity, Verdict};
 use crate::error::Result;
 use crate::signature::Gold;
-use crate::snapshot::Answer;
 
 /// What a tally gives besides its counts.
 #[derive(Debug, Default, Deserialize)]
@@ -26,18 +26,10 @@ pub struct Listing {
     pub explains: bool,
     /// Show no value of the data.
     pub no_rows: bool,
-    /// The questions that an earlier run had nothing against, with its unlabelled answers.
-    pub baseline: BTreeMap<String, Vec<u64>>,
-}
-
-impl Listing {
-    fn is_new_failure(&self, question_id: &str, candidate: &Answer<'_>, verdict: Verdict) -> bool {
-        self.baseline.get(question_id).is_some_and(|open| match verdict {
-            Verdict::Allowed => false,
-            Verdict::Unlabelled => !open.contains(&answer_key(candidate)),
-            _ => true,
-        })
-    }
+    /// New failures since this run are listed first.
+    pub baseline: Baseline,
+    /// Also give what a reviewer's queue is made from, whatever the limit.
+    pub queues: bool,
 }
 
 /// How one question's pairs fared.
@@ -46,8 +38,8 @@ pub struct Standing {
     pub question_id: String,
     /// Equal for the same wording and gold in another run.
     pub asked: u64,
-    /// For each time that it was asked, the verdict and the [`answer_key`] of each pair.
-    pub attempts: Vec<Vec<(Verdict, u64)>>,
+    /// One for each time that it was asked.
+    pub attempts: Vec<Attempt>,
 }
 
 /// Which list a pair is in, then its place there: new failures, critical pairs, watched
@@ -65,6 +57,8 @@ pub struct Block {
     pub decisions: BTreeMap<Decision, u64>,
     pub would_accept: BTreeMap<Vec<String>, u64>,
     pub lists: BTreeMap<Verdict, BTreeMap<Priority, Pair>>,
+    pub unlabelled: Vec<(Priority, Pair)>,
+    pub lost: BTreeSet<String>,
     pub watched: BTreeMap<String, Vec<Verdict>>,
     pub standings: Vec<Standing>,
     pub allowed_by_judge: BTreeMap<String, u64>,
@@ -96,6 +90,8 @@ impl Block {
         self.lacking_ties += other.lacking_ties;
         self.widest = self.widest.max(other.widest);
         self.gold = self.gold.plus(other.gold);
+        self.unlabelled.extend(other.unlabelled);
+        self.lost.extend(other.lost);
         self.watched.extend(other.watched);
         self.standings.extend(other.standings);
         for (decision, count) in other.decisions {
@@ -121,7 +117,7 @@ impl Block {
             (listing.per_question || question.is_repeated).then(|| vec![vec![]; times]);
         // Repeats are no ranking, so none of them is passed over.
         let top_k = case.policy.top_k.filter(|_| !question.is_repeated);
-        let returned = question.candidates.iter().zip(1..).take(top_k.unwrap_or(usize::MAX));
+        let returned = case.candidates.iter().zip(1..).take(top_k.unwrap_or(usize::MAX));
         let mut pairs = 0;
         for (candidate, rank) in returned.filter(|(candidate, _)| question.makes_pair(candidate)) {
             let decided = case.decide(candidate)?;
@@ -130,7 +126,7 @@ impl Block {
             *self.decisions.entry(decision).or_default() += 1;
             watched.iter_mut().for_each(|verdicts| verdicts.push(decision.verdict));
             if let Some(attempts) = &mut attempts {
-                attempts[rank.min(times) - 1].push((decision.verdict, answer_key(candidate)));
+                attempts[rank.min(times) - 1].push((decision.verdict, candidate.answer_key()));
             }
             let judge = decided.label.and_then(Label::judge);
             if let Some(judge) = judge.filter(|_| decision.verdict == Verdict::Allowed) {
@@ -141,7 +137,9 @@ impl Block {
                 || judge.is_some()
                 || (listing.limit.is_none() && has_note());
             if decision.verdict != Verdict::Allowed || is_notable {
-                let is_new = listing.is_new_failure(&question.id, candidate, decision.verdict);
+                let answer = || candidate.answer_key();
+                let is_new =
+                    listing.baseline.is_new_failure(&question.id, decision.verdict, answer);
                 let is_critical = decision.severity == Some(Severity::Critical);
                 // Among the allowed, a changed result comes before a model's label.
                 let is_urgent =
@@ -154,6 +152,15 @@ impl Block {
                     _ => vec![],
                 };
                 let listed = || Ok(Pair { is_new, would_accept: words.clone(), ..pair()? });
+                match decision.verdict {
+                    Verdict::Unlabelled if listing.queues => {
+                        self.unlabelled.push((priority, listed()?));
+                    }
+                    Verdict::Rejected | Verdict::NoData if listing.queues => {
+                        self.lost.insert(question.id.to_string());
+                    }
+                    _ => {}
+                }
                 self.list(priority, listing.limit, listed)?;
                 if !words.is_empty() {
                     *self.would_accept.entry(words).or_default() += 1;

@@ -55,11 +55,21 @@ pub fn to_id(real: &str, written: &str) -> Option<&'static str> {
 
 /// A quick test, which every id passes that [`to_id`] could find damaged.
 pub fn is_fragile(id: &str) -> bool {
-    let is_short_number = id.len() < 12 && id.bytes().all(|byte| byte.is_ascii_digit());
-    let starts_like_value = || {
-        id.starts_with(|c: char| c.is_ascii_digit()) || words(id).next().and_then(month).is_some()
-    };
-    !id.is_ascii() || (!is_short_number && starts_like_value())
+    let is_short_number = || id.len() < 12 && id.bytes().all(|byte| byte.is_ascii_digit());
+    match id.as_bytes() {
+        _ if !id.is_ascii() => true,
+        [b'0'..=b'9', ..] => !is_short_number(),
+        ascii => starts_with_month(ascii),
+    }
+}
+
+/// As [`month`] of the first of its [`words`], but quick enough for every id of a million labels.
+fn starts_with_month(ascii: &[u8]) -> bool {
+    let start = ascii.iter().position(u8::is_ascii_alphanumeric).unwrap_or(0);
+    ascii[start..].first_chunk::<3>().is_some_and(|letters| {
+        let letters = letters.map(|letter| letter.to_ascii_lowercase());
+        str::from_utf8(&letters).ok().and_then(month_of_prefix).is_some()
+    })
 }
 
 /// The same for what [`to_id`] could find to be the damage. Five digits may be a date's number.
@@ -204,12 +214,12 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The month that a word names, by its first three letters in the commonest languages.
 fn month(word: &str) -> Option<u32> {
-    // It is asked about every id of a million labels, and so allocates nothing.
-    let (mut buffer, mut length) = ([0; 36], 0);
-    for letter in word.chars().take(3).flat_map(char::to_lowercase) {
-        length += letter.encode_utf8(&mut buffer[length..]).len();
-    }
-    Some(match str::from_utf8(&buffer[..length]).ok()? {
+    month_of_prefix(&word.chars().take(3).flat_map(char::to_lowercase).collect::<String>())
+}
+
+#[inline]
+fn month_of_prefix(lower_case: &str) -> Option<u32> {
+    Some(match lower_case {
         "jan" | "ene" | "gen" | "sty" | "янв" => 1,
         "feb" | "fév" | "fev" | "lut" | "фев" => 2,
         "mar" | "mär" | "mrz" | "mrt" | "мар" => 3,

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use serde::Deserialize;
 
 use super::decision::{Decided, Decision, Reason};
+use super::keys::Candidate;
 use super::labels::{Author, Label};
 use super::lookup::{Lookup, Run};
 use super::vocabulary::{Severity, Verdict};
@@ -36,6 +37,7 @@ pub struct Case<'a> {
     pub policy: &'a Policy,
     pub judge: &'a Judge<'a>,
     pub question: &'a Question<'a>,
+    pub candidates: &'a [Candidate<'a>],
     pub labels: Lookup<'a>,
     /// From the policy, the gold and the labels together.
     accept: Accept,
@@ -44,19 +46,26 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
-        let (policy, judge, labels) = (run.policy, run.judge, Lookup::new(run, question, labels));
+    pub fn new(
+        run: &'a Run<'a>,
+        question: &'a Question<'a>,
+        candidates: &'a [Candidate<'a>],
+        labels: &'a [Label],
+    ) -> Self {
+        let (policy, judge) = (run.policy, run.judge);
+        let labels = Lookup::new(run, question, candidates, labels);
         let asked = || labels.seen(&question.gold).question;
         let approved = run.labels.approvals.standing(&question.id, asked);
         let accept = policy.accept.plus(question.accept).plus(approved);
         let golds = Golds::new(judge, question);
-        Self { policy, judge, question, labels, accept, golds, lasting_labels: OnceCell::new() }
+        let lasting_labels = OnceCell::new();
+        Self { policy, judge, question, candidates, labels, accept, golds, lasting_labels }
     }
 
     /// The first of these that applies: a label against the pair, a failure, a label for it, a
     /// match, an accepted difference. A stale label blocks the rest, and nothing excuses a
     /// forbidden read.
-    pub fn decide(&self, candidate: &Answer<'_>) -> Result<Decided<'a>> {
+    pub fn decide(&self, candidate: &Candidate<'_>) -> Result<Decided<'a>> {
         if candidate.reads.as_ref().is_some_and(|reads| !reads.forbidden.is_empty()) {
             return Ok(Decision::rejected(Reason::ForbiddenRead, Severity::Critical).into());
         }
@@ -86,7 +95,7 @@ impl<'a> Case<'a> {
     }
 
     /// The further words of `accept` that would allow a pair which is open for this reason.
-    pub fn would_accept(&self, candidate: &Answer<'_>, reason: Reason) -> Result<Vec<String>> {
+    pub fn would_accept(&self, candidate: &Candidate<'_>, reason: Reason) -> Result<Vec<String>> {
         let is_about_rows = match reason {
             Reason::Mismatch | Reason::GoldError | Reason::Undecided => true,
             Reason::WeakEmpty | Reason::WeakZero | Reason::WeakTolerance => true,
@@ -112,7 +121,7 @@ impl<'a> Case<'a> {
     }
 
     /// Whether its label is an approval that only a new result has made stale.
-    fn was_allowed_on_other_rows(&self, candidate: &Answer<'_>) -> Result<bool> {
+    fn was_allowed_on_other_rows(&self, candidate: &Candidate<'_>) -> Result<bool> {
         if self.policy.labels_only || !self.policy.stale_on_result_change {
             return Ok(false);
         }
@@ -129,7 +138,7 @@ impl<'a> Case<'a> {
     }
 
     /// A carried label takes the place of a missing one.
-    fn label(&self, candidate: &Answer<'_>, author: Author) -> Result<Option<Decided<'a>>> {
+    fn label(&self, candidate: &Candidate<'_>, author: Author) -> Result<Option<Decided<'a>>> {
         let own = self.labels.own(candidate, author)?;
         if own.is_some() || !self.policy.carry_over {
             return Ok(own);
@@ -163,7 +172,7 @@ impl<'a> Case<'a> {
     /// to a failure, and to whatever the suite demands.
     fn by_model(
         &self,
-        candidate: &Answer<'_>,
+        candidate: &Candidate<'_>,
         decided: Decided<'a>,
     ) -> Result<Option<Decided<'a>>> {
         let Decision { verdict, reason, .. } = decided.decision;

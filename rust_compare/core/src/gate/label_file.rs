@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::damage::is_spreadsheet_error;
 use super::labels::Author;
@@ -15,16 +15,16 @@ use crate::files::table::{Table, column_key, trimmed};
 use crate::rules_version::RulesVersion;
 
 /// How labels files are read.
-#[derive(Clone, Copy)]
-pub struct LabelReading<'v> {
-    pub vocabulary: &'v Vocabulary,
+#[derive(Deserialize)]
+pub struct LabelReading {
+    pub vocabulary: Vocabulary,
     pub require_severity: bool,
     pub rules: RulesVersion,
     pub keeps_notes: bool,
 }
 
-impl<'v> From<&'v Vocabulary> for LabelReading<'v> {
-    fn from(vocabulary: &'v Vocabulary) -> Self {
+impl From<Vocabulary> for LabelReading {
+    fn from(vocabulary: Vocabulary) -> Self {
         Self {
             vocabulary,
             require_severity: false,
@@ -65,12 +65,12 @@ pub struct AuditRow {
 /// `audited`. Also returns the code page, if one had to be guessed.
 pub fn fold<T: Default + Send>(
     path: &Path,
-    reading: LabelReading<'_>,
+    reading: &LabelReading,
     audited: &mut Vec<AuditRow>,
     step: impl Fn(&mut T, LabelRow<'_>) + Sync,
 ) -> Result<(Vec<T>, Option<&'static str>)> {
     let bytes = files::read_bytes(path)?;
-    if let Some(text) = as_qrels(&bytes, reading.vocabulary) {
+    if let Some(text) = as_qrels(&bytes, &reading.vocabulary) {
         let mut total = T::default();
         read_qrels(text, |row| step(&mut total, row)).map_err(|error| error.in_file(path))?;
         return Ok((vec![total], None));
@@ -92,8 +92,9 @@ pub struct Cells {
     pub rows: Vec<Vec<serde_json::Value>>,
 }
 
-pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
+pub fn read_cells(path: &Path, reading: &LabelReading) -> Result<Cells> {
     use serde_json::json;
+    let vocabulary = &reading.vocabulary;
     let bytes = files::read_bytes(path)?;
     if let Some(text) = as_qrels(&bytes, vocabulary) {
         let mut rows = Vec::new();
@@ -105,7 +106,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
         let columns = ["question_id", "candidate_id", "verdict", "severity"].map(String::from);
         return Ok(Cells { columns: columns.into(), rows });
     }
-    let file = LabelTable::parse(path, bytes, vocabulary.into())?;
+    let file = LabelTable::parse(path, bytes, reading)?;
     let rows = file.table.rows(|line, cells| {
         let mut row: Vec<_> = cells.iter().map(|cell| json!(unguarded(cell))).collect();
         row.truncate(file.table.columns.len());
@@ -131,7 +132,7 @@ pub fn read_cells(path: &Path, vocabulary: &Vocabulary) -> Result<Cells> {
 
 struct LabelTable<'v> {
     table: Table,
-    reading: LabelReading<'v>,
+    reading: &'v LabelReading,
     question_id: usize,
     verdict: usize,
     candidate_id: Option<usize>,
@@ -146,7 +147,7 @@ struct LabelTable<'v> {
 }
 
 impl<'v> LabelTable<'v> {
-    fn parse(path: &Path, bytes: Vec<u8>, reading: LabelReading<'v>) -> Result<Self> {
+    fn parse(path: &Path, bytes: Vec<u8>, reading: &'v LabelReading) -> Result<Self> {
         let LabelReading { vocabulary, require_severity, .. } = reading;
         let encoding = vocabulary.encoding.as_deref();
         let table = Table::parse(path, bytes, encoding, |key| vocabulary.knows_column(key))?;
@@ -173,7 +174,7 @@ impl<'v> LabelTable<'v> {
             return Err(lacks("candidate_id", "a label needs that column, or sql"));
         }
         let (severity, seen) = (find("severity")?, find("seen")?);
-        if require_severity && severity.is_none() {
+        if *require_severity && severity.is_none() {
             return Err(lacks("severity", "a release decision needs it on every rejected row"));
         }
         let aside = |key: &str| {
@@ -363,8 +364,11 @@ impl<'v> LabelTable<'v> {
 }
 
 /// `None` for a cell that is empty or absent.
+#[inline]
 fn cell_of(cells: &csv::StringRecord, column: Option<usize>) -> Option<&str> {
-    Some(trimmed(unguarded(trimmed(cells.get(column?)?)))).filter(|cell| !cell.is_empty())
+    let cell = trimmed(cells.get(column?)?);
+    let cell = if cell.starts_with('\'') { trimmed(unguarded(cell)) } else { cell };
+    (!cell.is_empty()).then_some(cell)
 }
 
 fn fault(reason: &'static str, column: &str, cause: &str) -> InputError {

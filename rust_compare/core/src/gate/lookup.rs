@@ -8,7 +8,8 @@ use hashbrown::HashMap;
 
 use super::decide::Policy;
 use super::decision::{Decided, Decision, Reason};
-use super::labels::{Author, Keys, Label, Labels, applying};
+use super::keys::Candidate;
+use super::labels::{Author, Label, Labels};
 use super::seen::{Scene, Seen};
 use super::vocabulary::Verdict;
 use crate::digest::Digest;
@@ -30,6 +31,7 @@ pub struct Run<'a> {
 pub struct Lookup<'a> {
     run: &'a Run<'a>,
     question: &'a Question<'a>,
+    candidates: &'a [Candidate<'a>],
     labels: &'a [Label],
     stale_on_result_change: bool,
     scene: OnceCell<Scene>,
@@ -77,12 +79,18 @@ enum Agreement<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(run: &'a Run<'a>, question: &'a Question<'a>, labels: &'a [Label]) -> Self {
+    pub fn new(
+        run: &'a Run<'a>,
+        question: &'a Question<'a>,
+        candidates: &'a [Candidate<'a>],
+        labels: &'a [Label],
+    ) -> Self {
         let (scene, by_sketch, by_rewording, by_result) = Default::default();
         let stale_on_result_change = run.policy.stale_on_result_change;
         Self {
             run,
             question,
+            candidates,
             labels,
             stale_on_result_change,
             scene,
@@ -94,7 +102,10 @@ impl<'a> Lookup<'a> {
 
     /// The same labels, where a new result makes none of a person's stale.
     pub fn whatever_the_result(&self) -> Self {
-        Self { stale_on_result_change: false, ..Self::new(self.run, self.question, self.labels) }
+        Self {
+            stale_on_result_change: false,
+            ..Self::new(self.run, self.question, self.candidates, self.labels)
+        }
     }
 
     pub fn all(&self) -> &'a [Label] {
@@ -106,11 +117,11 @@ impl<'a> Lookup<'a> {
     }
 
     /// By its id or its tokens, or else by the same query in other words.
-    pub fn own(&self, candidate: &Answer<'_>, author: Author) -> Result<Option<Decided<'a>>> {
+    pub fn own(&self, candidate: &Candidate<'_>, author: Author) -> Result<Option<Decided<'a>>> {
         if self.labels.is_empty() {
             return Ok(None);
         }
-        let exact = applying(self.labels, &Keys::of(candidate).by(author));
+        let exact = candidate.keys().by(author).find(self.labels);
         let (found, reason) = match self.agreement(candidate, exact) {
             Some(Agreement::Conflict(a, b)) if author == Author::Person => {
                 return Err(self.run.labels.conflict(a, b));
@@ -200,8 +211,14 @@ impl<'a> Lookup<'a> {
     fn agreement(
         &self,
         candidate: &Answer<'_>,
-        labels: impl Iterator<Item = &'a Label>,
+        labels: impl Iterator<Item = &'a Label> + Clone,
     ) -> Option<Agreement<'a>> {
+        // The usual case in a large file: one label, which cannot go stale.
+        let mut rest = labels.clone();
+        let label = rest.next()?;
+        if label.seen().is_none() && rest.next().is_none() {
+            return Some(Agreement::Holds { label, result_changed: false });
+        }
         let (mut stale, mut current) = (None, Vec::new());
         for label in labels {
             let (question_changed, result_changed) = label.seen().map_or((false, false), |then| {
@@ -256,7 +273,7 @@ impl<'a> Lookup<'a> {
             let assumed = today.filter(|_| self.needs_no_gold_result(label));
             add(Seen { gold_result: seen.gold_result.or(assumed), ..seen }, label);
         }
-        for sibling in self.question.candidates.iter().filter(|one| one.rows().is_some()) {
+        for sibling in self.candidates.iter().filter(|one| one.rows().is_some()) {
             let own = self.own(sibling, author)?.filter(|own| !own.decision.result_changed);
             own.and_then(|own| own.label).inspect(|label| add(self.seen(sibling), label));
         }

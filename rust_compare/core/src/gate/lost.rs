@@ -7,9 +7,10 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashMap;
 
 use super::damage;
-use super::labels::{Author, Key, Keys, Label, Labels, Written, applying};
+use super::index::Index;
+use super::keys::{Candidate, Key, Keys};
+use super::labels::{Label, Labels, Written};
 use super::seen::{Scene, Seen};
-use super::vocabulary::Verdict;
 use crate::error::{InputError, Result};
 use crate::snapshot::{Answer, Header, Question};
 
@@ -40,11 +41,22 @@ struct Bare {
     sql: Option<String>,
 }
 
-fn objects(label: &&Label) -> bool {
-    label.verdict != Verdict::Allowed && label.author == Author::Person
+/// Whether it objects to its pair, under a cell that could be the result of damage.
+fn is_doubtful(label: &&Label) -> bool {
+    label.objects()
+        && label.written().is_some_and(|written| match written {
+            Written::Sql { text, may_be_cut } => *may_be_cut || damage::may_be_damaged_sql(text),
+            Written::Id(_) => true,
+        })
 }
 
-/// The column of `label` that was once this candidate's, and what happened to it.
+/// Whether the question has an objection, under an id that could be the result of damage.
+fn has_doubtful_id(index: &Index, question: u32) -> bool {
+    damage::may_be_damaged_id(index.id_of(question))
+        && index.labels_of(question).iter().any(Label::objects)
+}
+
+/// The column of a doubtful `label` that was once this candidate's, and what happened to it.
 fn damage_to(
     label: &Label,
     candidate_id: Option<&str>,
@@ -63,33 +75,37 @@ fn damage_to(
 
 impl<'l> Lost<'l> {
     pub fn new(labels: &'l Labels, header: Option<&'l Header>) -> Self {
-        let mut with_seen: HashMap<_, Vec<_>> = HashMap::new();
-        for label in labels.all().iter().filter(objects).filter(|label| label.seen().is_some()) {
+        let (index, mut with_seen) = (&labels.index, HashMap::<_, Vec<_>>::new());
+        for label in index.labels().filter(|label| label.seen().is_some() && label.objects()) {
             with_seen.entry(label.key).or_default().push(label);
         }
-        let has_doubtful_ids = labels.questions().any(|(id, question)| {
-            damage::may_be_damaged_id(id)
-                && labels.of_question(Some(question)).iter().any(|l| objects(&l))
-        });
+        let has_doubtful_ids = index.questions().any(|question| has_doubtful_id(index, question));
         Self { labels, header, with_seen, has_doubtful_ids, found: Mutex::default() }
     }
 
     /// Refuses a damaged label among the question's `own`, and takes notes for [`Self::finish`].
-    pub fn check(&self, question: &Question<'_>, own: &'l [Label]) -> Result<()> {
+    pub fn check(
+        &self,
+        question: &Question<'_>,
+        candidates: &[Candidate<'_>],
+        own: &'l [Label],
+    ) -> Result<()> {
         let is_fragile = self.has_doubtful_ids && damage::is_fragile(&question.id);
-        let has_text = own.iter().any(|label| label.written().is_some());
+        let has_text = own.iter().any(|label| label.written().is_some() && label.objects());
         if !(is_fragile || has_text) && self.with_seen.is_empty() {
             return Ok(());
         }
-        let keys: Vec<_> = question.candidates.iter().map(Keys::of).collect();
+        let bare: Vec<_> = candidates.iter().filter(|one| !one.has_label_in(own)).collect();
+        if bare.is_empty() {
+            return Ok(());
+        }
         let mut in_use: Vec<_> =
-            keys.iter().flat_map(|keys| applying(own, keys)).map(|l| l.key).collect();
+            candidates.iter().flat_map(|one| one.keys().find(own)).map(|l| l.key).collect();
         in_use.sort_unstable();
-        let unmatched = own.iter().filter(|label| label.written().is_some());
-        let unmatched: Vec<_> =
-            unmatched.filter(|l| in_use.binary_search(&l.key).is_err()).collect();
-        let pairs = question.candidates.iter().zip(keys);
-        for (candidate, keys) in pairs.filter(|(_, keys)| applying(own, keys).next().is_none()) {
+        let unmatched = own.iter().filter(|label| in_use.binary_search(&label.key).is_err());
+        let unmatched: Vec<_> = unmatched.filter(is_doubtful).collect();
+        for candidate in bare {
+            let keys = candidate.keys();
             self.refuse_damaged(&unmatched, question, candidate)?;
             let same_key = keys.first().and_then(|key| self.with_seen.get(&key));
             // With no text, two questions that share a gold cannot be told apart.
@@ -139,7 +155,7 @@ impl<'l> Lost<'l> {
         self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `strays` are the labelled questions that the run does not have, in their order.
+    /// `strays` are the labelled questions that the run does not have, by their first places.
     pub fn finish(&self, strays: &[u32]) -> Result<()> {
         let Found { mut renamed, mut fragile } = std::mem::take(&mut *self.found());
         let changed = |label: &Label, id: &str, how: &str| {
@@ -150,8 +166,12 @@ impl<'l> Lost<'l> {
             self.labels
                 .place(InputError::new("changed_id", cause).with("column", "question_id"), label)
         };
-        renamed.retain(|(label, _)| strays.binary_search(&label.question).is_ok());
-        if let Some((label, id)) = renamed.iter().min_by_key(|(label, id)| (label.question, id)) {
+        let index = &self.labels.index;
+        let place = |label: &Label| index.first_place(label.question);
+        renamed.retain(|(label, _)| {
+            strays.binary_search_by_key(&place(label), |stray| index.first_place(*stray)).is_ok()
+        });
+        if let Some((label, id)) = renamed.iter().min_by_key(|(label, id)| (place(label), id)) {
             return Err(changed(label, id, "the text, the gold and the answer are the same"));
         }
         fragile.sort_by(|a, b| a.question_id.cmp(&b.question_id));
@@ -160,15 +180,15 @@ impl<'l> Lost<'l> {
             families.entry(damage::family(&pair.question_id)).or_default().push(pair);
         }
         for &stray in strays.iter().filter(|_| !families.is_empty()) {
-            let (written, labels) =
-                (self.labels.id_of(stray), self.labels.of_question(Some(stray)));
-            let is_doubtful =
-                damage::may_be_damaged_id(written) && labels.iter().any(|l| objects(&l));
-            let family = is_doubtful.then(|| families.get(&damage::family(written))).flatten();
-            for pair in family.into_iter().flatten() {
+            let (written, labels) = (index.id_of(stray), index.labels_of(stray));
+            let family = has_doubtful_id(index, stray).then(|| damage::family(written));
+            let Some(family) = family.and_then(|family| families.get(&family)) else { continue };
+            let doubtful: Vec<_> = labels.iter().filter(is_doubtful).collect();
+            for pair in family {
                 let (id, sql) = (pair.candidate_id.as_deref(), pair.sql.as_deref());
-                let damaged_too = labels.iter().filter(|label| damage_to(label, id, sql).is_some());
-                if let Some(label) = applying(labels, &pair.keys).chain(damaged_too).find(objects)
+                let damaged_too = doubtful.iter().filter(|l| damage_to(l, id, sql).is_some());
+                let mut its_own = pair.keys.find(labels).chain(damaged_too.copied());
+                if let Some(label) = its_own.find(|label| label.objects())
                     && let Some(how) = damage::to_id(&pair.question_id, written)
                 {
                     return Err(changed(label, &pair.question_id, how));

@@ -1,4 +1,4 @@
-//! Writes the lines of a frozen snapshot. `docs/snapshots.md` describes them.
+//! Writes the lines of a frozen snapshot. `docs/reference/snapshots.md` describes them.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -9,6 +9,8 @@ use crate::digest::Digest;
 use crate::error::{InputError, Result};
 use crate::execution::ErrorKind;
 use crate::files::MAX_LINE_BYTES;
+
+const USUAL_LINE_BYTES: usize = 2048;
 
 /// Gives each line as bytes, and keeps the checksum of them all.
 pub struct Writer {
@@ -28,18 +30,19 @@ impl Writer {
 
     /// The first line, with the checksum and the format of the lines so far. Its length never changes.
     pub fn header_line(&mut self) -> Vec<u8> {
-        let mut with_checksum = |sum: Digest| {
-            self.fields["checksum"] = sum.to_string().into();
-            let mut line = serde_json::to_vec(&self.fields).expect("plain data");
-            line.push(b'\n');
-            line
-        };
-        let sum = checksum(self.sum_of_lines, &with_checksum(Digest::default()));
-        with_checksum(sum)
+        let zeros = Digest::default().to_string();
+        self.fields["checksum"] = zeros.as_str().into();
+        let mut line = serde_json::to_vec(&self.fields).expect("plain data");
+        line.push(b'\n');
+        let sum = checksum(self.sum_of_lines, &line).to_string();
+        // Only the format's version stands before it.
+        let start = memchr::memmem::find(&line, zeros.as_bytes()).expect("it was just written");
+        line[start..start + sum.len()].copy_from_slice(sum.as_bytes());
+        line
     }
 
     pub fn line(&mut self, question: &Question<'_>) -> Result<Vec<u8>> {
-        let mut line = Vec::new();
+        let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
         write_question(&mut line, question);
         line.push(b'\n');
         if line.len() > MAX_LINE_BYTES {
@@ -69,30 +72,38 @@ struct Object<'o> {
 }
 
 impl Object<'_> {
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    fn next_field(&mut self) -> &mut Vec<u8> {
         if self.out.last() != Some(&b'{') {
             self.out.push(b',');
         }
-        write_json(self.out, &[self.prefix, key].concat());
-        self.out.push(b':');
         self.out
     }
 
-    fn field(&mut self, key: &str, value: Option<impl Serialize>) {
+    /// Ours need no escaping.
+    fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
+        let prefix = self.prefix;
+        let out = self.next_field();
+        for part in ["\"", prefix, key, "\":"] {
+            out.extend_from_slice(part.as_bytes());
+        }
+        out
+    }
+
+    fn field(&mut self, key: &'static str, value: Option<impl Serialize>) {
         if let Some(value) = value.filter(|_| self.notes.get(key).is_none()) {
             write_json(self.key(key), &value);
         }
     }
 
-    fn flag(&mut self, key: &str, is_set: bool) {
+    fn flag(&mut self, key: &'static str, is_set: bool) {
         self.field(key, is_set.then_some(true));
     }
 
-    fn words(&mut self, key: &str, words: &[impl Serialize]) {
+    fn words(&mut self, key: &'static str, words: &[impl Serialize]) {
         self.field(key, Some(words).filter(|words| !words.is_empty()));
     }
 
-    fn list<T>(&mut self, key: &str, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
+    fn list<T>(&mut self, key: &'static str, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
         self.key(key).push(b'[');
         for (at, item) in items.iter().enumerate() {
             self.out.extend((at > 0).then_some(b','));
@@ -103,7 +114,10 @@ impl Object<'_> {
 
     fn all_notes(&mut self) {
         for (key, value) in &self.notes.0 {
-            self.key(key).extend_from_slice(&value.0);
+            let key = [self.prefix, key].concat();
+            write_json(self.next_field(), &key);
+            self.out.push(b':');
+            self.out.extend_from_slice(&value.0);
         }
     }
 
