@@ -13,7 +13,7 @@ from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Batch, Limits
 from nlsql.errors import InputError, StrPath
 from nlsql.labels.judging import Vocabulary
-from nlsql.labels.tally import Listing, Tally, VerdictPolicy
+from nlsql.labels.tally import Attempt, LabelReading, Listing, Tally, VerdictPolicy
 from nlsql.scoring.explain import Explanation, Tag
 from nlsql.scoring.score import OutcomeCounts
 from nlsql.snapshot.header import Header
@@ -65,17 +65,25 @@ def compare_results(
 def score(
     snapshot: _Judged, *, rule: str | None, per_question: bool, fields: _Names
 ) -> OutcomeCounts: ...
+
+@final
+class LabelFiles:
+    """They are read by the first tally that is given them, and kept for the next."""
+
+    def __new__(cls, paths: Sequence[Path], reading: LabelReading) -> LabelFiles: ...
+
 def tally(
     snapshot: _Judged,
-    labels: Sequence[Path],
+    labels: LabelFiles,
     *,
     rule: str | None,
     policy: VerdictPolicy,
     fields: _Names,
-    vocabulary: Vocabulary,
-    require_severity: bool,
     listing: Listing,
 ) -> Tally: ...
+def new_failures(
+    baseline: Mapping[str, Sequence[int]], run: Sequence[tuple[str, Sequence[Attempt]]]
+) -> list[str]: ...
 
 # Explanations
 def explain(
@@ -140,6 +148,9 @@ def record_rows(rows: bytes, limits: Limits) -> Rows: ...
 def sqlite_version() -> str: ...
 def sqlite_pending_log(path: Path) -> Path | None: ...
 def sqlite_inspect(path: Path) -> list[Table]: ...
+def sqlite_programs(
+    queries: Sequence[tuple[str, str]], limits: Limits, jobs: int | None, clock: Clock
+) -> list[tuple[int, bytes | None, list[str]]]: ...
 
 @final
 class SqlitePool:

@@ -96,3 +96,14 @@ def write_csv(path, rows):
 def read_csv(path):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def sampled_answers():
+    """A real reward workload: 140 groups of a `db_id`, a gold and 46 candidates."""
+    answers = {}
+    for file in sorted((BIRD / "candidates").glob("*.json")):
+        for name, own in json.loads(file.read_bytes()).items():
+            answers.setdefault(name, []).extend(own)
+    questions = json.loads((MINI_DEV / "mini_dev_sqlite.json").read_bytes())
+    by_id = {str(question["question_id"]): question for question in questions}
+    return [(by_id[name]["db_id"], by_id[name]["SQL"], own) for name, own in answers.items()]

@@ -15,13 +15,11 @@ from nlsql.cli.execution import (
 )
 from nlsql.cli.inputs import reading_options, system_version_option
 from nlsql.cli.score import print_scores, score_format_option
-from nlsql.cli.views.estimate import estimate_blocks
 from nlsql.console.command import PATH, emit, emit_json, emit_report, out_option, rule_option, tell
 from nlsql.console.document import render
 from nlsql.console.progress import progress_bar
 from nlsql.engines.execution import Limits
 from nlsql.freezing.cost import Estimate
-from nlsql.freezing.estimate import estimate as estimate_of
 from nlsql.freezing.freeze import freeze
 from nlsql.scoring.score import Score, score_all
 from nlsql.snapshot.file import read_snapshot
@@ -86,6 +84,8 @@ def command(
             raise click.UsageError("--estimate is for the whole run; leave out --shard.")
         for name in ("out", "accept", "jobs", "system_version", "repeats", "shard", "scheduler"):
             del settings[name]
+        from nlsql.freezing.estimate import estimate as estimate_of
+
         print_estimate(estimate_of(pred, limits=limits, **settings), output_format)
         return
     if settings["out"] is None:
@@ -110,6 +110,8 @@ def command(
 
 
 def print_estimate(estimate: Estimate, output_format: str) -> None:
+    from nlsql.cli.views.estimate import estimate_blocks
+
     if output_format not in ("text", "json", "markdown"):
         raise click.UsageError("--estimate prints text, json or markdown.")
     emit_report(output_format, estimate.to_dict, estimate_blocks(estimate))

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from nlsql import _core
 from nlsql.engines.clock import Clock
 from nlsql.engines.idle import IdleConnections
 from nlsql.engines.pinning import Pinned
@@ -65,6 +66,17 @@ class Limits:
 class Query(NamedTuple):
     db_id: str
     sql: str
+
+
+class Program(NamedTuple):
+    """What is known of a query before it runs."""
+
+    slowness: int
+    """A guess, for starting the slowest first."""
+    key: bytes | None = None
+    """On one database, queries with the same key differ at most in the names of their columns."""
+    columns: Sequence[str] = ()
+    """Its own names for them, if it has a key."""
 
 
 class Needs(NamedTuple):
@@ -129,6 +141,10 @@ class Engine(Protocol):
 
         A fault that is not the query's own raises. Closing the generator stops every query.
         """
+
+    def programs(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> list[Program]:
+        """Runs none of them. An engine gives a key only where it can prove what that promises."""
+        return [Program(_core.slowness(query.sql)) for query in queries]
 
     def origin(self, db_id: str) -> str:
         """What decides a result besides the content: a server, its role, zone and settings.

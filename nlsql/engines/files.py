@@ -3,7 +3,7 @@
 import json
 import time
 from abc import abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -65,11 +65,15 @@ class FileEngine(Engine):
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         with closing(self._execute(queries, limits, jobs)) as batches:
             for batch in batches:
-                for path in {self._paths[queries[position].db_id] for position, _ in batch}:
-                    for file in (path, *self._other_files.get(path, ())):
-                        if _lasting(self._stamp(file)) != _lasting(self._stamps[file]):
-                            raise InputError("database_changed", _CHANGED, file=file)
+                self._require_unchanged(queries[position] for position, _ in batch)
                 yield batch
+
+    def _require_unchanged(self, queries: Iterable[Query]) -> None:
+        for db_id in {query.db_id for query in queries}:
+            path = self._paths[db_id]
+            for file in (path, *self._other_files.get(path, ())):
+                if _lasting(self._stamp(file)) != _lasting(self._stamps[file]):
+                    raise InputError("database_changed", _CHANGED, file=file)
 
     def has_changed(self) -> bool:
         try:

@@ -167,7 +167,7 @@ class ServerEngine(Engine):
                 self._has_warned_of_hold = True
                 warn(
                     f"{self._facts[key].url} cannot show all queries one snapshot of its data "
-                    f"({error}), so a write during the run can part a gold from its answer"
+                    f"({error}), so after a write, a gold and its answer may see different rows"
                 )
             return None
 

@@ -1,6 +1,10 @@
-"""The one way to run queries: each distinct query once, and none that the cache already holds."""
+"""The one way to run queries: each distinct query once, and none that the cache already holds.
 
-from collections.abc import Iterable, Iterator, Sequence
+Where an engine proves that several texts are one program, only one of them runs. The cache holds a
+result under each text's key, and under a program's key it holds the key of such a text.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +14,7 @@ from nlsql.engines.clock import Clock
 from nlsql.engines.execution import Engine, Execution, Limits, NoEngine, Query
 from nlsql.engines.idle import IdleConnections
 from nlsql.engines.registry import connect, entry_named
-from nlsql.engines.sweep import PACKING, Executions, Progress, pack, slow_first, unpack
+from nlsql.engines.sweep import PACKING, Executions, Progress, Text, pack, unpack
 from nlsql.errors import InputError, StrPath, needing_extra, warn
 from nlsql.snapshot.header import Database
 
@@ -76,20 +80,16 @@ class Session:
         self, queries: Iterable[Query], *, jobs: int | None = None, progress: Progress | None = None
     ) -> None:
         """Runs the queries that are new. `jobs` and `progress` replace the session's own."""
-        progress = progress or self.progress
-        uncached = self._load_cached([q for q in dict.fromkeys(queries) if q not in self])
-        keys = sorted(uncached, key=lambda key: slow_first(uncached[key][0]))
-        todo = [uncached[key][0] for key in keys]
+        progress, jobs = progress or self.progress, jobs or self.jobs
+        programs = self._by_program(self._load_cached(queries), jobs)
+        self._load_twins(programs)
+        keys = sorted(programs, key=lambda key: programs[key][0].slow_first())
+        todo = [programs[key][0].queries[0] for key in keys]
         ended = 0
-        with closing(self.engine.run(todo, self.limits, jobs or self.jobs)) as batches:
+        with closing(self.engine.run(todo, self.limits, jobs)) as batches:
             for batch in batches:
                 for position, execution in batch:
-                    for query in uncached[keys[position]]:
-                        self._executions.add(query, execution)
-                    if execution.repeatable:
-                        key = keys[position]
-                        own_key = self._pinned_key(key) if execution.reads_pin else key
-                        self._cache.put(own_key, pack(execution))
+                    self._keep(keys[position], programs[keys[position]], execution)
                 self._cache.save_now_and_then()
                 ended += len(batch)
                 if progress:
@@ -99,23 +99,61 @@ class Session:
     def estimate(self, queries: Iterable[Query]) -> dict[Query, int]:
         """The bytes billed for each query that `run` would send. It needs a `meter`."""
         assert self.meter
-        uncached = self._load_cached([q for q in dict.fromkeys(queries) if q not in self])
-        todo = [alike[0] for alike in uncached.values()]
+        todo = [alike[0] for alike in self._load_cached(queries).values()]
         return dict(zip(todo, self.meter.estimate(todo, self.limits), strict=True))
 
-    def _load_cached(self, queries: Sequence[Query]) -> dict[bytes, list[Query]]:
-        """Returns the rest, by cache key. Databases with the same content share their keys."""
-        self.describe(query.db_id for query in queries)
+    def _load_cached(self, queries: Iterable[Query]) -> dict[bytes, list[Query]]:
+        """Returns those still to run, by cache key. Databases with one content share their keys."""
+        new = [query for query in dict.fromkeys(queries) if query not in self._executions]
+        self.describe({query.db_id for query in new})
         by_key: dict[bytes, list[Query]] = {}
-        for query in queries:
+        for query in new:
             by_key.setdefault(key_within(self._base_keys[query.db_id], query.sql), []).append(query)
-        wanted = {key: key for key in by_key}
-        if self.clock.recorded:
-            wanted |= {self._pinned_key(key): key for key in by_key}
-        for stored, packed in self._cache.get(list(wanted)):
-            for query in by_key.pop(wanted[stored], ()):
+        for key, packed in self._stored(by_key):
+            for query in by_key.pop(key, ()):
                 self._executions.add(query, unpack(packed))
         return by_key
+
+    def _by_program(
+        self, texts: dict[bytes, list[Query]], jobs: int | None
+    ) -> dict[bytes, list[Text]]:
+        """By the program's cache key. A text whose program has no key stands alone."""
+        firsts = [alike[0] for alike in texts.values()]
+        programs = self.engine.programs(firsts, self.limits, jobs) if firsts else []
+        grouped: dict[bytes, list[Text]] = {}
+        for (key, alike), program in zip(texts.items(), programs, strict=True):
+            base = self._base_keys[alike[0].db_id]
+            shared = key_within(base + program.key, "program") if program.key else key
+            grouped.setdefault(shared, []).append(Text(key, alike, program))
+        return grouped
+
+    def _load_twins(self, programs: dict[bytes, list[Text]]) -> None:
+        """Takes out each program that an earlier run has executed in other words."""
+        with_keys = [key for key, texts in programs.items() if texts[0].program.key]
+        by_twin = {twin: key for key, twin in self._stored(with_keys)}
+        for twin, packed in self._stored(by_twin):
+            if texts := programs.pop(by_twin[twin], None):
+                self._keep(by_twin[twin], texts, unpack(packed))
+
+    def _keep(self, program_key: bytes, texts: Sequence[Text], execution: Execution) -> None:
+        def store(key: bytes, value: bytes) -> None:
+            self._cache.put(self._pinned_key(key) if execution.reads_pin else key, value)
+
+        for text in texts:
+            own = text.own(execution)
+            for query in text.queries:
+                self._executions.add(query, own)
+            if execution.repeatable:
+                store(text.key, pack(own))
+        if execution.repeatable and texts[0].program.key:
+            store(program_key, texts[0].key)
+
+    def _stored(self, keys: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        """What the cache holds under these keys, for any moment or for the pinned one."""
+        wanted = {key: key for key in keys}
+        if self.clock.recorded:
+            wanted |= {self._pinned_key(key): key for key in keys}
+        return ((wanted[stored], value) for stored, value in self._cache.get(list(wanted)))
 
     def _pinned_key(self, key: bytes) -> bytes:
         """Only a query that reads the clock is kept under it, so the rest serve every moment."""

@@ -1,13 +1,13 @@
-"""Holds what came of a session's queries, and orders those that are still to run."""
+"""Holds what came of a session's queries, and groups those that are still to run."""
 
 import threading
 from collections.abc import Callable
-from typing import IO
+from typing import IO, NamedTuple
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
-from nlsql import _core
-from nlsql.engines.execution import Execution, Query
+from nlsql.engines.execution import Execution, Program, Query
 from nlsql.errors import InputError
 
 Progress = Callable[[int, int], None]
@@ -67,6 +67,20 @@ class Executions:
         return start, len(packed)
 
 
-def slow_first(query: Query) -> tuple[int, str]:
-    """Among the equally slow, queries on one database stand together, to share its pages."""
-    return -_core.slowness(query.sql), query.db_id
+class Text(NamedTuple):
+    """One SQL text on one content of a database, which may have several names."""
+
+    key: bytes
+    queries: list[Query]
+    program: Program
+
+    def own(self, execution: Execution) -> Execution:
+        """What came of another text with this one's program, under this one's column names."""
+        rows, columns = execution.rows, tuple(self.program.columns)
+        if rows is None or self.program.key is None or rows.columns == columns:
+            return execution
+        return replace(execution, result=replace(rows, columns=columns))
+
+    def slow_first(self) -> tuple[int, str]:
+        """Among the equally slow, queries on one database stand together, to share its pages."""
+        return -self.program.slowness, self.queries[0].db_id

@@ -1,1 +1,1 @@
-"""`Scorer`, for verdicts on candidates as they come, and the reward functions that trainers call."""
+"""`Scorer`, which judges candidates as they come, and the reward functions that trainers call."""

@@ -58,7 +58,7 @@ class SampleScorer:
         except InputError as error:
             if error.reason != "missing_database" or None not in error.details.get("databases", ()):
                 raise
-            cause = f"a sample has no {self._db_column} to name its database; add it, or set db_column"
+            cause = f"a sample has no {self._db_column}; add its database there, or set db_column"
             raise InputError("missing_database", cause, option="db_column") from error
 
     def _refuse_if_no_gold_works(self, question: _Question, reward: Reward) -> None:

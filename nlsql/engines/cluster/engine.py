@@ -8,7 +8,7 @@ from nlsql import _core
 from nlsql.engines.clock import Clock
 from nlsql.engines.cluster.dispatch import Dispatch
 from nlsql.engines.cluster.worker import WantedDatabase, encode_order
-from nlsql.engines.execution import Batch, Engine, Limits, Needs, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Needs, Program, Query
 from nlsql.engines.hold import Hold
 from nlsql.engines.pinning import Pinned
 from nlsql.engines.registry import entry_for
@@ -74,6 +74,9 @@ class ClusterEngine(Engine):
 
     def pinned(self, query: Query) -> Pinned:
         return self._local.pinned(query)
+
+    def programs(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> list[Program]:
+        return self._local.programs(queries, limits, None)
 
     def run(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> Generator[Batch]:
         """`jobs` counts the queries that run at once in the whole cluster."""

@@ -10,7 +10,7 @@ from nlsql import _core
 from nlsql.engines.cache import Cache
 from nlsql.engines.clock import Clock
 from nlsql.engines.drivers.sqlite_catalog import read_catalog
-from nlsql.engines.execution import Batch, Engine, Limits, Query
+from nlsql.engines.execution import Batch, Engine, Limits, Program, Query
 from nlsql.engines.files import FileEngine, is_file_name
 from nlsql.engines.url import PLACEHOLDER, is_url, path_of
 from nlsql.errors import InputError, StrPath
@@ -87,12 +87,19 @@ class SqliteEngine(FileEngine):
     def catalog(self, db_id: str) -> Catalog:
         return read_catalog(self, db_id)
 
+    def programs(self, queries: Sequence[Query], limits: Limits, jobs: int | None) -> list[Program]:
+        compiled = _core.sqlite_programs(self._with_paths(queries), limits, jobs, self._clock)
+        self._require_unchanged(queries)
+        return list(map(Program._make, compiled))
+
+    def _with_paths(self, queries: Sequence[Query]) -> list[tuple[str, str]]:
+        paths = {db_id: str(path) for db_id, path in self._paths.items()}
+        return [(paths[query.db_id], query.sql) for query in queries]
+
     def _execute(
         self, queries: Sequence[Query], limits: Limits, jobs: int | None
     ) -> Generator[Batch]:
-        paths = {db_id: str(path) for db_id, path in self._paths.items()}
-        work = [(paths[query.db_id], query.sql) for query in queries]
-        pool = _core.SqlitePool(work, limits, jobs, self._clock)
+        pool = _core.SqlitePool(self._with_paths(queries), limits, jobs, self._clock)
         try:
             while (ended := pool.poll(_POLL_SECONDS)) is not None:
                 yield ended

@@ -3,6 +3,7 @@
 mod arrow;
 mod convert;
 mod judging;
+mod model;
 mod rows;
 mod runner;
 mod scorer;
@@ -80,6 +81,8 @@ mod _compare {
     use super::arrow::{ArrowBatch, ArrowBatches};
     use super::convert::{Object, TABLE, Typed};
     #[pymodule_export]
+    use super::judging::{LabelFiles, new_failures};
+    #[pymodule_export]
     use super::judging::{
         check_labels, explain, glossary, probe, read_label_cells, result_class, result_comment,
         results_differ, score, tally,
@@ -87,7 +90,7 @@ mod _compare {
     #[pymodule_export]
     use super::rows::compare_results;
     #[pymodule_export]
-    use super::runner::{RowRecorder, SqlitePool, record_rows};
+    use super::runner::{RowRecorder, SqlitePool, record_rows, sqlite_programs};
     #[pymodule_export]
     use super::scorer::BatchScorer;
     #[pymodule_export]

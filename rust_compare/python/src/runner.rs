@@ -7,14 +7,14 @@ use std::time::Duration;
 use nlsql_core::execution::{Execution, Limits, Recorder};
 use nlsql_core::frame;
 use nlsql_core::snapshot::QueryResult;
-use nlsql_core::sqlite::{Clock, Pool, Query};
+use nlsql_core::sqlite::{Clock, Compilation, Pool, Program, Query};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use serde::Serialize;
 
-use crate::Result;
 use crate::arrow::ArrowBatch;
 use crate::convert::{EXECUTION, Object, ROWS, Typed};
+use crate::{Result, interruptible};
 
 /// The fields of `nlsql.engines.execution.Execution`.
 #[derive(Serialize)]
@@ -91,6 +91,31 @@ impl RowRecorder {
 
 fn finished() -> PyErr {
     pyo3::exceptions::PyValueError::new_err("the recorder has finished")
+}
+
+/// Those of `nlsql.engines.execution.Program`.
+type ProgramFields = (u32, Option<[u8; 16]>, Vec<String>);
+
+/// A query that does not compile has no key.
+#[pyfunction]
+pub fn sqlite_programs(
+    py: Python<'_>,
+    queries: Vec<(PathBuf, String)>,
+    limits: Typed<Limits>,
+    jobs: Option<usize>,
+    clock: GivenClock,
+) -> Result<Vec<ProgramFields>> {
+    let job = |(database, sql)| Compilation(Query { database, sql });
+    let (queries, threads) = (queries.into_iter().map(job), jobs.unwrap_or_else(nlsql_core::cores));
+    let ended = interruptible(py, |check| {
+        Pool::start(queries.collect(), limits.0, clock.into(), threads)
+            .finish(|| Ok(check(&|_| Ok(()))))
+    })?;
+    let fields = |ended: Execution<Program>| {
+        let Program { key, columns, slowness } = ended.result.unwrap_or_default();
+        (slowness, key.map(|key| key.0.to_le_bytes()), columns)
+    };
+    Ok(ended.into_iter().flatten().map(fields).collect())
 }
 
 #[pyclass(frozen)]

@@ -1,18 +1,20 @@
-//! Judges candidates as they come, for rewards: it keeps its connections, the golds' results and
+//! Judges candidates as they come, for rewards: it keeps its connections, what it has read and
 //! its verdicts. No thread outlives a call, but for a few whose queries cannot be stopped.
+//!
+//! A call compiles the texts that are new, runs the golds, and then runs the candidates. Texts
+//! with one program run once, and a candidate with its gold's program does not run at all.
 
+mod memory;
 mod reading;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
-use quick_cache::Weighter;
-use quick_cache::unsync::Cache;
 
+use self::memory::{Compiled, Memory, Read};
 use self::reading::{QueryJob, RowsRead};
 use crate::digest::Digest;
 use crate::error::{InputError, Result};
@@ -21,14 +23,9 @@ use crate::judge::{Judge, Judgement, Outcome};
 use crate::rule::Rule;
 use crate::snapshot::{Answer, QueryResult, Question};
 use crate::sql;
-use crate::sqlite::{Clock, Pool, Sessions, settle, stamp};
+use crate::sqlite::{Clock, Compilation, Job, Pool, Query, Sessions, settle, stamp};
 
 const IDLE_SESSIONS: usize = 32;
-const GOLD_BYTES: u64 = 256 << 20;
-const VERDICT_BYTES: u64 = 32 << 20;
-/// About how many entries fill each cache. It sizes their record of what was evicted.
-const CACHE_ENTRIES: usize = 100_000;
-const POLL: Duration = Duration::from_millis(20);
 /// How often a call starts, if a database changes under it each time.
 const ATTEMPTS: usize = 3;
 
@@ -44,7 +41,6 @@ pub struct Group {
 /// With the engine's message, if a query failed.
 pub type Verdict = (Judgement, Option<String>);
 
-type Read = Execution<Arc<RowsRead>>;
 type Reads = HashMap<Digest, Read>;
 /// Each database of a call, as it was when the call began.
 type Stamps<'g> = HashMap<&'g Path, Digest>;
@@ -52,6 +48,8 @@ type Stamps<'g> = HashMap<&'g Path, Digest>;
 /// A group with the keys that its work is kept under. They change when a database does.
 struct KeyedGroup<'g> {
     group: &'g Group,
+    /// Stands for its databases and its golds.
+    question: Digest,
     /// For each database.
     stamps: Vec<Digest>,
     /// Each gold as it runs under the rule.
@@ -68,19 +66,45 @@ struct Unjudged<'k> {
     prepared: Cow<'k, str>,
 }
 
-fn gold_key(stamp: Digest, prepared: &str) -> Digest {
+/// The program of each text that a call needs, by [`text_key`].
+struct Programs(HashMap<Digest, Compiled>);
+
+fn text_key(stamp: Digest, prepared: &str) -> Digest {
     stamp.then(Digest::of(prepared.as_bytes()))
 }
 
-impl Unjudged<'_> {
-    fn is_a_gold(&self) -> bool {
-        self.keyed.golds.contains(&self.prepared)
+impl Programs {
+    fn of(&self, stamp: Digest, prepared: &str) -> Compiled {
+        self.0[&text_key(stamp, prepared)]
     }
 
-    /// The key of what it gave on a database. How much is read of it depends on its golds.
-    fn read_key(&self, stamp: Digest) -> Digest {
-        if self.is_a_gold() { gold_key(stamp, &self.prepared) } else { stamp.then(self.key) }
+    /// The key of what a candidate gave on a database. How much is read of it depends on its golds.
+    fn read_key(&self, stamp: Digest, Unjudged { keyed, prepared, .. }: &Unjudged<'_>) -> Digest {
+        let own = self.of(stamp, prepared).key;
+        let is_a_gold = keyed.golds.iter().any(|gold| self.of(stamp, gold).key == own);
+        if is_a_gold { own } else { keyed.question.then(own) }
     }
+}
+
+impl KeyedGroup<'_> {
+    fn databases(&self) -> impl Iterator<Item = (&PathBuf, Digest)> {
+        self.group.databases.iter().zip(self.stamps.iter().copied())
+    }
+}
+
+/// A query that must be read, unless what it gave is remembered under `key`.
+struct Wanted<'k> {
+    key: Digest,
+    database: &'k Path,
+    sql: &'k str,
+    program: Compiled,
+    golds: Vec<Arc<RowsRead>>,
+}
+
+/// What each step of a call needs.
+struct Call<'c> {
+    stamps: Stamps<'c>,
+    go_on: &'c mut dyn FnMut() -> bool,
 }
 
 pub struct Scorer {
@@ -88,28 +112,7 @@ pub struct Scorer {
     clock: Clock,
     threads: usize,
     sessions: Arc<Sessions>,
-    caches: Mutex<Caches>,
-}
-
-struct Caches {
-    golds: Cache<Digest, Read, Bytes>,
-    verdicts: Cache<Digest, Verdict, Bytes>,
-}
-
-/// Weighs a cache's entry by the memory that it takes.
-struct Bytes;
-
-impl Weighter<Digest, Read> for Bytes {
-    fn weight(&self, _: &Digest, read: &Read) -> u64 {
-        let held = read.result.as_ref().map_or_else(|(_, error)| error.len(), |rows| rows.bytes());
-        (size_of::<(Digest, Read, RowsRead)>() + held) as u64
-    }
-}
-
-impl Weighter<Digest, Verdict> for Bytes {
-    fn weight(&self, _: &Digest, (_, message): &Verdict) -> u64 {
-        (size_of::<(Digest, Verdict)>() + message.as_ref().map_or(0, String::len)) as u64
-    }
+    memory: Mutex<Memory>,
 }
 
 impl Scorer {
@@ -118,11 +121,8 @@ impl Scorer {
             let cause = "r-ves times each query many times, which only nlsql freeze does";
             return Err(InputError::new("invalid_option", cause).with("option", "rule"));
         }
-        let golds = Cache::with_weighter(CACHE_ENTRIES, GOLD_BYTES, Bytes);
-        let verdicts = Cache::with_weighter(CACHE_ENTRIES, VERDICT_BYTES, Bytes);
-        let caches = Mutex::new(Caches { golds, verdicts });
         let sessions = Arc::new(Sessions::new(limits, IDLE_SESSIONS + threads));
-        Ok(Self { rule, clock, threads, sessions, caches })
+        Ok(Self { rule, clock, threads, sessions, memory: Mutex::default() })
     }
 
     /// A verdict for each candidate of each group. `go_on` is called many times a second; if it
@@ -146,23 +146,24 @@ impl Scorer {
         groups: &[Group],
         go_on: &mut impl FnMut() -> bool,
     ) -> Result<Option<Vec<Vec<Verdict>>>> {
-        let stamps = stamps(groups)?;
-        let keyed = self.keyed(groups, &stamps);
+        let call = &mut Call { stamps: stamps(groups)?, go_on };
+        let keyed = self.keyed(groups, &call.stamps);
         let (mut verdicts, unjudged) = self.recall(&keyed);
-        let Some(mut reads) = self.read_golds(&unjudged, &stamps, go_on)? else { return Ok(None) };
-        let jobs = unjudged.iter().flat_map(|unjudged| self.jobs(unjudged, &reads)).collect();
-        let Some(candidates) = self.read(jobs, &stamps, go_on)? else { return Ok(None) };
-        reads.extend(candidates);
+        let Some(programs) = self.compile(&unjudged, call)? else { return Ok(None) };
+        let golds = wanted_golds(&unjudged, &programs);
+        let Some(reads) = self.read(golds, Reads::new(), call)? else { return Ok(None) };
+        let candidates = wanted_candidates(&unjudged, &programs, &reads);
+        let Some(reads) = self.read(candidates, reads, call)? else { return Ok(None) };
         for unjudged in &unjudged {
-            verdicts.insert(unjudged.key, self.judge(unjudged, &reads)?);
+            verdicts.insert(unjudged.key, self.judge(unjudged, &programs, &reads)?);
         }
         let of_group =
             |keyed: &KeyedGroup<'_>| keyed.keys.iter().map(|key| verdicts[key].clone()).collect();
         Ok(Some(keyed.iter().map(of_group).collect()))
     }
 
-    fn caches(&self) -> MutexGuard<'_, Caches> {
-        self.caches.lock().unwrap_or_else(PoisonError::into_inner)
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn keyed<'g>(&self, groups: &'g [Group], stamps: &Stamps<'_>) -> Vec<KeyedGroup<'g>> {
@@ -174,7 +175,7 @@ impl Scorer {
             let question = parts.fold(Digest::default(), Digest::then);
             let keys = group.candidates.iter().map(|sql| question.then(digest(sql))).collect();
             let golds = group.golds.iter().map(|gold| self.rule.prepare(gold, true)).collect();
-            KeyedGroup { group, stamps, golds, keys }
+            KeyedGroup { group, question, stamps, golds, keys }
         });
         keyed.collect()
     }
@@ -185,11 +186,11 @@ impl Scorer {
         all: &'k [KeyedGroup<'k>],
     ) -> (HashMap<Digest, Verdict>, Vec<Unjudged<'k>>) {
         let (mut known, mut unjudged, mut met) = (HashMap::new(), Vec::new(), HashSet::new());
-        let caches = self.caches();
+        let memory = self.memory();
         for keyed in all {
             let candidates = keyed.keys.iter().zip(&keyed.group.candidates);
             for (&key, sql) in candidates.filter(|(key, _)| met.insert(**key)) {
-                match caches.verdicts.get(&key) {
+                match memory.verdicts.get(&key) {
                     Some(verdict) => drop(known.insert(key, verdict.clone())),
                     None => unjudged.push(Unjudged {
                         keyed,
@@ -203,92 +204,93 @@ impl Scorer {
         (known, unjudged)
     }
 
-    fn read_golds(
-        &self,
-        unjudged: &[Unjudged<'_>],
-        stamps: &Stamps<'_>,
-        go_on: &mut impl FnMut() -> bool,
-    ) -> Result<Option<Reads>> {
-        let (mut reads, mut jobs, mut met) = (Reads::new(), Vec::new(), HashSet::new());
-        for Unjudged { keyed, .. } in unjudged {
-            for (database, &stamp) in keyed.group.databases.iter().zip(&keyed.stamps) {
-                let golds = keyed.golds.iter().map(|gold| (gold_key(stamp, gold), gold));
-                for (key, gold) in golds.filter(|(key, _)| met.insert(*key)) {
-                    match self.caches().golds.get(&key) {
-                        Some(read) => drop(reads.insert(key, read.clone())),
-                        None => jobs.push((key, self.job(database, gold, Vec::new()))),
-                    }
+    fn compile(&self, unjudged: &[Unjudged<'_>], call: &mut Call<'_>) -> Result<Option<Programs>> {
+        let (mut programs, mut new) = (HashMap::new(), Vec::new());
+        let memory = self.memory();
+        for Unjudged { keyed, prepared, .. } in unjudged {
+            for (database, stamp) in keyed.databases() {
+                for sql in keyed.golds.iter().chain([prepared]) {
+                    programs.entry(text_key(stamp, sql)).or_insert_with_key(|&key| {
+                        memory.programs.get(&key).copied().unwrap_or_else(|| {
+                            new.push((stamp, key, database, sql));
+                            Compiled { key, is_steady: false, slowness: 0 }
+                        })
+                    });
                 }
             }
         }
-        let Some(new) = self.read(jobs, stamps, go_on)? else { return Ok(None) };
-        for (key, gold) in new.iter().filter(|(_, gold)| gold.repeatable) {
-            self.caches().golds.insert(*key, gold.clone());
+        drop(memory);
+        new.sort_by_key(|(stamp, ..)| *stamp);
+        let job = |&(_, _, database, sql): &(_, _, &PathBuf, &Cow<'_, str>)| {
+            Compilation(Query { database: database.clone(), sql: sql.to_string() })
+        };
+        let Some(ended) = self.run(new.iter().map(job).collect(), call)? else { return Ok(None) };
+        let mut memory = self.memory();
+        // A text that does not compile stands for itself, and gets its own error when it runs.
+        for ((stamp, text, ..), ended) in new.into_iter().zip(ended) {
+            let Ok(program) = ended.result else { continue };
+            let key = program.key.map_or(text, |key| stamp.then(key));
+            let compiled =
+                Compiled { key, is_steady: program.key.is_some(), slowness: program.slowness };
+            programs.insert(text, compiled);
+            memory.programs.insert(text, compiled);
         }
-        reads.extend(new);
+        Ok(Some(Programs(programs)))
+    }
+
+    /// Adds what is wanted to `reads`. Each query that is not remembered runs once.
+    fn read(
+        &self,
+        mut wanted: Vec<Wanted<'_>>,
+        mut reads: Reads,
+        call: &mut Call<'_>,
+    ) -> Result<Option<Reads>> {
+        let (memory, mut met) = (self.memory(), HashSet::new());
+        wanted.retain(|Wanted { key, .. }| {
+            if let Some(read) = memory.reads.get(key) {
+                reads.insert(*key, read.clone());
+            }
+            !reads.contains_key(key) && met.insert(*key)
+        });
+        drop(memory);
+        wanted.sort_by_key(|own| (Reverse(own.program.slowness), own.database.as_os_str()));
+        let keys: Vec<_> = wanted.iter().map(|own| own.key).collect();
+        let jobs = wanted.into_iter().map(|Wanted { database, sql, program, golds, .. }| {
+            let (database, sql, is_steady) = (database.into(), sql.into(), program.is_steady);
+            QueryJob { database, sql, rule: self.rule, golds, is_steady }
+        });
+        let Some(ended) = self.run(jobs.collect(), call)? else { return Ok(None) };
+        let mut memory = self.memory();
+        for (key, read) in keys.into_iter().zip(ended) {
+            if read.repeatable {
+                memory.reads.insert(key, read.clone());
+            }
+            reads.insert(key, read);
+        }
         Ok(Some(reads))
     }
 
-    /// What must run of a candidate: nothing where every gold has failed.
-    fn jobs(&self, unjudged: &Unjudged<'_>, reads: &Reads) -> Vec<(Digest, QueryJob)> {
-        if unjudged.is_a_gold() || sql::is_blank(unjudged.sql) {
-            return Vec::new();
-        }
-        let KeyedGroup { group, stamps, golds, .. } = unjudged.keyed;
-        let jobs = group.databases.iter().zip(stamps).filter_map(|(database, &stamp)| {
-            let results = golds.iter().map(|gold| &reads[&gold_key(stamp, gold)].result);
-            let golds: Vec<_> = results.flatten().cloned().collect();
-            (!golds.is_empty())
-                .then(|| (unjudged.read_key(stamp), self.job(database, &unjudged.prepared, golds)))
-        });
-        jobs.collect()
-    }
-
-    fn job(&self, database: &Path, prepared: &str, golds: Vec<Arc<RowsRead>>) -> QueryJob {
-        QueryJob { database: database.into(), sql: prepared.into(), rule: self.rule, golds }
-    }
-
     /// What is read while a database changes belongs to neither version, even if it is an error.
-    fn read(
+    fn run<J: Job>(
         &self,
-        jobs: Vec<(Digest, QueryJob)>,
-        stamps: &Stamps<'_>,
-        go_on: &mut impl FnMut() -> bool,
-    ) -> Result<Option<Reads>> {
+        jobs: Vec<J>,
+        call: &mut Call<'_>,
+    ) -> Result<Option<Vec<Execution<J::Output>>>> {
         if jobs.is_empty() {
-            return Ok(Some(Reads::new()));
+            return Ok(Some(Vec::new()));
         }
-        let Some(reads) = self.run(jobs, go_on).transpose() else { return Ok(None) };
-        match stamps.iter().find(|(database, then)| stamp(database).ok() != Some(**then)) {
+        self.require_few_left_running()?;
+        let sessions = Arc::clone(&self.sessions);
+        let pool = Pool::with_sessions(jobs, sessions, self.clock.clone(), self.threads);
+        let ended = pool.finish(|| self.require_few_left_running().map(|()| (call.go_on)()));
+        let Some(ended) = ended.transpose() else { return Ok(None) };
+        match call.stamps.iter().find(|(database, then)| stamp(database).ok() != Some(**then)) {
             Some((database, _)) => {
                 let cause = "the database keeps changing while it is read; score against a copy";
                 Err(InputError::new("database_changed", cause).in_file(database))
             }
-            None => reads.map(Some),
+            None => self.require_few_left_running().and(ended).map(Some),
         }
-    }
-
-    fn run(
-        &self,
-        mut keyed: Vec<(Digest, QueryJob)>,
-        go_on: &mut impl FnMut() -> bool,
-    ) -> Result<Option<Reads>> {
-        keyed.sort_by_cached_key(|(_, job)| {
-            (Reverse(sql::slowness(&job.sql)), job.database.clone().into_os_string())
-        });
-        let (keys, jobs): (Vec<_>, Vec<_>) = keyed.into_iter().unzip();
-        self.require_few_left_running()?;
-        let sessions = Arc::clone(&self.sessions);
-        let mut pool = Pool::with_sessions(jobs, sessions, self.clock.clone(), self.threads);
-        let mut read = HashMap::with_capacity(keys.len());
-        while !pool.is_done() {
-            read.extend(pool.poll(POLL)?.into_iter().map(|(at, ended)| (keys[at], ended)));
-            self.require_few_left_running()?;
-            if !pool.is_done() && !go_on() {
-                return Ok(None);
-            }
-        }
-        Ok(Some(read))
     }
 
     /// Each holds a thread and its memory, and enough of them would make right answers time out.
@@ -305,7 +307,12 @@ impl Scorer {
     }
 
     /// Judges the candidate as a snapshot's would be, and remembers the verdict if it may.
-    fn judge(&self, unjudged: &Unjudged<'_>, reads: &Reads) -> Result<Verdict> {
+    fn judge(
+        &self,
+        unjudged: &Unjudged<'_>,
+        programs: &Programs,
+        reads: &Reads,
+    ) -> Result<Verdict> {
         let KeyedGroup { group, stamps, golds, .. } = unjudged.keyed;
         let mut is_repeatable = true;
         let mut executed = |sql, key: &dyn Fn(Digest) -> Digest| {
@@ -315,9 +322,9 @@ impl Scorer {
             let (sql, result) = (Some(Cow::Borrowed(sql)), results.next().flatten());
             Answer { sql, result, on_suite: results.collect(), ..Answer::default() }
         };
-        let candidate = executed(unjudged.sql, &|stamp| unjudged.read_key(stamp));
+        let candidate = executed(unjudged.sql, &|stamp| programs.read_key(stamp, unjudged));
         let mut golds = (group.golds.iter().zip(golds))
-            .map(|(sql, prepared)| executed(sql, &|stamp| gold_key(stamp, prepared)));
+            .map(|(sql, prepared)| executed(sql, &|stamp| programs.of(stamp, prepared).key));
         let gold = golds.next().unwrap_or_default();
         let question = Question { gold, alternatives: golds.collect(), ..Question::default() };
         let judgement = Judge::new(self.rule, None).judge(&question, Some(&candidate))?;
@@ -330,10 +337,43 @@ impl Scorer {
         };
         let message = failure.map(|(_, message)| message.to_owned());
         if is_repeatable {
-            self.caches().verdicts.insert(unjudged.key, (judgement, message.clone()));
+            self.memory().verdicts.insert(unjudged.key, (judgement, message.clone()));
         }
         Ok((judgement, message))
     }
+}
+
+fn wanted_golds<'k>(unjudged: &[Unjudged<'k>], programs: &Programs) -> Vec<Wanted<'k>> {
+    let (mut wanted, mut met) = (Vec::new(), HashSet::new());
+    for Unjudged { keyed, .. } in unjudged.iter().filter(|own| met.insert(own.keyed.question)) {
+        for (database, stamp) in keyed.databases() {
+            wanted.extend(keyed.golds.iter().map(|sql| {
+                let program = programs.of(stamp, sql);
+                Wanted { key: program.key, database, sql, program, golds: Vec::new() }
+            }));
+        }
+    }
+    wanted
+}
+
+/// A candidate need not run where every gold has failed.
+fn wanted_candidates<'k>(
+    unjudged: &'k [Unjudged<'k>],
+    programs: &Programs,
+    reads: &Reads,
+) -> Vec<Wanted<'k>> {
+    let mut wanted = Vec::new();
+    for own in unjudged.iter().filter(|own| !sql::is_blank(own.sql)) {
+        for (database, stamp) in own.keyed.databases() {
+            let golds = own.keyed.golds.iter().map(|gold| programs.of(stamp, gold).key);
+            let golds: Vec<_> = golds.flat_map(|key| &reads[&key].result).cloned().collect();
+            if !golds.is_empty() {
+                let (key, sql) = (programs.read_key(stamp, own), &*own.prepared);
+                wanted.push(Wanted { key, database, sql, program: programs.of(stamp, sql), golds });
+            }
+        }
+    }
+    wanted
 }
 
 fn result(read: &Read) -> QueryResult<'_> {

@@ -8,11 +8,16 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use crate::digest::Summary;
-use crate::execution::{Limits, Recorder};
+use crate::error::Result;
+use crate::execution::{ErrorKind, Execution, Limits, Recorder};
 use crate::rule::Rule;
 use crate::snapshot::Rows;
-use crate::sqlite::{Job, Reader};
+use crate::sqlite::{Job, Reader, Session};
 use crate::value::{RowSink, Value};
+
+/// A candidate that had a processor for this share of its time limit was stopped for being slow,
+/// and not because the machine was busy.
+const FAIR_SHARE: f64 = 0.9;
 
 /// The rows that were read of a result.
 pub struct RowsRead {
@@ -42,15 +47,42 @@ pub struct QueryJob {
     pub rule: Rule,
     /// The golds that it may match; none if this query is itself a gold.
     pub golds: Vec<Arc<RowsRead>>,
+    /// It is known to do the same work each time.
+    pub is_steady: bool,
 }
 
 impl Job for QueryJob {
-    type Reader = EarlyStopReader;
+    type Output = Arc<RowsRead>;
 
-    fn query(&self) -> (&Path, &str) {
-        (&self.database, &self.sql)
+    fn database(&self) -> &Path {
+        &self.database
     }
 
+    fn run(&self, session: &Session) -> Result<Execution<Self::Output>> {
+        let (limits, started) = (session.limits(), processor_seconds());
+        let mut read = session.run(&self.sql, self.reader(limits))?;
+        if matches!(read.result, Err((ErrorKind::Timeout, _))) && !self.golds.is_empty() {
+            let had_its_time = processor_seconds() - started >= FAIR_SHARE * limits.timeout;
+            read.repeatable = self.is_steady && had_its_time;
+        }
+        Ok(read)
+    }
+}
+
+/// How long this thread has run, or 0 where that cannot be told.
+fn processor_seconds() -> f64 {
+    #[cfg(target_os = "linux")]
+    {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: it writes only to `time`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    }
+    #[cfg(not(target_os = "linux"))]
+    0.0
+}
+
+impl QueryJob {
     fn reader(&self, limits: Limits) -> EarlyStopReader {
         let keep_rows = if self.rule.is_exact() { 0 } else { limits.keep_rows };
         EarlyStopReader {
@@ -109,7 +141,8 @@ impl Reader for EarlyStopReader {
     }
 
     fn finish(self, columns: &[String]) -> Self::Output {
-        let Self { recorder, in_order, copies, .. } = self;
+        let Self { recorder, in_order, copies, is_gold, .. } = self;
+        let copies = if is_gold { copies } else { HashMap::new() };
         let (summary, json) = recorder.into_parts();
         Arc::new(RowsRead { summary, json, width: columns.len(), in_order, copies })
     }

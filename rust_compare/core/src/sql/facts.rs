@@ -13,8 +13,8 @@ pub fn is_blank(sql: &str) -> bool {
     tokens(sql).next().is_none()
 }
 
-/// A guess, for starting the slowest first. A few queries take most of a sweep, and one that starts
-/// last leaves the other cores idle. Those are mostly correlated subqueries.
+/// A guess from the text alone, for starting the slowest first on an engine that shows no program.
+/// The slowest queries are mostly correlated subqueries.
 pub fn slowness(sql: &str) -> usize {
     tokens(sql).filter(|token| token.text.eq_ignore_ascii_case("select")).take(3).count()
 }

@@ -18,6 +18,7 @@ pub struct Token<'a> {
 
 impl Token<'_> {
     /// Whether this is the given keyword or symbol, in any letter case.
+    #[inline]
     pub fn is(&self, text: &str) -> bool {
         self.text.eq_ignore_ascii_case(text)
     }
@@ -38,6 +39,7 @@ impl Token<'_> {
         !self.text.bytes().any(|byte| byte.is_ascii_lowercase())
     }
 
+    #[inline]
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }

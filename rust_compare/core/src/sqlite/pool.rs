@@ -12,9 +12,11 @@ use rusqlite::InterruptHandle;
 
 use super::clock::Clock;
 use super::idle::Sessions;
-use super::session::{Reader, Session};
+use super::program::Program;
+use super::session::Session;
 use crate::error::Result;
 use crate::execution::{Execution, Limits, Recorder};
+use crate::snapshot::Rows;
 
 /// SQLite notices an interrupt only between steps, and one step (`instr` on two huge strings)
 /// can take hours. A worker that has not answered this long after its limit is left behind.
@@ -23,13 +25,14 @@ const GRACE_SECONDS: f64 = 1.0;
 /// Finished results that may wait for the next poll.
 const BACKLOG: usize = 256;
 
-/// A query, and what is to be made of its rows.
-pub trait Job: Send + Sync + 'static {
-    type Reader: Reader;
+const POLL: Duration = Duration::from_millis(20);
 
-    /// The database and the SQL.
-    fn query(&self) -> (&Path, &str);
-    fn reader(&self, limits: Limits) -> Self::Reader;
+/// What a worker does with a query.
+pub trait Job: Send + Sync + 'static {
+    type Output: Send + 'static;
+
+    fn database(&self) -> &Path;
+    fn run(&self, session: &Session) -> Result<Execution<Self::Output>>;
 }
 
 /// A query whose result is recorded for a snapshot.
@@ -39,14 +42,29 @@ pub struct Query {
 }
 
 impl Job for Query {
-    type Reader = Recorder;
+    type Output = Rows<'static>;
 
-    fn query(&self) -> (&Path, &str) {
-        (&self.database, &self.sql)
+    fn database(&self) -> &Path {
+        &self.database
     }
 
-    fn reader(&self, limits: Limits) -> Recorder {
-        Recorder::new(limits)
+    fn run(&self, session: &Session) -> Result<Execution> {
+        session.run(&self.sql, Recorder::new(session.limits()))
+    }
+}
+
+/// A query that is compiled and not run.
+pub struct Compilation(pub Query);
+
+impl Job for Compilation {
+    type Output = Program;
+
+    fn database(&self) -> &Path {
+        &self.0.database
+    }
+
+    fn run(&self, session: &Session) -> Result<Execution<Program>> {
+        session.compile(&self.0.sql)
     }
 }
 
@@ -66,7 +84,7 @@ struct Running {
 /// What a worker is running. Whoever takes it out reports that query.
 type Slot = Arc<Mutex<Option<Running>>>;
 /// A job's position, and what came of it.
-type Ended<J> = (usize, Execution<<<J as Job>::Reader as Reader>::Output>);
+type Ended<J> = (usize, Execution<<J as Job>::Output>);
 type Report<J> = thread::Result<Result<Ended<J>>>;
 
 /// Dropping the pool stops its queries.
@@ -113,6 +131,24 @@ impl<J: Job> Pool<J> {
         }
         self.unreported -= ended.len();
         Ok(ended)
+    }
+
+    /// What came of every job, in their order. `go_on` is asked many times a second; if it gives
+    /// false, the work stops and gives `None`.
+    pub fn finish(
+        mut self,
+        mut go_on: impl FnMut() -> Result<bool>,
+    ) -> Result<Option<Vec<Execution<J::Output>>>> {
+        let mut ended = Vec::with_capacity(self.unreported);
+        while !self.is_done() {
+            ended.append(&mut self.poll(POLL)?);
+            if !self.is_done() && !go_on()? {
+                return Ok(None);
+            }
+        }
+        let mut in_order: Vec<_> = ended.iter().map(|_| None).collect();
+        ended.into_iter().for_each(|(at, execution)| in_order[at] = Some(execution));
+        Ok(in_order.into_iter().collect())
     }
 
     fn stop_overdue(&mut self) -> Vec<Ended<J>> {
@@ -186,7 +222,7 @@ fn serve<J: Job>(work: &Work<J>, slot: &Slot, sender: &SyncSender<Report<J>>) ->
     while let index = work.next.fetch_add(1, Ordering::Relaxed)
         && let Some(job) = work.jobs.get(index)
     {
-        let (database, sql) = job.query();
+        let database = job.database();
         if let Some(other) = held.take_if(|session| session.path() != database) {
             sessions.give_back(other);
         }
@@ -196,7 +232,7 @@ fn serve<J: Job>(work: &Work<J>, slot: &Slot, sender: &SyncSender<Report<J>>) ->
         };
         let interrupter = session.interrupter();
         *lock(slot) = Some(Running { query: index, started: Instant::now(), interrupter });
-        let execution = session.run(sql, job.reader(sessions.limits))?;
+        let execution = job.run(session)?;
         let was_abandoned = lock(slot).take().is_none();
         if was_abandoned || sender.send(Ok(Ok((index, execution)))).is_err() {
             return Ok(());

@@ -6,6 +6,7 @@ use std::time::Instant;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, InterruptHandle, ffi};
 
+use super::program::{Listing, Program, Unlisted};
 use super::statement::{SqliteError, Statement};
 use super::{authorizer, broken, clock, lossy, memory, stamp};
 use crate::digest::Digest;
@@ -24,7 +25,7 @@ const PAGE_CACHE_BYTES: u64 = 64 << 20;
 
 /// Takes a query's rows, for as long as it wants them.
 pub trait Reader: RowSink {
-    type Output: Send + 'static;
+    type Output;
 
     /// Asked before each row, with the number of columns.
     fn needs_more(&mut self, _width: usize) -> bool {
@@ -50,6 +51,9 @@ pub struct Session {
     limits: Limits,
     /// A view depends on the machine's time zone.
     view_reads_zone: bool,
+    /// What the views and the generated columns add to a query.
+    unlisted: Unlisted,
+    pages: u64,
 }
 
 enum Failure {
@@ -69,23 +73,32 @@ impl Session {
             // Cached pages count against a query's memory, and a plain scan must not exhaust it.
             let cache_kib = PAGE_CACHE_BYTES.min(limits.max_memory / 4) >> 10;
             connection.execute_batch(&format!("{SETTINGS}; PRAGMA cache_size = -{cache_kib}"))?;
-            let views: Option<String> = connection.query_row(
-                "SELECT group_concat(sql) FROM sqlite_schema WHERE type = 'view'",
-                [],
-                |row| Ok(row.get_ref(0)?.as_bytes_or_null()?.map(lossy)),
-            )?;
+            let definitions = |condition: &str| {
+                let select = "SELECT group_concat(sql, char(10) || '/**/') FROM sqlite_schema";
+                connection.query_row(&format!("{select} WHERE {condition}"), [], |row| {
+                    Ok(row.get_ref(0)?.as_bytes_or_null()?.map(lossy).unwrap_or_default())
+                })
+            };
+            let view_reads_zone = reads_zone(&definitions("type = 'view'")?);
+            let unlisted = Unlisted::of(&definitions("type <> 'trigger'")?);
+            let pages = connection.query_row("PRAGMA page_count", [], |row| row.get(0));
+            let pages = pages.map(i64::unsigned_abs)?;
             let longest_cell = (limits.max_memory / 4).try_into().unwrap_or(i32::MAX);
             connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest_cell)?;
             authorizer::install(&connection);
-            let view_reads_zone = views.is_some_and(|views| reads_zone(&views));
             let stamp = before.filter(|_| stamp(path).ok() == before);
-            Ok(Self { connection, path: path.to_owned(), stamp, limits, view_reads_zone })
+            let path = path.to_owned();
+            Ok(Self { connection, path, stamp, limits, view_reads_zone, unlisted, pages })
         };
         connect().map_err(|error| broken(path, error))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     /// Whether it reads what is at its path now, and not a file that has changed or been replaced.
@@ -100,8 +113,33 @@ impl Session {
 
     /// Runs `sql` byte for byte. Only a fault of the database itself is an error.
     pub fn run<R: Reader>(&self, sql: &str, reader: R) -> Result<Execution<R::Output>> {
+        self.attempt(sql, || self.read(sql, reader))
+    }
+
+    /// Compiles `sql` as `run` would, and runs nothing.
+    pub fn compile(&self, sql: &str) -> Result<Execution<Program>> {
+        let mut compiled = self.attempt(sql, || {
+            let (mut statement, mut listing) = (self.prepare(sql)?, Listing::default());
+            let columns = statement.column_names();
+            let is_query = statement.list_instead().map_err(Failure::Compiling)?;
+            while statement.step(&mut listing).map_err(Failure::Compiling)? {}
+            let slowness = listing.slowness(self.pages);
+            let key = listing.key(sql, &self.unlisted).filter(|_| is_query);
+            Ok(Program { key, columns, slowness })
+        })?;
+        if let Ok(program) = &mut compiled.result {
+            program.key = program.key.filter(|_| compiled.repeatable);
+        }
+        Ok(compiled)
+    }
+
+    fn attempt<T>(
+        &self,
+        sql: &str,
+        work: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<Execution<T>> {
         let started = Instant::now();
-        let result = memory::with_budget(self.limits.max_memory, || self.read(sql, reader));
+        let result = memory::with_budget(self.limits.max_memory, work);
         let seconds = started.elapsed().as_secs_f64();
         let (observed, read) = (authorizer::take_observed(), clock::take_read());
         let result = match result {

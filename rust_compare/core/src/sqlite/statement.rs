@@ -79,6 +79,20 @@ impl<'c> Statement<'c> {
         (0..self.width).map(name).collect()
     }
 
+    /// Makes its rows those of `EXPLAIN`. Returns false if it was such a statement already.
+    pub fn list_instead(&mut self) -> Result<bool, SqliteError> {
+        let raw = self.raw.as_ptr();
+        // SAFETY: `raw` is a live statement.
+        unsafe {
+            let was_query = ffi::sqlite3_stmt_isexplain(raw) == 0;
+            if ffi::sqlite3_stmt_explain(raw, 1) != ffi::SQLITE_OK {
+                return Err(SqliteError::last(self.connection));
+            }
+            self.width = ffi::sqlite3_column_count(raw);
+            Ok(was_query)
+        }
+    }
+
     /// Feeds the next row to `sink`; false when there is none.
     pub fn step(&mut self, sink: &mut impl RowSink) -> Result<bool, SqliteError> {
         // SAFETY: `raw` is a live statement.
