@@ -92,6 +92,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
+        optimized=False,  # A template is rendered once.
         undefined=StrictUndefined,
         finalize=_shown,
         trim_blocks=True,

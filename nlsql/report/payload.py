@@ -13,9 +13,9 @@ from nlsql.labels.judging import Judging
 from nlsql.labels.queue import PairKey, decisions_in, pair_key, queue_of
 from nlsql.labels.sheet import LABEL_COLUMNS, column_name, label_row
 from nlsql.labels.tally import REASONS, Pair
-from nlsql.report.runs import ReportedRun, ShownAnswer
+from nlsql.report.runs import ShownAnswer
 from nlsql.scoring.explain import Excerpt, Shown, glossary, read_faults
-from nlsql.scoring.score import QuestionOutcome, is_flaky
+from nlsql.scoring.score import QuestionOutcome, Score, is_flaky
 from nlsql.snapshot.model import Answer, Reads
 from nlsql.snapshot.notes import read_note
 from nlsql.wording import DOES, EXPECTED, of_repeats
@@ -33,21 +33,21 @@ class Payload:
         self._numbers: dict[bytes, int] = {}
         self._runs: dict[str, _Data] = {}
 
-    def add(self, run: ReportedRun, answers: Sequence[Sequence[ShownAnswer]]) -> None:
-        questions = zip(run.score.per_question, answers, strict=True)
-        places = {
-            (answer.explanation.question_id, answer.exhibit.rank): (at, number)
-            for at, own in enumerate(answers)
-            for number, answer in enumerate(own)
-        }
-        pairs = [answer.pair for own in answers for answer in own if answer.pair]
+    def add(self, score: Score, answers: Iterable[Sequence[ShownAnswer]]) -> None:
+        questions, pairs, places = [], list[Pair](), {}
+        for at, (question, own) in enumerate(zip(score.per_question, answers, strict=True)):
+            questions.append(self._question(question, own))
+            for number, answer in enumerate(own):
+                if answer.pair:
+                    pairs.append(answer.pair)
+                    places[question.question_id, answer.exhibit.rank] = at, number
         if self.no_rows:
             pairs = [pair._replace(text=None) for pair in pairs]
         queue = queue_of(sorted(pairs, key=lambda pair: (not pair.is_new, pair.rank)))
         self._has_offers |= any(pair.would_accept for pair in queue)
         self._has_replies |= any("reply" in label_row(pair) for pair in queue)
-        self._runs[run.name] = {
-            "questions": [self._question(question, own) for question, own in questions],
+        self._runs[score.name] = {
+            "questions": questions,
             "queue": [
                 [*places[alike[0].question_id, alike[0].rank], self._share(_decision(alike))]
                 for alike in decisions_in(queue)
@@ -176,7 +176,8 @@ def _text(text: str | None) -> str | None:
 
 
 def _texts(values: Iterable[object]) -> list[str]:
-    return [printable(str(value)) for value in values]
+    texts = list(map(str, values))
+    return texts if "".join(texts).isprintable() else list(map(printable, texts))
 
 
 def _decision(alike: Sequence[Pair]) -> _Data:

@@ -1,8 +1,9 @@
 """Reads all that a report says of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as replace_setting
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,11 +15,11 @@ from nlsql.importers.recorded import recorded
 from nlsql.labels.changes import attempts_in, possibly_allowed
 from nlsql.labels.counts import Counts
 from nlsql.labels.judging import Readiness
-from nlsql.labels.tally import Pair, Tally, tally
+from nlsql.labels.tally import Labels, Pair, Tally, tally
 from nlsql.scoring.explain import Exhibit, Explanation, exhibits
 from nlsql.scoring.score import Score, score
 from nlsql.snapshot.file import read_snapshot
-from nlsql.snapshot.model import Answer, Question
+from nlsql.snapshot.model import Answer, Question, Snapshot
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from nlsql.analysis.metrics.summary import RunMetrics
 
 SHOWN_ROWS = 25
+_QUESTIONS_AT_ONCE = 250
 
 
 @dataclass(frozen=True)
@@ -71,18 +73,21 @@ class ShownAnswer(NamedTuple):
     candidate: Answer
 
 
+Show = Callable[[Score, Iterable[Sequence[ShownAnswer]]], None]
+"""Takes a run's score, and each question's answers in the order of `score.per_question`."""
+
+
 def read_run(
     name: str,
     path: Path,
-    labels: Sequence[Path],
+    labels: Labels,
     policy: Readiness,
+    show: Show,
     *,
     no_rows: bool,
     earlier: ReportedRun | None,
-) -> tuple[ReportedRun, list[list[ShownAnswer]]]:
-    """The run, and each question's answers in the order of `score.per_question`.
-
-    A question's first answer is the one that decides its outcome. What has failed since the
+) -> ReportedRun:
+    """A question's first answer is the one that decides its outcome. What has failed since the
     `earlier` run is reviewed first.
     """
     snapshot = read_snapshot(path, policy.fields)
@@ -98,10 +103,17 @@ def read_run(
         explains=True,
         baseline=possibly_allowed(attempts_in(earlier.tally)) if earlier else None,
     )
-    rows = 0 if no_rows else SHOWN_ROWS
-    shown = exhibits(snapshot, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
-    answers = _answers(shown, verdicts, questions)
-    firsts = [own[0].explanation for own in answers]
+    listed = {(pair.question_id, pair.rank): pair for pair in verdicts.listed}
+    firsts: list[Explanation] = []
+
+    def each_question() -> Iterator[Sequence[ShownAnswer]]:
+        shown = _exhibits(snapshot, policy, rows=0 if no_rows else SHOWN_ROWS)
+        for name, own in groupby(shown, lambda one: one[0].question_id):
+            answers = _answers(list(own), questions[name], verdicts.watched.get(name, ()), listed)
+            firsts.append(replace(answers[0].explanation, exhibit=None))
+            yield answers
+
+    show(scored, each_question())
     counts = Counts.of(verdicts, policy)
     measured = None
     # A file with field names of its own may mean something else by `cost` or `tokens`.
@@ -109,7 +121,7 @@ def read_run(
         from nlsql.analysis.metrics.summary import measure
 
         measured = measure(snapshot, scored)
-    run = ReportedRun(
+    return ReportedRun(
         snapshot=path,
         sha256=sha256(path),
         score=scored,
@@ -120,7 +132,6 @@ def read_run(
         buckets=buckets(firsts),
         measured=measured,
     )
-    return run, answers
 
 
 def _has_usage(question: Question) -> bool:
@@ -128,23 +139,33 @@ def _has_usage(question: Question) -> bool:
     return note is not None and (note.latency_ms, note.tokens, note.cost) != (None, None, None)
 
 
+def _exhibits(
+    snapshot: Snapshot, policy: Readiness, rows: int
+) -> Iterator[tuple[Explanation, Exhibit]]:
+    """They take far more memory than the page keeps of them, so only a few are held at a time."""
+    for start in range(0, len(snapshot.questions), _QUESTIONS_AT_ONCE):
+        questions = snapshot.questions[start : start + _QUESTIONS_AT_ONCE]
+        part = Snapshot(snapshot.path, snapshot.header, questions)
+        yield from exhibits(part, rule=policy.rule, fields={}, rows=rows, candidates=policy.top_k)
+
+
 def _answers(
-    shown: Sequence[tuple[Explanation, Exhibit]], verdicts: Tally, questions: Mapping[str, Question]
-) -> list[list[ShownAnswer]]:
-    listed = {(pair.question_id, pair.rank): pair for pair in verdicts.listed}
-    pending = {name: iter(own) for name, own in verdicts.watched.items()}
-    paired = sorted((one.question_id, one.rank) for one, exhibit in shown if exhibit.is_pair)
-    verdict_at = {(name, rank): next(pending[name]) for name, rank in paired}
-    answers: dict[str, list[ShownAnswer]] = {}
-    for explanation, exhibit in shown:
-        question = questions[name := explanation.question_id]
-        answer = ShownAnswer(
+    shown: Sequence[tuple[Explanation, Exhibit]],
+    question: Question,
+    verdicts: Sequence[str],
+    listed: Mapping[tuple[str, int], Pair],
+) -> list[ShownAnswer]:
+    """`verdicts` are those of the question's pairs, by rank."""
+    ranks = sorted(exhibit.rank for _, exhibit in shown if exhibit.is_pair)
+    verdict_at = dict(zip(ranks, verdicts, strict=False))
+    return [
+        ShownAnswer(
             explanation,
             exhibit,
-            verdict=verdict_at.get((name, exhibit.rank)),
-            pair=listed.get((name, exhibit.rank)),
+            verdict=verdict_at.get(exhibit.rank),
+            pair=listed.get((question.id, exhibit.rank)),
             gold=question.golds[exhibit.gold_number],
             candidate=question.candidates[exhibit.rank - 1] if question.candidates else Answer(),
         )
-        answers.setdefault(name, []).append(answer)
-    return list(answers.values())
+        for explanation, exhibit in shown
+    ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nlsql.errors import InputError
 from nlsql.labels.judging import Readiness
+from nlsql.labels.tally import label_files
 from nlsql.report.payload import Payload
 from nlsql.report.runs import ReportedRun, read_run
 from nlsql.report.trend import SinceLast, trend
@@ -68,11 +69,12 @@ def study(
     `repeats` names those that the gate judged as one with the run before them.
     """
     payload, runs = Payload(policy, no_rows=no_rows), list[ReportedRun]()
+    files = label_files(labels, policy, explains=True)
     for name, path in snapshots.items():
         earlier = runs[-1] if runs and name not in repeats else None
-        run, answers = read_run(name, path, labels, policy, no_rows=no_rows, earlier=earlier)
-        payload.add(run, answers)
-        runs.append(run)
+        runs.append(
+            read_run(name, path, files, policy, payload.add, no_rows=no_rows, earlier=earlier)
+        )
     runs, ladder_steps = _as_ladder(runs)
     groups = _grouped(runs)
     scored = [[run for run in group.runs if run.is_scored] for group in groups]

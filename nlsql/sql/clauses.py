@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -21,11 +22,18 @@ class StoredColumn(NamedTuple):
     @property
     def reference(self) -> exp.Column:
         # Unqualified, SQLite would take a quoted name that it cannot find for a string.
-        return exp.column(self.name, self.table, quoted=True)
+        return exp.column(self.name, self.table, quoted=True, copy=False)
 
-    def values(self) -> exp.Select:
-        """The query for its distinct values."""
-        return exp.select(self.reference).distinct().from_(exp.table_(self.table, quoted=True))
+    def values(self, dialect: str, where: exp.Expr | None = None, limit: int | None = None) -> str:
+        """The query for its distinct values. `where` becomes a part of it."""
+        query = exp.Select(
+            expressions=[self.reference],
+            distinct=exp.Distinct(),
+            from_=exp.From(this=exp.Table(this=exp.to_identifier(self.table, quoted=True))),
+            where=where and exp.Where(this=where),
+            limit=limit and exp.Limit(expression=exp.Literal.number(limit)),
+        )
+        return query.sql(dialect, copy=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +46,7 @@ class Resolver:
 
     def stored(self, column: exp.Column) -> StoredColumn | None:
         """The stored column that a name means, if that is certain."""
-        derived = {cte.alias.casefold() for cte in column.root().find_all(exp.CTE)}
+        derived = _names_of_ctes(column.root())
         select = column.find_ancestor(exp.Select)
         while select is not None:
             clauses = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
@@ -64,6 +72,11 @@ class Resolver:
             for column in table.columns
             if column.name.casefold() == name.casefold()
         ]
+
+
+@lru_cache(maxsize=16)
+def _names_of_ctes(tree: exp.Expr) -> frozenset[str]:
+    return frozenset(cte.alias.casefold() for cte in tree.find_all(exp.CTE))
 
 
 def references(select: exp.Select, schema: Resolver) -> Iterator[tuple[exp.Expr, int]]:
@@ -145,7 +158,7 @@ def is_text(statement: Statement, node: exp.Expr, schema: Resolver) -> bool:
     if not isinstance(node, exp.Column) or node.table or schema.dialect != "sqlite":
         return node.is_string
     # SQLite takes a name in double quotes for a string when nothing has that name.
-    aliases = {alias.alias.casefold() for alias in statement.tree.find_all(exp.Alias)}
+    aliases = {alias.alias.casefold() for alias in statement.find_all(exp.Alias)}
     is_name = schema.has_column(node.name) or node.name.casefold() in aliases
     return not is_name and statement.text(node).startswith('"')
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, product
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
@@ -19,6 +19,8 @@ from nlsql.sql.parse import MAX_LENGTH, trees_of
 
 Swap = tuple[exp.Expr, str]
 """An expression, and the SQL to stand in its place. In a select list, that may be several."""
+
+_Node = TypeVar("_Node", bound=exp.Expr)
 
 NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
@@ -52,6 +54,20 @@ class Statement:
         tokens = [token for token in self.tokens if token.token_type is not TokenType.SEMICOLON]
         return self._between(tokens[0], tokens[-1])
 
+    @cached_property
+    def nodes(self) -> Sequence[exp.Expr]:
+        """All of the tree, level by level from the top."""
+        return list(self.tree.bfs())
+
+    @cached_property
+    def queries(self) -> Sequence[exp.Query]:
+        """Outermost first. An edit of keys or filters leaves each at its position in this list."""
+        found = self.find_all(exp.Query)
+        return list(self.tree.find_all(exp.Query, bfs=False)) if len(found) > 1 else found
+
+    def find_all(self, *kinds: type[_Node]) -> list[_Node]:
+        return [node for node in self.nodes if isinstance(node, kinds)]
+
     def text(self, node: exp.Expr) -> str:
         """An expression as it was written."""
         return self._between(*(self.tokens[at] for at in self.span(node)))
@@ -68,10 +84,12 @@ class Statement:
         sqlglot places only names and literals. The keywords and brackets around them are taken in
         until the text parses to the node.
         """
-        inside = self._placed(node)
+        inside = self._placed(node.walk())
         if not inside:
             raise UnfitError
         low, high = min(inside), max(inside)
+        if isinstance(node, exp.Column) and self._spell(node, self.tokens[low : high + 1]):
+            return low, high
         before = max((at for at in self._all_placed if at < low), default=-1)
         after = min((at for at in self._all_placed if at > high), default=len(self.tokens))
         parsed = 0
@@ -83,7 +101,7 @@ class Statement:
                     break
                 text = self._between(self.tokens[first], self.tokens[last])
                 found = _parse(f"SELECT {text}", self.dialect)
-                if found and found.tree == exp.Select(expressions=[node.copy()]):
+                if found and found.tree == _detached(exp.Select, {"expressions": [node]}):
                     return first, last
         raise UnfitError
 
@@ -100,29 +118,31 @@ class Statement:
 
     def swapped(self, swaps: Iterable[Swap]) -> "Statement":
         """The statement with each expression replaced. None may lie inside another."""
-        meant = self.tree.copy()
-        splices = []
-        for node, text, twin in [(node, text, _twin(node, meant)) for node, text in swaps]:
+        splices, changes = [], []
+        for node, text in swaps:
             first, last = self.span(node)
             splices.append(Splice(self.tokens[first].start, self.tokens[last].end + 1, text))
-            new = self.expressions(text)
-            twin.replace(new[0] if len(new) == 1 else new)
-        return self._verified(splices, meant)
+            changes.append((node, parse(f"SELECT {text}", self.dialect).tree.expressions))
+        return self._verified(splices, _changed(self.tree, changes))
 
     def with_clause(
         self, query: exp.Query, key: str, clause: exp.Expr | None, splice: Splice
     ) -> "Statement":
         """The statement after `splice`, which must set this clause and do nothing else."""
-        meant = self.tree.copy()
-        _twin(query, meant).set(key, clause)
-        return self._verified([splice], meant)
+        meant = _detached(type(query), {**query.args, key: clause})
+        return self._verified([splice], _changed(self.tree, [(query, [meant])]))
 
-    def everywhere(self, swap: Callable[["Statement", exp.Expr], Swap | None]) -> "Statement":
-        """Makes each swap that `swap` asks for, one at a time and the innermost first."""
+    def everywhere(
+        self, kinds: Sequence[type[exp.Expr]], swap: Callable[["Statement", exp.Expr], Swap | None]
+    ) -> "Statement":
+        """Makes each swap that `swap` asks for, one at a time and the innermost first.
+
+        It is asked about the nodes of these kinds.
+        """
         statement = self
         # There are fewer swaps than tokens. The bound ends a `swap` that never stops asking.
         for _ in self.tokens[: _MAX_TOKENS_PARSED // len(self.tokens)]:
-            asked = (swap(statement, node) for node in reversed(list(statement.tree.bfs())))
+            asked = (swap(statement, node) for node in reversed(statement.find_all(*kinds)))
             if (first := next(filter(None, asked), None)) is None:
                 return statement
             statement = statement.swapped([first])
@@ -140,12 +160,20 @@ class Statement:
     def _between(self, first: Token, last: Token) -> str:
         return self.sql[first.start : last.end + 1]
 
-    def _placed(self, node: exp.Expr) -> set[int]:
-        return {
-            bisect_left(self.tokens, part.meta["start"], key=lambda token: token.start)
-            for part in node.walk()
-            if part.meta.get("start") is not None
-        }
+    @staticmethod
+    def _spell(column: exp.Column, tokens: Sequence[Token]) -> bool:
+        """Whether the tokens are the column's names with dots between, which need no parsing."""
+        names = [part.name for part in column.parts]
+        has_more = column.args.get("join_mark") or not isinstance(column.this, exp.Identifier)
+        return not has_more and [token.text for token in tokens[::2]] == names
+
+    def _placed(self, nodes: Iterable[exp.Expr]) -> set[int]:
+        starts = (node.meta_get("start") for node in nodes)
+        return {bisect_left(self._starts, start) for start in starts if start is not None}
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [token.start for token in self.tokens]
 
     @cached_property
     def _depths(self) -> list[int]:
@@ -154,7 +182,7 @@ class Statement:
 
     @cached_property
     def _all_placed(self) -> set[int]:
-        return self._placed(self.tree)
+        return self._placed(self.nodes)
 
 
 def parse(sql: str, dialect: str) -> Statement:
@@ -185,7 +213,38 @@ def _joined(left: str, right: str) -> str:
     return f"{left} {right}" if would_merge else left + right
 
 
-def _twin(node: exp.Expr, copy: exp.Expr) -> exp.Expr:
-    """The node that stands in a copy of the tree where `node` stands in the original."""
-    pairs = zip(node.root().walk(), copy.walk(), strict=True)
-    return next(twin for original, twin in pairs if original is node)
+def _detached(kind: type[exp.Expr], args: dict[str, Any]) -> exp.Expr:
+    """A node to compare with. Its children are shared, and still belong to their own parents."""
+    node = kind()
+    node.args = args
+    return node
+
+
+def _changed(tree: exp.Expr, changes: Sequence[tuple[exp.Expr, Sequence[exp.Expr]]]) -> exp.Expr:
+    """A tree to compare with, where some nodes give way to others.
+
+    Only the nodes above a change are new. Copying the rest would take as long as parsing it.
+    """
+    new = {id(node): others for node, others in changes}
+    above: set[int] = set()
+    for node, _ in changes:
+        outer: exp.Expr | None = node
+        while outer := outer and outer.parent:
+            above.add(id(outer))
+
+    def several(part: Any) -> Sequence[Any]:
+        if id(part) not in above:
+            return new.get(id(part), [part])
+        args = {
+            key: [item for old in arg for item in several(old)] if type(arg) is list else one(arg)
+            for key, arg in part.args.items()
+        }
+        return [_detached(type(part), args)]
+
+    def one(part: Any) -> Any:
+        if len(found := several(part)) != 1:
+            raise UnfitError
+        return found[0]
+
+    meant: exp.Expr = one(tree)
+    return meant

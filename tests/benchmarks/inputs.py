@@ -1,9 +1,30 @@
-"""Larger inputs, made of smaller ones."""
+"""Synthetic rows, and larger inputs that are made of smaller ones."""
 
 import re
 from contextlib import contextmanager
 
 _QUESTION_ID = re.compile(rb'(?m)^(\{"question_id": ?"|)q(?=\d)')
+
+WORDS = [
+    "north",
+    "Student Club",
+    "TR000_1",
+    "a longer description",
+    "Zürich",
+    "2019-09-10",
+]
+
+
+def make_rows(rng, size):
+    return [
+        (
+            rng.randrange(10**6),
+            f"{rng.choice(WORDS)} {rng.randrange(1000)}",
+            round(rng.random() * 1000, rng.choice([2, 2, 12])),
+            rng.choice([None, *WORDS]),
+        )
+        for _ in range(size)
+    ]
 
 
 @contextmanager

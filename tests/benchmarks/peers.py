@@ -7,6 +7,9 @@ allows: BIRD's loop here has no time limit to pay for.
 import json
 import sqlite3
 import sys
+import time
+from contextlib import closing, suppress
+from functools import cache
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -21,15 +24,25 @@ def pairs_of(gold_file, databases, prediction_file):
             yield str(database), question["SQL"], sql
 
 
-def _bird_pair(database, gold, prediction):
-    connection = sqlite3.connect(f"file:{database}?mode=ro", uri=True)
+def _connect(database):
+    return sqlite3.connect(f"file:{database}?mode=ro", uri=True)
+
+
+def _row_set(connection, sql, timeout=None):
+    """`None` if the query fails."""
+    if timeout:
+        deadline = time.monotonic() + timeout
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
     try:
-        predicted = connection.execute(prediction).fetchall()
-        return set(predicted) == set(connection.execute(gold).fetchall())
+        return set(connection.execute(sql))
     except sqlite3.Error:
-        return False
-    finally:
-        connection.close()
+        return None
+
+
+def _bird_pair(database, gold, prediction, timeout=None):
+    with closing(_connect(database)) as connection:
+        predicted = _row_set(connection, prediction, timeout)
+        return predicted is not None and predicted == _row_set(connection, gold, timeout)
 
 
 def bird_loop(gold, databases, *runs):
@@ -41,9 +54,28 @@ def bird_loop(gold, databases, *runs):
     return matched
 
 
-def reward_loop(pool, pairs):
-    """A pool that is already running, and a new connection for each pair."""
-    return pool.starmap(_bird_pair, pairs, 1)
+def usual_rewards(groups, timeout):
+    """A process for each core. Each pair gets a new connection, and runs both its queries."""
+    pairs = [(database, gold, sql, timeout) for database, gold, own in groups for sql in own]
+    with Pool() as pool:
+        return pool.starmap(_bird_pair, pairs, 8)
+
+
+_kept_connection = cache(_connect)
+
+
+def _tuned_group(database, gold, candidates, timeout):
+    connection = _kept_connection(database)
+    rows = _row_set(connection, gold, timeout)
+    matches = {sql: _row_set(connection, sql, timeout) == rows for sql in set(candidates)}
+    return [rows is not None and matches[sql] for sql in candidates]
+
+
+def tuned_rewards(groups, timeout):
+    """Each process keeps its connections, and runs a gold and a repeated candidate once."""
+    with Pool() as pool:
+        scored = pool.starmap(_tuned_group, [(*group, timeout) for group in groups], 1)
+    return [match for own in scored for match in own]
 
 
 def each_query_once(listing):
@@ -77,7 +109,7 @@ def _spider_sql(sql):
 
 
 def _spider_rows(database, sql):
-    connection = sqlite3.connect(f"file:{database}?mode=ro", uri=True)
+    connection = _connect(database)
     connection.text_factory = lambda text: text.decode(errors="ignore")
     try:
         return connection.execute(sql).fetchall()
@@ -126,16 +158,27 @@ def spider_loop(gold_file, databases, *runs):
     return matched
 
 
-def score_with_sets(snapshot):
+def score_with_sets(*snapshots):
     import orjson
 
     matched = 0
-    with Path(snapshot).open("rb") as file:
-        for line in file:
-            question = orjson.loads(line)
-            predicted = question["candidates"][0]["rows"]
-            matched += set(map(tuple, question["gold_rows"])) == set(map(tuple, predicted))
+    for snapshot in snapshots:
+        with Path(snapshot).open("rb") as file:
+            for question in map(orjson.loads, file):
+                predicted = question["candidates"][0]["rows"]
+                matched += set(map(tuple, question["gold_rows"])) == set(map(tuple, predicted))
     return matched
+
+
+def parse_with_sqlglot(listing):
+    """Each distinct text once."""
+    import sqlglot
+
+    parsed = 0
+    for sql in set(json.loads(Path(listing).read_bytes())):
+        with suppress(sqlglot.errors.SqlglotError):
+            parsed += bool(sqlglot.parse(sql, "sqlite"))
+    return parsed
 
 
 def gate_with_a_dict(snapshot, labels_file, key="id"):

@@ -49,7 +49,7 @@ def large_run(tmp_path_factory):
     return make_run(tmp_path_factory.mktemp("gate"), 100_000)
 
 
-@pytest.mark.work("The gate, 1M pairs and 1M labels", "3x")
+@pytest.mark.work("The gate, 1M pairs and 1M labels", "4x")
 def test_join(race, side, scale, large_run):
     with repeated(large_run[0], scale) as run, repeated(large_run[1], scale) as labels:
         if side == "floor":

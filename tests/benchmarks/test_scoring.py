@@ -10,29 +10,8 @@ import pytest
 import nlsql
 
 from benchmarks import peers
-from benchmarks.inputs import repeated
+from benchmarks.inputs import make_rows, repeated
 from support import command
-
-WORDS = [
-    "north",
-    "Student Club",
-    "TR000_1",
-    "a longer description",
-    "Zürich",
-    "2019-09-10",
-]
-
-
-def make_rows(rng, size):
-    return [
-        (
-            rng.randrange(10**6),
-            f"{rng.choice(WORDS)} {rng.randrange(1000)}",
-            round(rng.random() * 1000, rng.choice([2, 2, 12])),
-            rng.choice([None, *WORDS]),
-        )
-        for _ in range(size)
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +37,7 @@ def large_snapshot(tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.work("score, 400 MB of plain JSONL", "8x")
+@pytest.mark.work("score, 400 MB of plain JSONL", "15x")
 def test_offline_scoring(race, side, scale, large_snapshot):
     path, matched = large_snapshot
     if side == "peer":
@@ -78,7 +57,7 @@ def two_lists():
     return gold, pred[::-1]
 
 
-@pytest.mark.work("Two lists of 1M tuples", "3x")
+@pytest.mark.work("Two lists of 1M tuples", "7x")
 def test_lists(race, side, scale, two_lists):
     gold, pred = two_lists
     if side == "peer":
@@ -94,7 +73,7 @@ def test_lists(race, side, scale, two_lists):
         assert race(lambda: nlsql.compare_results(gold, pred).match)
 
 
-@pytest.mark.work("Two frames of 1M x 4", "1.5x")
+@pytest.mark.work("Two frames of 1M x 4", "3x")
 def test_frames(race, side, scale, two_lists):
     def frame(rows):
         one = pl.DataFrame(rows, orient="row")

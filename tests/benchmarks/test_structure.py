@@ -25,7 +25,7 @@ def sqlglot_parses_and_diffs(gold, pred):
         return False
 
 
-@pytest.mark.work("Structure diff of 500 real pairs", "20x")
+@pytest.mark.work("Structure diff of 500 real pairs", "40x")
 def test_structure_diff(race, side, scale, pairs):
     def ours(gold, pred):
         return nlsql.diff_sql(gold, pred).f1 is not None

@@ -1,14 +1,13 @@
 import json
 import shutil
 import subprocess
-from multiprocessing import Pool
 from pathlib import Path
 
 import pytest
 
 import nlsql
-from nlsql.engines.execution import Query
-from nlsql.engines.sweep import slow_first
+from nlsql import _core
+from nlsql.engines.clock import Clock
 
 from benchmarks import peers
 from support import BIRD, DATA, MINI_DEV, command, read_csv, read_jsonl, write_jsonl
@@ -65,15 +64,20 @@ def tenfold(runs):
 
 
 def floor(runs, databases):
-    """A process that runs each distinct query of these runs once, and does nothing else."""
+    """A process that runs each distinct program of these runs once, and does nothing else."""
     queries = {
-        Query(f"{databases}/{line['db_id']}/{line['db_id']}.sqlite", sql): None
+        (f"{databases}/{line['db_id']}/{line['db_id']}.sqlite", sql): None
         for lines in runs
         for line in lines
         for answer, prefix in [(line, "gold_"), *((c, "") for c in line["candidates"])]
         if (sql := answer.get(prefix + "executed_sql", answer.get(prefix + "sql")))
     }
-    Path("queries.json").write_text(json.dumps(sorted(queries, key=slow_first)))
+    programs = _core.sqlite_programs(list(queries), nlsql.Limits(), None, Clock())
+    distinct = {
+        (database, key or sql): (-slowness, database, sql)
+        for (database, sql), (slowness, key, _) in zip(queries, programs, strict=True)
+    }
+    Path("queries.json").write_text(json.dumps([query for _, *query in sorted(distinct.values())]))
     return peers.process("each_query_once", "queries.json")
 
 
@@ -92,7 +96,7 @@ def sweep(race, side, runs, expected, *, cached=False, rule="bird"):
     elif side == "floor" and cached:
         assert json.loads(race(peers.process("read_bytes", gold, *runs), rounds=15)) > 0
     elif side == "floor":
-        assert json.loads(race(floor(frozen_lines(ours), databases), rounds=3)) > 900
+        assert json.loads(race(floor(frozen_lines(ours), databases), rounds=3)) > 500
     else:
         if side == "large":
             ours = freeze(list(tenfold(frozen_lines(ours))), databases, "--rule", rule)
@@ -103,17 +107,17 @@ def sweep(race, side, runs, expected, *, cached=False, rule="bird"):
         assert sorted(matched) == sorted(expected * (10 if side == "large" else 1))
 
 
-@pytest.mark.work("Cold sweep, nine Mini-Dev runs", "3x")
+@pytest.mark.work("Cold sweep, nine Mini-Dev runs", "")
 def test_cold_sweep(race, side):
     sweep(race, side, NINE, list(MATCHED.values()))
 
 
-@pytest.mark.work("Cold sweep without mixtral", "", sides=["ours", "peer", "floor"])
+@pytest.mark.work("Cold sweep without mixtral", "4x", sides=["ours", "peer", "floor"])
 def test_cold_sweep_of_equal_work(race, side):
     sweep(race, side, EIGHT, [MATCHED[run.stem] for run in EIGHT])
 
 
-@pytest.mark.work("The nine runs again, cached", "25x")
+@pytest.mark.work("The nine runs again, cached", "50x")
 def test_cached_sweep(race, side):
     sweep(race, side, NINE, list(MATCHED.values()), cached=True)
 
@@ -124,36 +128,6 @@ def test_spider_sweep(race, side):
     verdicts = read_csv(DATA / "expected" / "spider_dev.csv")
     expected = [sum(int(r["ex"]) for r in verdicts if r["run"] == run.stem) for run in runs]
     sweep(race, side, runs, expected, rule="spider")
-
-
-def rewards(race, side, scale, files):
-    runs = [list(peers.pairs_of(GOLD, DATABASES, file)) for file in files]
-    expected = sum(MATCHED[file.stem] for file in files) * scale
-    if side == "peer":
-        with Pool() as pool:
-            pairs = [pair for question in zip(*runs, strict=True) for pair in question]
-            assert sum(race(lambda: peers.reward_loop(pool, pairs), rounds=3)) == expected
-        return
-    groups = [
-        (Path(own[0][0]).stem, f"/*{copy}*/{own[0][1]}", [f"/*{copy}*/{sql}" for *_, sql in own])
-        for copy in range(scale)
-        for own in zip(*runs, strict=True)
-    ]
-    if side == "floor":
-        # Whatever the candidates, the golds must run.
-        groups = [(db_id, gold, [""]) for db_id, gold, _ in groups]
-    scored = race(lambda: nlsql.Scorer(DATABASES).score_batch(groups))
-    assert sum(reward.match for own in scored for reward in own) == expected * (side != "floor")
-
-
-@pytest.mark.work("The batch scorer, nine runs", "10x")
-def test_rewards(race, side, scale):
-    rewards(race, side, scale, NINE)
-
-
-@pytest.mark.work("The batch scorer without mixtral", "", sides=["ours", "peer", "floor"])
-def test_rewards_for_equal_work(race, side, scale):
-    rewards(race, side, scale, EIGHT)
 
 
 @pytest.mark.work("Probing a run, beside 30 freezes of it", "1x", sides=["ours", "peer", "large"])

@@ -206,7 +206,7 @@ def _plan(
 
 def _stored_spellings(session: Session, db_id: str, column: StoredColumn, text: str) -> list[str]:
     is_alike = exp.Lower(this=column.reference).eq(exp.Lower(this=exp.Literal.string(text)))
-    query = Query(db_id, column.values().where(is_alike).sql(session.dialect))
+    query = Query(db_id, column.values(session.dialect, is_alike))
     if query not in session:
         session.run([query])
     rows = session[query].rows

@@ -140,13 +140,13 @@ def count_distinct(statement: Statement, _: Context) -> Statement:
 
     def swap(statement: Statement, node: exp.Expr) -> Swap | None:
         call = node.parent if isinstance(node.parent, exp.Filter) else node
-        if not isinstance(node, exp.Count) or isinstance(call.parent, exp.Window):
+        if isinstance(call.parent, exp.Window):
             return None
         if not isinstance(node.this, exp.Column) or node.this.is_star:
             return None
         return node, f"COUNT(DISTINCT {statement.text(node.this)})"
 
-    return statement.everywhere(swap)
+    return statement.everywhere([exp.Count], swap)
 
 
 @_rewrite("Use COUNT(DISTINCT column) only when the question asks for different or unique values.")
@@ -157,12 +157,12 @@ def drop_count_distinct(statement: Statement, _: Context) -> Statement:
                 return node, f"COUNT({statement.text(counted)})"
         return None
 
-    return statement.everywhere(swap)
+    return statement.everywhere([exp.Count], swap)
 
 
 @_rewrite("Multiply by 1.0 before dividing, so that a ratio of integers is not truncated.")
 def real_division(statement: Statement, _: Context) -> Statement:
-    return statement.everywhere(clauses.keep_fraction)
+    return statement.everywhere([exp.Div], clauses.keep_fraction)
 
 
 @_rewrite("Do not round a result unless the question asks for it.")
@@ -170,12 +170,12 @@ def drop_round(statement: Statement, _: Context) -> Statement:
     """Only in select lists: elsewhere, rounding chooses the rows."""
 
     def swap(statement: Statement, node: exp.Expr) -> Swap | None:
-        if not isinstance(node, exp.Round) or not _is_selected(node):
+        if not _is_selected(node):
             return None
         stands_alone = isinstance(node.parent, exp.Select | exp.Alias | exp.Paren)
         return node, (statement.text if stands_alone else statement.operand)(node.this)
 
-    return statement.everywhere(swap)
+    return statement.everywhere([exp.Round], swap)
 
 
 def _is_selected(node: exp.Expr) -> bool:
@@ -193,7 +193,7 @@ def exclude_null_sort_keys(statement: Statement, context: Context) -> Statement:
 
 
 def _sorted_and_limited(statement: Statement) -> list[exp.Select]:
-    selects = statement.tree.find_all(exp.Select)
+    selects = statement.find_all(exp.Select)
     return [select for select in selects if select.args.get("order") and select.args.get("limit")]
 
 
@@ -213,4 +213,4 @@ def match_literal_case(statement: Statement, context: Context) -> Statement:
                 return node, exp.Literal.string(spelling).sql(context.dialect)
         return None
 
-    return statement.everywhere(swap)
+    return statement.everywhere([exp.Literal, exp.Column], swap)

@@ -1,4 +1,4 @@
-"""The checks. A new one is an entry here, cases in the tests, and a row in `docs/gold.md`."""
+"""The checks. A new one needs an entry here, tests, and a row in `docs/reference/gold.md`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple

@@ -16,7 +16,7 @@ _MOST_COMPARED = 5000
 
 
 def absent_literal(gold: GoldQuery) -> Iterator[Inquiry]:
-    for node in gold.statement.tree.find_all(exp.Literal, exp.Column):
+    for node in gold.statement.find_all(exp.Literal, exp.Column):
         column = _matched_column(node) or compared_column(node)
         if column and (stored := gold.schema.stored(column)):
             yield _inquire(gold, node, stored)
@@ -46,8 +46,8 @@ def _inquire(gold: GoldQuery, node: exp.Expr, stored: StoredColumn) -> Inquiry:
     literal = exp.Literal.string(node.name) if is_string else node.copy()
     operator = type(node.parent) if _matched_column(node) and node.parent else exp.EQ
     # The engine compares, with the column's own affinity and collation.
-    test = operator(this=stored.reference, expression=literal)
-    (equal,) = yield [stored.values().where(test).limit(1).sql(dialect)]
+    test = operator(this=stored.reference, expression=literal.copy())
+    (equal,) = yield [stored.values(dialect, test, limit=1)]
     if rows_of(equal).row_count:
         return None
 
@@ -55,7 +55,7 @@ def _inquire(gold: GoldQuery, node: exp.Expr, stored: StoredColumn) -> Inquiry:
     is_pattern = operator is not exp.EQ and "%" in node.name
     sought = exp.Lower(this=literal.copy()) if is_pattern else _lower_trimmed(literal)
     is_alike = operator(this=_lower_trimmed(stored.reference), expression=sought)
-    held, alike = yield [q.sql(dialect) for q in (stored.values(), stored.values().where(is_alike))]
+    held, alike = yield [stored.values(dialect), stored.values(dialect, is_alike)]
     spellings = _spellings(node.name, held, alike) if is_string else []
     if not spellings and (_is_excluded(node) or node.name in ("", "0")):
         return None  # A guard against a value is right to be there, even where none is stored.

@@ -35,7 +35,7 @@ class _Digits(NamedTuple):
 
 
 def numbers_as_text(gold: GoldQuery) -> Iterator[Inquiry]:
-    for use in gold.statement.tree.find_all(exp.Column, exp.Literal):
+    for use in gold.statement.find_all(exp.Column, exp.Literal):
         if _is_ordered(use):
             yield _compare_orders(gold, use)
 
@@ -75,7 +75,7 @@ def _compare_orders(gold: GoldQuery, use: exp.Expr) -> Inquiry:
     if (found := _text_column(use, gold.schema)) is None:
         return None
     (column, stored), statement = found, gold.statement
-    (held,) = yield [stored.values().sql(statement.dialect)]
+    (held,) = yield [stored.values(statement.dialect)]
     texts = sorted(value for (value,) in rows_of(held).values() if isinstance(value, str))
     numbers = [text for text in texts if _NUMBER.fullmatch(text)]
     others = [text for text in texts if not _NUMBER.fullmatch(text)]
@@ -125,7 +125,7 @@ def _both_ways(
 
 
 def integer_division(gold: GoldQuery) -> Iterator[Inquiry]:
-    if any(map(_may_lose_fraction, gold.statement.tree.find_all(exp.Div))):
+    if any(map(_may_lose_fraction, gold.statement.find_all(exp.Div))):
         yield _compare_divisions(gold)
 
 
@@ -144,7 +144,7 @@ def _compare_divisions(gold: GoldQuery) -> Inquiry:
     def swap(statement: Statement, node: exp.Expr) -> Swap | None:
         return keep_fraction(statement, node) if _may_lose_fraction(node) else None
 
-    (real,) = yield [statement.everywhere(swap).sql]
+    (real,) = yield [statement.everywhere([exp.Div], swap).sql]
     # The edit may also widen a type, as it does PostgreSQL's `real`, and so move the last digits.
     if are_close(real, gold.answer):
         return None

@@ -13,19 +13,32 @@ from nlsql.sql.edit import Statement, UnfitError
 _AFTER_GROUPING = ("having", "qualify", "order")
 
 
+class _Source(NamedTuple):
+    """A column of what a query selects from."""
+
+    qualifier: exp.Identifier | None
+    name: str
+
+    @property
+    def table(self) -> str:
+        return self.qualifier.name if self.qualifier else ""
+
+    def sql(self, dialect: str) -> str:
+        return exp.column(exp.to_identifier(self.name, True), self.qualifier).sql(dialect)
+
+
 class Scope(NamedTuple):
     statement: Statement
     """The gold, with the stars of `select` written out."""
     select: exp.Select
-    sources: Sequence[exp.Column]
-    """The columns of what it selects from."""
+    sources: Sequence[_Source]
     schema: Resolver
 
     def columns(self) -> list[exp.Column]:
         """Each use of a source's column by the output, outside aggregates and group keys."""
         keys = self.group_keys()
         aliases = [node for node, _ in references(self.select, self.schema)]
-        row_ids = [exp.column("rowid", table) for table in {own.table for own in self.sources}]
+        row_ids = {_Source(own.qualifier, "rowid") for own in self.sources}
         sources = [*self.sources, *row_ids]
 
         def is_settled(node: exp.Expr) -> bool:
@@ -38,7 +51,7 @@ class Scope(NamedTuple):
             if isinstance(node, exp.Column)
             and not is_settled(node)
             and not any(node is alias for alias in aliases)
-            and any(_is_same(node, source) for source in sources)
+            and any(_is_same_column(node, source) for source in sources)
         ]
 
     def group_keys(self) -> list[exp.Expr]:
@@ -58,7 +71,7 @@ def scope_of(gold: GoldQuery, select: exp.Select) -> Asking[Scope]:
         names = yield from _column_names(gold, clause.this)
         table = clause.this.args.get("alias") or clause.this
         qualifier = table.this if isinstance(table.this, exp.Identifier) else None
-        sources += [exp.column(exp.to_identifier(name, True), qualifier) for name in names]
+        sources += [_Source(qualifier, name) for name in names]
     swaps = []
     for star in (output for output in select.selects if output.is_star):
         table_name = star.text("table").casefold()
@@ -77,18 +90,23 @@ def scope_of(gold: GoldQuery, select: exp.Select) -> Asking[Scope]:
 def _column_names(gold: GoldQuery, source: exp.Expr) -> Asking[Sequence[str]]:
     if isinstance(source, exp.Subquery) and not source.is_star and not source.alias_column_names:
         return list(filter(None, source.named_selects))  # It may be unable to run alone.
-    query = exp.select("*").from_(source.copy()).limit(0)
+
+    def all_of(table: exp.Expr) -> exp.Select:
+        return exp.Select(expressions=[exp.Star()], from_=exp.From(this=table))
+
+    query = all_of(source.copy())
+    query.set("limit", exp.Limit(expression=exp.Literal.number(0)))
     outer: exp.Expr | None = source
     while outer := outer and outer.parent:
         if shared := outer.args.get("with_"):
-            query = exp.select("*").from_(query.subquery("own"))
+            query = all_of(query.subquery("own", copy=False))
             query.set("with_", shared.copy())
-    (answer,) = yield [query.sql(gold.statement.dialect)]
+    (answer,) = yield [query.sql(gold.statement.dialect, copy=False)]
     return rows_of(answer).columns or ()
 
 
 def selects_in(statement: Statement) -> list[exp.Select]:
-    return list(statement.tree.find_all(exp.Select, bfs=False))
+    return [query for query in statement.queries if isinstance(query, exp.Select)]
 
 
 def output_nodes(select: exp.Select) -> Iterator[exp.Expr]:
@@ -133,5 +151,9 @@ def _is_query(node: exp.Expr) -> bool:
 def _is_same(first: exp.Expr, second: exp.Expr) -> bool:
     if not (isinstance(first, exp.Column) and isinstance(second, exp.Column)):
         return first == second
+    return _is_same_column(first, second)
+
+
+def _is_same_column(first: exp.Column, second: exp.Column | _Source) -> bool:
     tables = {first.table.casefold(), second.table.casefold()} - {""}
     return first.name.casefold() == second.name.casefold() and len(tables) < 2

@@ -54,7 +54,7 @@ def null_sort_key(gold: GoldQuery) -> Iterator[Inquiry]:
 
 
 def _cut_queries(statement: Statement) -> list[exp.Query]:
-    return [query for query in _queries_in(statement) if query.args.get("limit")]
+    return [query for query in statement.queries if query.args.get("limit")]
 
 
 def _tie(gold: GoldQuery, query: exp.Query) -> Inquiry:
@@ -123,11 +123,6 @@ def _filter_reaches_other_rows(select: exp.Select) -> bool:
     return bool(select.find(exp.Window) or (is_grouped and not drops_whole_groups))
 
 
-def _queries_in(statement: Statement) -> list[exp.Query]:
-    """Outermost first. An edit of keys or filters leaves each at its position in this list."""
-    return list(statement.tree.find_all(exp.Query, bfs=False))
-
-
 def directions(dialect: str) -> tuple[str, str]:
     """What follows a sort key, for one order and for its exact reverse."""
     # Unlike the others, these put NULL last both ways.
@@ -142,8 +137,8 @@ def with_ties_broken(
     `query` is a part of the gold, and `statement` is the gold or an edit of it.
     """
     width = yield from _width(gold, query)
-    position = next(at for at, other in enumerate(_queries_in(gold.statement)) if other is query)
-    query = _queries_in(statement)[position]
+    position = next(at for at, other in enumerate(gold.statement.queries) if other is query)
+    query = statement.queries[position]
     direction = directions(statement.dialect)[descending]
     keys = ", ".join(f"{number}{direction}" for number in range(1, width + 1))
     order = parse(f"SELECT 1 ORDER BY {keys}", statement.dialect).tree.args["order"].copy()

@@ -54,8 +54,8 @@ def voters_on(questions: Sequence[Question], runs: Sequence[Frozen]) -> dict[str
             raise InputError("different_questions", cause, file=run.path)
     if unlike:
         warn(
-            f"some snapshots have another question or gold under the id of "
-            f"{count(len(unlike), 'question')} ({some(list(unlike))}), and get no vote there"
+            f"for {count(len(unlike), 'question')} ({some(list(unlike))}), some snapshots have "
+            "another question or gold under the same id; those snapshots get no vote on them"
         )
     return voters
 

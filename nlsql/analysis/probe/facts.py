@@ -149,7 +149,7 @@ def _check(facts: Mapping[Fact, Declared], session: Session) -> None:
         if is_true is None:
             warn(
                 f"{facts[fact]}: taken on trust, since its check on {fact.db_id} failed or "
-                "outran the snapshot's limits; if it is false, it hides findings"
+                "exceeded the snapshot's limits; if it is false, it hides findings"
             )
 
 

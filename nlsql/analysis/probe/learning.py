@@ -123,7 +123,7 @@ def _warn_unread(db_id: str, places: Iterable[str]) -> None:
     if names := list(dict.fromkeys(places)):
         warn(
             f"{db_id}: some facts of {some(names)} were not learnt, since reading the rows failed "
-            "or outran the snapshot's limits"
+            "or exceeded the snapshot's limits"
         )
 
 

@@ -44,13 +44,15 @@ pub struct Shown {
 }
 
 impl Exhibit {
+    /// `first_lines` are those of the candidate beside the first gold, if they are at hand.
     pub fn new(
         question: &Question<'_>,
         rank: usize,
         candidate: Option<&Answer<'_>>,
         judgement: Judgement,
         catalog: &Catalog,
-        rows: usize,
+        extent: Extent,
+        first_lines: Option<[Vec<Line>; 2]>,
     ) -> Result<Self> {
         let has_gold = question.expects_no_sql().is_none();
         let golds: Vec<_> = question.golds().filter(|_| has_gold).collect();
@@ -58,11 +60,13 @@ impl Exhibit {
         let sides = [golds.get(gold_number).copied(), candidate.filter(|one| !one.is_abstention())];
         let [gold_sql, pred_sql] =
             sides.map(|side| side.and_then(|side| side.sql.as_deref()).unwrap_or_default());
-        let diff = diff_sql(gold_sql, pred_sql, question.dialect(), catalog, true);
-        let [gold_lines, pred_lines] = diff.lines.unwrap_or_default();
+        let [gold_lines, pred_lines] = (first_lines.filter(|_| gold_number == 0))
+            .or_else(|| diff_sql(gold_sql, pred_sql, question.dialect(), catalog, true).lines)
+            .unwrap_or_default();
         let order_counts =
             judgement.outcome == Outcome::Mismatch || judgement.weakness == Some(Weakness::Order);
-        let [gold_rows, pred_rows] = excerpts(sides.map(|side| side?.rows()), order_counts, rows)?;
+        let [gold_rows, pred_rows] =
+            excerpts(sides.map(|side| side?.rows()), order_counts, extent.rows)?;
         let shown = |side: Option<&Answer<'_>>, lines, result| Shown {
             sql: side.and_then(|side| side.sql.as_deref()).map(Into::into),
             lines,

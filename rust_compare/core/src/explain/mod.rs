@@ -145,17 +145,19 @@ fn explain_one(
     }
     let dialect = question.dialect();
     let pred_sql = answer.and_then(|answer| answer.sql.as_deref());
+    let with_lines = in_full || options.exhibits.is_some();
     let structure = question.gold.sql.as_deref().filter(|_| has_gold).map(|gold_sql| {
-        let mut diff = diff_sql(gold_sql, pred_sql.unwrap_or_default(), dialect, catalog, in_full);
+        let mut diff =
+            diff_sql(gold_sql, pred_sql.unwrap_or_default(), dialect, catalog, with_lines);
         diff.tags.retain(|tag| pred_sql.is_some() || *tag != "unparsed");
         diff
     });
     let structure = structure.unwrap_or_default();
-    let lines = match pred_sql {
+    let mut lines = match pred_sql {
         Some(sql) if in_full && !has_gold => diff_sql("", sql, dialect, catalog, true).lines,
         _ => structure.lines,
     };
-    let [gold_lines, pred_lines] = lines.unwrap_or_default();
+    let [gold_lines, pred_lines] = lines.take_if(|_| in_full).unwrap_or_default();
     let (gold_patterns, gold_clauses, gold_tables) = match structure.gold {
         Some(gold) => (gold.patterns, gold.clauses, Some(gold.tables)),
         None => Default::default(),
@@ -166,7 +168,7 @@ fn explain_one(
     let error = (is_invalid.then_some("condition_cols names a column that the gold does not have"))
         .or_else(|| queries.find_map(|query| query.failure()).map(|(_, message)| message));
     let exhibit = (options.exhibits)
-        .map(|extent| Exhibit::new(question, rank, candidate, judgement, catalog, extent.rows))
+        .map(|extent| Exhibit::new(question, rank, candidate, judgement, catalog, extent, lines))
         .transpose()?;
     let has_wording = in_full || exhibit.is_some();
     Ok(Explanation {

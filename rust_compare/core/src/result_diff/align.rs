@@ -2,71 +2,20 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use super::Tag;
-use super::cell::{Cell, relation};
-use crate::digest::Digest;
-use crate::value::Row;
+use super::cell::relation;
+use super::grid::Grid;
+use super::joins::rejoin;
 
 /// Pairings of columns that are tried, however many columns look alike.
 const MAX_PAIRINGS: usize = 50;
-const MAX_JOINED_COLUMNS: usize = 4;
-
-/// A result, column by column.
-#[derive(Clone)]
-pub struct Grid {
-    pub columns: Vec<Vec<Cell>>,
-    pub height: usize,
-}
 
 /// One way in which the results differ, with the gold's and the prediction's row that show it.
 pub type Evidence = (Tag, Option<(usize, usize)>);
 
 /// Each of the gold's columns that has a counterpart, and that column of the prediction.
 pub type Pairing = Vec<(usize, usize)>;
-
-impl Grid {
-    pub fn new(rows: &[Row]) -> Self {
-        let width = rows.first().map_or(0, Vec::len);
-        let column = |at: usize| rows.iter().map(|row| Cell::new(&row[at])).collect();
-        Self { columns: (0..width).map(column).collect(), height: rows.len() }
-    }
-
-    pub fn row_key(&self, row: usize) -> Digest {
-        self.columns.iter().fold(Digest::default(), |key, column| key.then(column[row].key))
-    }
-
-    /// The rows that are distinct in these columns, sorted by them.
-    fn sorted(&self, columns: &[usize]) -> Vec<usize> {
-        let order = |a: &usize, b: &usize| {
-            let mut orders =
-                columns.iter().map(|&at| self.columns[at][*a].order(&self.columns[at][*b]));
-            orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
-        };
-        let mut rows: Vec<_> = (0..self.height).collect();
-        rows.sort_by(order);
-        rows.dedup_by(|a, b| order(a, b).is_eq());
-        rows
-    }
-
-    /// This result with a run of columns made into one.
-    fn with_joined(&self, run: Range<usize>, column: Vec<Cell>) -> Self {
-        let mut joined = self.clone();
-        joined.columns.splice(run, [column]);
-        joined
-    }
-
-    fn joined(&self, run: Range<usize>, backwards: bool) -> Vec<Cell> {
-        let mut columns: Vec<_> = self.columns[run].iter().collect();
-        if backwards {
-            columns.reverse();
-        }
-        (0..self.height)
-            .map(|row| Cell::joined(columns.iter().map(|column| &column[row])))
-            .collect()
-    }
-}
 
 /// Compares rows that were sorted alike, on pairs of (gold, predicted) columns.
 fn relate(
@@ -81,7 +30,7 @@ fn relate(
     let mut found: Vec<Evidence> = Vec::new();
     for (&g, &p) in gold_rows.iter().zip(pred_rows) {
         for &(gold_column, pred_column) in pairs {
-            let tag = relation(&gold.columns[gold_column][g], &pred.columns[pred_column][p])?;
+            let tag = relation(gold.cell(gold_column, g), pred.cell(pred_column, p))?;
             let new = tag.filter(|tag| found.iter().all(|(known, _)| known != tag));
             found.extend(new.map(|tag| (tag, Some((g, p)))));
         }
@@ -91,9 +40,7 @@ fn relate(
 
 fn relate_rows(gold: &Grid, pred: &Grid, mut pairs: Pairing) -> Option<Vec<Evidence>> {
     // Rounding can reorder rows, so they are sorted by their other columns first.
-    pairs.sort_by_key(|&(g, p)| {
-        gold.columns[g].iter().chain(&pred.columns[p]).any(Cell::has_fraction)
-    });
+    pairs.sort_by_key(|&(g, p)| gold.columns[g].has_fraction || pred.columns[p].has_fraction);
     let (gold_columns, pred_columns): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
     let (gold_rows, pred_rows) = (gold.sorted(&gold_columns), pred.sorted(&pred_columns));
     let mut found = relate((gold, &gold_rows), (pred, &pred_rows), &pairs)?;
@@ -110,25 +57,18 @@ fn relate_rows(gold: &Grid, pred: &Grid, mut pairs: Pairing) -> Option<Vec<Evide
 
 /// Gives each column of the narrower result one of the other's, so that all rows agree.
 pub fn pair_columns(gold: &Grid, pred: &Grid) -> Option<(Pairing, Vec<Evidence>)> {
-    let each_sorted =
-        |grid: &Grid| (0..grid.columns.len()).map(|at| grid.sorted(&[at])).collect::<Vec<_>>();
-    let (gold_rows, pred_rows) = (each_sorted(gold), each_sorted(pred));
-    let is_gold_narrower = gold_rows.len() <= pred_rows.len();
+    let is_gold_narrower = gold.columns.len() <= pred.columns.len();
     let pair = |narrow, wide| if is_gold_narrower { (narrow, wide) } else { (wide, narrow) };
-    let (narrow, wide) = pair(gold_rows.len(), pred_rows.len());
+    let (narrow, wide) = pair(gold.columns.len(), pred.columns.len());
     let choices: Vec<Vec<usize>> = (0..narrow)
         .map(|own| {
             let fit = |other: usize| {
                 let (g, p) = pair(own, other);
-                let found = relate((gold, &gold_rows[g]), (pred, &pred_rows[p]), &[(g, p)]);
+                let (ours, theirs) = (&gold.columns[g], &pred.columns[p]);
+                let found = relate((gold, &ours.distinct), (pred, &theirs.distinct), &[(g, p)]);
                 // Rounding can make distinct numbers one, which only whole rows will show.
-                let may_round = || {
-                    [&gold.columns[g], &pred.columns[p]]
-                        .iter()
-                        .all(|column| column.iter().any(Cell::has_fraction))
-                };
-                let cost =
-                    found.map(|found| found.len()).or_else(|| may_round().then_some(usize::MAX))?;
+                let may_round = ours.has_fraction && theirs.has_fraction;
+                let cost = found.map(|found| found.len()).or(may_round.then_some(usize::MAX))?;
                 Some((cost, other != own, other))
             };
             let best_first: BTreeSet<_> = (0..wide).filter_map(fit).collect();
@@ -159,41 +99,15 @@ pub fn pair_columns(gold: &Grid, pred: &Grid) -> Option<(Pairing, Vec<Evidence>)
     None
 }
 
-/// Finds a text column of `whole` that joins neighbouring columns of `parts`, and returns both
-/// results with those made alike.
-fn rejoin(parts: &Grid, whole: &Grid) -> Option<(Grid, Grid)> {
-    let values = |column: &[Cell]| column.iter().map(|cell| cell.key).collect::<BTreeSet<_>>();
-    let texts = (0..whole.columns.len()).filter(|&at| whole.columns[at].iter().any(Cell::is_text));
-    let targets: Vec<_> = texts.map(|at| (at, values(&whole.joined(at..at + 1, false)))).collect();
-    let has_values = |at: usize| !parts.columns[at].iter().all(Cell::is_null);
-    let lengths = (2..=MAX_JOINED_COLUMNS.min(parts.columns.len())).filter(|_| !targets.is_empty());
-    let runs = lengths
-        .flat_map(|length| (0..=parts.columns.len() - length).map(move |at| at..at + length));
-    for run in runs.filter(|run| run.clone().all(has_values)) {
-        for backwards in [false, true] {
-            let column = parts.joined(run.clone(), backwards);
-            let own = values(&column);
-            if let Some(&(at, _)) = targets.iter().find(|(_, theirs)| *theirs == own) {
-                let target = whole.joined(at..at + 1, false);
-                return Some((
-                    parts.with_joined(run, column),
-                    whole.with_joined(at..at + 1, target),
-                ));
-            }
-        }
-    }
-    None
-}
-
 /// What, once undone, makes the results the same set of rows; `None` if nothing does.
-pub fn align(gold: &Grid, pred: &Grid) -> Option<Vec<Evidence>> {
+pub fn align<'v>(gold: &Grid<'v>, pred: &Grid<'v>) -> Option<Vec<Evidence>> {
     let (mut gold, mut pred) = (Cow::Borrowed(gold), Cow::Borrowed(pred));
     let mut joins = Vec::new();
     loop {
         if let Some((_, mut found)) = pair_columns(&gold, &pred) {
-            let shown = gold.sorted(&[0])[0];
+            let shown = gold.columns[0].distinct[0];
             let same = |row: &usize| {
-                pred.columns.iter().any(|c| c[*row].key == gold.columns[0][shown].key)
+                pred.columns.iter().any(|c| c.cells[*row].key == gold.cell(0, shown).key)
             };
             let example = (0..pred.height).find(same).map(|row| (shown, row));
             joins.dedup();

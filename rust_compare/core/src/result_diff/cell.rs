@@ -1,6 +1,6 @@
 //! How two cells that are not equal can still be the same answer.
 
-use std::cmp::Ordering;
+use std::borrow::Cow;
 
 use super::Tag;
 use crate::digest::Digest;
@@ -10,87 +10,89 @@ const NOISE: f64 = 1e-9;
 /// What a 32-bit float, such as PostgreSQL's `real`, can hold.
 const SINGLE_NOISE: f64 = 2e-7;
 
-/// A value, with the forms in which it is compared.
-#[derive(Debug, Clone)]
-pub struct Cell {
+/// A value, with the forms in which it is compared. Those that are text are made on demand.
+#[derive(Debug)]
+pub struct Cell<'v> {
     /// Equal exactly when the values are.
     pub key: Digest,
-    is_null: bool,
-    is_int: bool,
-    is_text: bool,
     /// The number that it is, or that its text spells.
-    number: Option<f64>,
-    /// Its text, without quotes.
-    text: String,
-    /// That in lower case, with single spaces.
-    folded: String,
+    pub number: Option<f64>,
+    value: Cow<'v, Value<'static>>,
 }
 
-impl Cell {
-    pub fn new(value: &Value<'_>) -> Self {
-        let text = match value {
-            Value::Null => String::new(),
-            Value::Text(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-            Value::Temporal(time) => time.to_string().replace('T', " "),
-            other => other.to_string(),
-        };
-        let number = value.as_f64().or_else(|| text.trim().parse().ok()).filter(|n| n.is_finite());
-        Self {
-            key: value.key(),
-            is_null: value.is_null(),
-            is_int: matches!(value, Value::Int(_)),
-            is_text: matches!(value, Value::Text(_)),
-            number,
-            folded: text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase(),
-            text,
-        }
-    }
-
-    /// Several cells as one, with only their letters and digits.
-    pub fn joined<'c>(cells: impl Iterator<Item = &'c Self>) -> Self {
-        let text: String =
-            cells.flat_map(|cell| cell.folded.chars()).filter(|c| c.is_alphanumeric()).collect();
-        Self::new(&Value::text(&text))
+impl<'v> Cell<'v> {
+    /// `scratch` is room for the value's canonical bytes.
+    pub fn new(value: Cow<'v, Value<'static>>, scratch: &mut Vec<u8>) -> Self {
+        let mut cell = Self { key: value.key_in(scratch), number: value.as_f64(), value };
+        let number = cell.number.or_else(|| cell.text().trim().parse().ok());
+        cell.number = number.filter(|number| number.is_finite());
+        cell
     }
 
     pub fn is_null(&self) -> bool {
-        self.is_null
+        self.value.is_null()
     }
 
     pub fn is_text(&self) -> bool {
-        self.is_text
+        matches!(*self.value, Value::Text(_))
     }
 
-    pub fn has_fraction(&self) -> bool {
-        self.number.is_some_and(|number| number.fract() != 0.0)
+    fn is_int(&self) -> bool {
+        matches!(*self.value, Value::Int(_))
     }
 
-    /// An order under which related cells come in the same place.
-    pub fn order(&self, other: &Self) -> Ordering {
-        match (self.number, other.number) {
-            (Some(a), Some(b)) => a.total_cmp(&b),
-            (None, None) => (self.is_null, &self.folded).cmp(&(other.is_null, &other.folded)),
-            (a, b) => a.is_some().cmp(&b.is_some()),
+    /// Its text, without quotes.
+    fn text(&self) -> Cow<'_, str> {
+        match &*self.value {
+            Value::Null => "".into(),
+            Value::Text(bytes) => {
+                str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
+            }
+            Value::Temporal(time) => time.to_string().replace('T', " ").into(),
+            other => other.to_string().into(),
+        }
+    }
+
+    /// Its text in lower case, with single spaces.
+    pub fn folded(&self) -> String {
+        self.text().split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    }
+
+    /// Adds the letters and digits of its folded text.
+    pub fn push_bare(&self, out: &mut String) {
+        let text = self.text();
+        if text.is_ascii() {
+            let bare = text.bytes().filter(u8::is_ascii_alphanumeric);
+            out.extend(bare.map(|byte| char::from(byte.to_ascii_lowercase())));
+        } else {
+            out.extend(text.to_lowercase().chars().filter(|c| c.is_alphanumeric()));
         }
     }
 }
 
 /// How `pred` differs from `gold`: `Some(None)` if not at all, and `None` if it is another value.
-pub fn relation(gold: &Cell, pred: &Cell) -> Option<Option<Tag>> {
+pub fn relation(gold: &Cell<'_>, pred: &Cell<'_>) -> Option<Option<Tag>> {
     if gold.key == pred.key {
         return Some(None);
     }
-    let is_retyped = gold.is_text != pred.is_text;
+    let is_retyped = gold.is_text() != pred.is_text();
+    // Different numbers never have the same text.
+    let may_read_alike = gold.number.zip(pred.number).is_none_or(|(a, b)| a == b);
     let tag = match (gold.number, pred.number) {
-        _ if gold.is_null || pred.is_null => return None,
-        _ if gold.text == pred.text || (is_retyped && gold.order(pred).is_eq()) => Tag::TypeOnly,
-        _ if gold.folded == pred.folded => Tag::CaseOrSpacing,
+        _ if gold.is_null() || pred.is_null() => return None,
+        _ if may_read_alike && gold.text() == pred.text() => Tag::TypeOnly,
+        (Some(a), Some(b)) if is_retyped && a.total_cmp(&b).is_eq() => Tag::TypeOnly,
+        (a, b) if may_read_alike && gold.folded() == pred.folded() => {
+            if is_retyped && a.or(b).is_none() { Tag::TypeOnly } else { Tag::CaseOrSpacing }
+        }
         // Whole numbers are ids and counts as often as measures, and those are right or wrong.
-        (Some(_), Some(_)) if (gold.is_int && pred.is_int) || (gold.is_text && pred.is_text) => {
+        (Some(_), Some(_))
+            if (gold.is_int() && pred.is_int()) || (gold.is_text() && pred.is_text()) =>
+        {
             return None;
         }
         (Some(a), Some(b)) if is_close(a, b, NOISE) => Tag::FloatNoise,
-        (Some(a), Some(b)) if pred.is_int && b != 0.0 && a.trunc() == b => Tag::Truncated,
+        (Some(a), Some(b)) if pred.is_int() && b != 0.0 && a.trunc() == b => Tag::Truncated,
         (Some(a), Some(b)) if is_rounded(a, b) || is_rounded(b, a) => Tag::Rounding,
         (Some(a), Some(b)) if is_close(a, b, SINGLE_NOISE) => Tag::FloatNoise,
         (Some(a), Some(b)) if is_about(a * 100.0, b) || is_about(a, b * 100.0) => Tag::Factor100,

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::align::{Grid, Pairing, pair_columns};
+use super::align::{Pairing, pair_columns};
+use super::grid::Grid;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::snapshot::Rows;
@@ -60,7 +61,8 @@ struct Side {
 impl Side {
     fn new(rows: &Rows<'_>) -> Result<Self> {
         let values = rows.values()?;
-        let column = |at: usize| values.iter().map(|row| row[at].key()).collect();
+        let mut scratch = Vec::new();
+        let column = |at: usize| values.iter().map(|row| row[at].key_in(&mut scratch)).collect();
         let keys = (0..values.first().map_or(0, Vec::len)).map(column).collect();
         let (row_count, set_digest) = (rows.summary.row_count, rows.summary.digests.set);
         Ok(Self { row_count, set_digest, values, keys })

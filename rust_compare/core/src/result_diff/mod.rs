@@ -2,6 +2,8 @@
 
 mod align;
 mod cell;
+mod grid;
+mod joins;
 mod marks;
 
 use hashbrown::HashSet;
@@ -9,7 +11,8 @@ use serde::Serialize;
 
 pub use marks::{Excerpt, excerpts};
 
-use self::align::{Grid, align};
+use self::align::align;
+use self::grid::Grid;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::snapshot::Rows;
@@ -148,7 +151,8 @@ pub fn diff_results(gold: &Rows<'_>, pred: &Rows<'_>) -> Result<Vec<Finding>> {
     }
     if gold_grid.columns.len() != pred_grid.columns.len() {
         let values = |grid: &Grid| {
-            grid.columns.iter().flatten().map(|cell| cell.key).collect::<HashSet<_>>()
+            let cells = grid.columns.iter().flat_map(|column| &column.cells);
+            cells.map(|cell| cell.key).collect::<HashSet<_>>()
         };
         let tag = if values(&gold_grid) == values(&pred_grid) {
             Tag::Transposed
@@ -157,10 +161,11 @@ pub fn diff_results(gold: &Rows<'_>, pred: &Rows<'_>) -> Result<Vec<Finding>> {
         };
         return Ok(vec![finding(tag, &first, &first)]);
     }
-    let (missing, gold_distinct) = only_in(&gold_grid, &pred_grid);
-    let (extra, _) = only_in(&pred_grid, &gold_grid);
+    let (gold_keys, pred_keys) = (gold_grid.row_keys(), pred_grid.row_keys());
+    let (missing, gold_distinct) = only_in(&gold_keys, &pred_keys);
+    let (extra, _) = only_in(&pred_keys, &gold_keys);
     let all_null = |grid: &Grid, rows: &[usize]| {
-        rows.iter().all(|&row| grid.columns.iter().any(|column| column[row].is_null()))
+        rows.iter().all(|&row| grid.columns.iter().any(|column| column.cells[row].is_null()))
     };
     let tag = match (missing.len(), extra.len()) {
         (lacking, _) if lacking == gold_distinct => Tag::DifferentValues,
@@ -174,12 +179,11 @@ pub fn diff_results(gold: &Rows<'_>, pred: &Rows<'_>) -> Result<Vec<Finding>> {
     Ok(vec![finding(tag, &missing, &extra)])
 }
 
-/// The distinct rows of `grid` that `other` lacks, and how many distinct rows it has.
-fn only_in(grid: &Grid, other: &Grid) -> (Vec<usize>, usize) {
-    let theirs: HashSet<Digest> = (0..other.height).map(|row| other.row_key(row)).collect();
-    let mut seen = HashSet::new();
-    let is_new =
-        |row: &usize| seen.insert(grid.row_key(*row)) && !theirs.contains(&grid.row_key(*row));
-    let rows = (0..grid.height).filter(is_new).collect();
+/// The distinct rows of `own` that `other` lacks, and how many distinct rows it has.
+fn only_in(own: &[Digest], other: &[Digest]) -> (Vec<usize>, usize) {
+    let theirs: HashSet<_> = other.iter().collect();
+    let mut seen = HashSet::with_capacity(own.len());
+    let is_new = |row: &usize| seen.insert(&own[*row]) && !theirs.contains(&own[*row]);
+    let rows = (0..own.len()).filter(is_new).collect();
     (rows, seen.len())
 }
