@@ -31,9 +31,9 @@ jobs:
           - { runner: windows-2025, target: x86_64-pc-windows-msvc }
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       # The oldest Python that is supported. An abi3 wheel serves the later ones too.
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - uses: PyO3/maturin-action@v1
@@ -41,8 +41,11 @@ jobs:
           target: ${{ matrix.target }}
           manylinux: "2_28"
           args: --release --out dist
+          before-script-linux: |
+            HOST_CFLAGS=$(PYTHON=python3.11 .ci/profile-sqlite --target ${{ matrix.target }})
+            export HOST_CFLAGS
       - run: .ci/try-install dist/*.whl
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.target }}
           path: dist
@@ -51,12 +54,12 @@ jobs:
   sdist:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: .ci/try-install sdist
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist

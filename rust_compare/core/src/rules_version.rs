@@ -1,7 +1,7 @@
 //! The version of the rules by which the gate decides.
 //!
 //! A bundle records it, so that a saved decision can be checked under the rules that made it.
-//! `docs/releases.md` lists what each version changed.
+//! `docs/guides/releases.md` lists what each version changed.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,24 +1,16 @@
-//! Parsed SQL. The parser's tree has hundreds of types, so each visitor, and any use of `Clone` or
-//! `==` on it, costs megabytes of code and minutes of compiling. So there is one visitor, and a
-//! copy is made by parsing again.
+//! Parsed SQL. The parser's tree has hundreds of types, so any use of `Clone` or `==` on it costs
+//! megabytes of code and minutes of compiling. So a copy is made by parsing again.
 
 use std::fmt;
-use std::ops::ControlFlow;
 
-use sqlparser::ast::{Expr, Query, Select, Statement, TableFactor, VisitMut, VisitorMut};
+pub use nlsql_walk::Node;
+use sqlparser::ast::{Expr, Statement};
 use sqlparser::dialect::SQLiteDialect;
 use sqlparser::parser::Parser;
 
 use crate::structure::{self, Dialect};
 
 pub struct Tree(Statement);
-
-pub enum Node<'n> {
-    Query(&'n mut Query),
-    Select(&'n mut Select),
-    Table(&'n mut TableFactor),
-    Expr(&'n mut Expr),
-}
 
 impl Tree {
     /// `None` unless the text is one statement.
@@ -33,7 +25,7 @@ impl Tree {
 
     /// Visits each node after those inside it.
     pub fn walk(&mut self, visit: &mut dyn FnMut(Node<'_>)) {
-        let _ = self.0.visit(&mut Walker(visit));
+        nlsql_walk::walk(&mut self.0, visit);
     }
 }
 
@@ -45,33 +37,4 @@ impl fmt::Display for Tree {
 
 pub fn expression(sql: &str) -> Option<Expr> {
     Parser::new(&SQLiteDialect {}).try_with_sql(sql).ok()?.parse_expr().ok()
-}
-
-struct Walker<'v>(&'v mut dyn FnMut(Node<'_>));
-
-impl Walker<'_> {
-    fn meet(&mut self, node: Node<'_>) -> ControlFlow<()> {
-        self.0(node);
-        ControlFlow::Continue(())
-    }
-}
-
-impl VisitorMut for Walker<'_> {
-    type Break = ();
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        self.meet(Node::Query(query))
-    }
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        self.meet(Node::Select(select))
-    }
-
-    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
-        self.meet(Node::Table(table))
-    }
-
-    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<()> {
-        self.meet(Node::Expr(expression))
-    }
 }
