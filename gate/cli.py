@@ -6,8 +6,6 @@ from typing import Any, NoReturn
 
 import click
 
-from gate.bundle import save_bundle, verify_bundle
-from gate.comment import comment
 from gate.decision import BRIEF, FOR_A_COMMENT, PER_QUESTION, Report, decide
 from gate.policy import KEYS, Policy
 from gate.release import Release
@@ -45,7 +43,12 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @click.option(
     "--min-allowed", type=float, metavar="RATIO", help="Fail unless this share of pairs is allowed."
 )
-@click.option("--max-critical", type=int, metavar="N", help="Fail if more pairs could be critical.")
+@click.option(
+    "--max-critical",
+    type=int,
+    metavar="N",
+    help="Fail if more than N pairs are critical, or could be.",
+)
 @click.option(
     "--min-answered",
     type=float,
@@ -64,7 +67,10 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 )
 @click.option("--baseline", type=PATH, metavar="SNAPSHOT", help="An earlier run to compare with.")
 @click.option(
-    "--max-regressions", type=int, metavar="N", help="Fail if more of the baseline's matches broke."
+    "--max-regressions",
+    type=int,
+    metavar="N",
+    help="Fail if more than N of the baseline's matches broke.",
 )
 @click.option(
     "--max-drop", type=float, metavar="POINTS", help="Fail if accuracy fell further than this."
@@ -73,10 +79,13 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
     "--max-new-failures",
     type=int,
     metavar="N",
-    help="Fail if more questions were allowed in the baseline, and are not now.",
+    help="Fail if more than N questions passed in the baseline, and do not now.",
 )
 @click.option(
-    "--max-flaky", type=int, metavar="N", help="Fail if more questions pass only some repeats."
+    "--max-flaky",
+    type=int,
+    metavar="N",
+    help="Fail if more than N questions pass only some of their repeats.",
 )
 @click.option(
     "--max-judge-error",
@@ -115,7 +124,11 @@ def _split_ids(_: click.Context, __: click.Parameter, values: Sequence[str]) -> 
 @format_option("markdown", "junit")
 @click.version_option(_core.VERSION, prog_name="nlsql-gate")
 def gate(verify: Path | None, config: Path | None, output_format: str, **options: Any) -> int:
-    """Check every answer of a run against its labels, and decide on a release.
+    """Decide whether a run can be released.
+
+    A pair is a question with one of its answers. A pair is allowed if its result matches the
+    gold's, or if your labels allow it. The flags that start with require, min and max say what
+    must hold.
 
     Exits with 0 if every requirement holds, 1 if one does not, and 2 if the input is wrong.
     Settings are also read from [tool.nlsql-gate] in pyproject.toml, or [gate] in nlsql.toml.
@@ -167,9 +180,12 @@ def _decide(
 
     is_explained = bundle or junit or markdown or output_format in ("markdown", "junit")
     detail = PER_QUESTION if junit_per_question else FOR_A_COMMENT if is_explained else BRIEF
+    detail = detail._replace(queues=bool(todo))
     if bundle is None:
         report = decide(release, policy, detail=detail)
     elif system_version and contract:
+        from gate.bundle import save_bundle
+
         report = save_bundle(bundle, release, policy, contract, bundle_report, detail)
         tell(f"Saved the evidence in {bundle}")
     else:
@@ -179,7 +195,7 @@ def _decide(
         )
 
     if todo:
-        _write_queue(todo, release, policy, baseline if report.evidence.changes else None)
+        _write_queue(todo, report, policy)
     for path, form in [(junit, "junit"), (markdown, "markdown")]:
         if path:
             write_text(path, _rendered(report, form, per_question=junit_per_question))
@@ -208,24 +224,26 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], bundle: Path
 
 def _rendered(report: Report, output_format: str, *, per_question: bool) -> str:
     if output_format == "markdown":
+        from gate.comment import comment
+
         return comment(report)
     from gate.junit import junit
 
     return junit(report, per_question=per_question)
 
 
-def _write_queue(path: Path, release: Release, policy: Policy, baseline: Path | None) -> None:
-    from nlsql.labels.queue import unlabelled_pairs
+def _write_queue(path: Path, report: Report, policy: Policy) -> None:
+    from nlsql.labels.queue import queue_in
     from nlsql.labels.sheet import write_unlabelled
 
-    pairs = unlabelled_pairs(
-        release.responses, release.labels, policy, baseline=baseline, required=policy.require_pass
-    )
+    pairs = queue_in(report.evidence.tally, policy.require_pass)
     write_unlabelled(path, pairs, policy)
     tell(f"Wrote {count(len(pairs), 'pair')} to {path}")
 
 
 def _verify(folder: Path, output_format: str, *, system_version: str | None, **flags: Any) -> bool:
+    from gate.bundle import verify_bundle
+
     also = given_flags(flags)
     if also.keys() - _WITH_VERIFY or output_format == "junit":
         cause = (

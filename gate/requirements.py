@@ -86,14 +86,16 @@ def _release_ready(evidence: Evidence) -> _Finding:
     return _Finding(evidence.counts.release_ready, obstacles or ready)
 
 
-def _budget(holds: Callable[[int], bool], unlabelled: int, detail: str) -> _Finding:
-    """`holds` says whether the budget is met if so many unlabelled pairs turn out well."""
+def _budget(
+    holds: Callable[[int], bool], unlabelled: int, detail: str, good: str = "allowed"
+) -> _Finding:
+    """`holds` says whether the budget is met if so many unlabelled pairs turn out to be `good`."""
     needed = bisect_left(range(unlabelled + 1), True, key=holds)
     if not 0 < needed <= unlabelled:
         return _Finding(needed == 0, detail)
-    fatal = unlabelled - needed + 1
-    settle = f"as few as {count(needed, 'more label')} could pass it, or {fatal:,} fail it for good"
-    return _Finding(False, f"{detail}; {settle}", needed, fatal)
+    enough = "1 unlabelled pair is" if needed == 1 else f"{needed:,} unlabelled pairs are"
+    detail += f"; it passes once {enough} found {good}"
+    return _Finding(False, detail, needed, unlabelled - needed + 1)
 
 
 def _min_allowed(evidence: Evidence) -> _Finding:
@@ -116,17 +118,17 @@ def _max_critical(evidence: Evidence) -> _Finding:
     unrated = evidence.tally.number(verdict="rejected", severity=None)
     worst = counts.critical_rejected + unrated + counts.unlabelled + evidence.missing_pairs
     unknown = [
-        count(number, noun)
-        for number, noun in [
-            (counts.unlabelled, "unlabelled pair"),
-            (unrated, "unrated rejection"),
-            (evidence.missing, "missing question"),
+        text
+        for number, text in [
+            (counts.unlabelled, count(counts.unlabelled, "unlabelled pair")),
+            (unrated, f"{count(unrated, 'rejection')} with no severity"),
+            (evidence.missing, count(evidence.missing, "missing question")),
         ]
         if number
     ]
     at_worst = f" ({worst:,} at worst, with {', '.join(unknown)})" if unknown else ""
     detail = f"{counts.critical_rejected:,} critical{at_worst}, at most {most:,} accepted"
-    return _budget(lambda more: worst - more <= most, counts.unlabelled, detail)
+    return _budget(lambda more: worst - more <= most, counts.unlabelled, detail, "not critical")
 
 
 def _min_answered(evidence: Evidence) -> _Finding:
@@ -219,9 +221,9 @@ def _max_judge_error(evidence: Evidence) -> _Finding:
         return _Finding(True, "no pair is allowed on a model's word")
     if unchecked := [audit.judge for audit in relied_on if not audit.interval]:
         advice = "run nlsql label --audit N"
-        return _Finding(False, f'no "allowed" of {some(unchecked)} has been audited; {advice}')
+        return _Finding(False, f"no approval by {some(unchecked)} has been audited; {advice}")
     upper, judge = max((audit.interval[1], audit.judge) for audit in relied_on if audit.interval)
-    detail = f'up to {percent(upper)} of the "allowed" of {judge} may be wrong'
+    detail = f"up to {percent(upper)} of the approvals by {judge} may be wrong"
     return _Finding(upper <= most, f"{detail}, at most {most * 100:g}% accepted")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gate.advice import advice
 from gate.decision import Report
 from nlsql.console.document import Block, Heading, Lines, Table
 from nlsql.console.escape import one_line
@@ -9,7 +10,6 @@ from nlsql.labels.tally import VERDICTS, Pair
 from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
-_SHOWN_SUGGESTIONS = 3
 _CANDIDATE_WIDTH = 56
 
 
@@ -25,9 +25,10 @@ def decision_blocks(report: Report) -> Iterator[Block]:
     if report.requirements:
         rows = [["pass" if r.passed else "FAIL", r.name, r.detail] for r in report.requirements]
         yield Table(["", "", ""], rows)
-    obstacles = report.evidence.obstacles(to_release=True)
-    if obstacles and not report.evidence.policy.require_release_ready:
-        yield Lines([f"Not ready because of {', '.join(obstacles)}."])
+    else:
+        obstacles = ", ".join(report.evidence.obstacles(to_release=True))
+        state = f"not release-ready, because of {obstacles}" if obstacles else "release-ready"
+        yield Lines([f"The run is {state}."])
     if report.evidence.changes:
         yield Lines([f"Since the baseline: {report.evidence.changes.summary()}."])
     on_models = report.evidence.tally.on_models(is_trusted=report.evidence.policy.trust_judge)
@@ -38,25 +39,32 @@ def figure_blocks(report: Report) -> Iterator[Block]:
     yield _verdicts(report)
     yield Lines(list(_summary(report)))
     yield from _pairs(report, "rejected", "Rejected")
-    yield from _pairs(report, "no_data", "No data")
+    yield from _pairs(report, "no_data", "The reviewer could not tell (no_data)")
     yield from _pairs(report, "unlabelled", "Label next")
+    yield Lines([f"Signature: {report.evidence.tally.signature}"])
 
 
 def advice_blocks(report: Report) -> Iterator[Block]:
-    yield Lines([*_advice(report), f"Signature: {report.evidence.tally.signature}"])
+    yield Lines(list(advice(report)))
 
 
 def headline(report: Report) -> str:
-    version = f" ({report.system_version})" if report.system_version else ""
-    run, is_ready = report.name + version, report.counts.release_ready
-    if not report.requirements:
-        return f"{run} is {'release-ready' if is_ready else 'not release-ready'}"
+    """Says whether to ship."""
+    run = report.name + (f" ({report.system_version})" if report.system_version else "")
+    asked = len(report.requirements)
+    if not asked:
+        return f"NO DECISION: nothing was required of {run}"
+    every = {1: "its requirement", 2: "both requirements"}.get(asked, f"all {asked} requirements")
+    wants_ready = report.evidence.policy.require_release_ready
     if report.passed:
-        state = (
-            "is release-ready" if is_ready else "meets its requirements, but is not release-ready"
-        )
-        return f"PASSED: {run} {state}"
-    return f"BLOCKED: {run} {'fails a requirement' if is_ready else 'is not release-ready'}"
+        state = "is release-ready" if wants_ready and asked == 1 else f"meets {every}"
+        flaws = ", ".join(report.evidence.obstacles(to_release=True))
+        return f"PASSED: {run} {state}" + (f" (with room for {flaws})" if flaws else "")
+    if wants_ready and not report.counts.release_ready:
+        return f"BLOCKED: {run} is not release-ready"
+    failed = sum(not requirement.passed for requirement in report.requirements)
+    which = every if failed == asked else f"{failed} of {asked} requirements"
+    return f"BLOCKED: {run} fails {which}"
 
 
 def _verdicts(report: Report) -> Table:
@@ -84,7 +92,7 @@ def _summary(report: Report) -> Iterator[str]:
         names = list({pair.question_id: None for pair in tally.listed if pair.result_changed})
         yield (
             f"The result has changed since it was labelled for {count(changed, 'pair')} "
-            f"({some(names)}); --stale-on-result-change asks for new labels."
+            f"({some(names)}). The labels still count, unless you add --stale-on-result-change."
         )
 
 
@@ -101,16 +109,3 @@ def pair_row(pair: Pair) -> list[str]:
     prose = None if pair.is_private else pair.text
     candidate = pair.sql or prose or pair.candidate_id or f"({pair.result})"
     return [one_line(pair.question_id, 40), why, one_line(candidate, _CANDIDATE_WIDTH)]
-
-
-def _advice(report: Report) -> Iterator[str]:
-    for words, pairs in report.evidence.tally.would_accept[:_SHOWN_SUGGESTIONS]:
-        if pairs > 1:
-            ways = " and ".join(words)
-            yield f"{pairs:,} differ only in {ways}: add --accept {','.join(words)}"
-    if report.counts.unlabelled:
-        yield "To label the rest, add --write-unlabelled todo.csv, or run nlsql label."
-    if report.evidence.missing:
-        yield "To decide without the missing questions, add --allow-partial."
-    if report.counts.release_ready and report.passed and not report.evidence.is_bundled:
-        yield "No evidence is saved. To release, add --bundle, --system-version and --contract."

@@ -47,7 +47,7 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
 def format_option(*others: str) -> Callable[[_F], _F]:
     choices = click.Choice(["text", "json", *others])
     return click.option(
-        "--format", "output_format", type=choices, default="text", help="The output's form."
+        "--format", "output_format", type=choices, default="text", help="How to print the result."
     )
 
 

@@ -67,7 +67,7 @@ def _refuse(
     ((commonest, times),) = Counter(causes).most_common(1)
     cause = (
         f"the gold fails on all {len(messages):,} questions, so nothing can be scored. The "
-        f"commonest cause, on {times:,}, is like this: {messages[causes.index(commonest)][:_SHOWN]}"
+        f"commonest error ({times:,} of them) is: {messages[causes.index(commonest)][:_SHOWN]}"
         ". Check that --db has the gold's tables, and that the gold is SQL in its dialect"
     )
     raise InputError("every_gold_fails", cause, file=path, questions=len(messages))

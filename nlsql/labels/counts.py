@@ -8,7 +8,7 @@ from nlsql.wording import count, percent
 
 
 class Counts(NamedTuple):
-    """The fields are the report's JSON keys; `docs/gate.md` defines each."""
+    """The fields are the report's JSON keys; `docs/reference/gate.md` defines each."""
 
     questions: int
     abstained: int
@@ -55,7 +55,7 @@ class Counts(NamedTuple):
         critical = f" ({self.critical_rejected:,} critical)" if self.critical_rejected else ""
         found = {
             "rejected": to_release and count(self.rejected, "rejected pair") + critical,
-            "no_data": to_release and count(self.no_data, "no_data pair"),
+            "no_data": to_release and f"{count(self.no_data, 'pair')} labelled no_data",
             "unlabelled": count(self.unlabelled, "unlabelled pair"),
             "missing": not policy.allow_partial and count(self.missing, "missing question"),
         }

@@ -17,9 +17,15 @@ verdict_options = options(
     click.option(
         "--top-k", type=int, metavar="K", help="Judge only each question's first K candidates."
     ),
-    click.option("--labels-only", is_flag=True, help="Take no verdict from execution."),
+    click.option(
+        "--labels-only", is_flag=True, help="Go by the labels alone, and ignore the results."
+    ),
     repeatable_option("--accept", "WORD,…", "Allow results that differ only in these ways."),
-    click.option("--accept-weak", is_flag=True, help="Allow weak matches."),
+    click.option(
+        "--accept-weak",
+        is_flag=True,
+        help="Allow matches that prove little, such as two empty results.",
+    ),
     click.option(
         "--on-mismatch",
         type=click.Choice(["unlabelled", "rejected"]),

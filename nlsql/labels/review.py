@@ -26,7 +26,7 @@ _VERDICTS = {
     "c": ("rejected", "critical"),
     "n": ("no_data", ""),
 }
-_KEYS = "[a]llowed [r]ejected [c]ritical [n]o data [s]kip [u]ndo [q]uit"
+_KEYS = "[a]llowed [r]ejected [c]ritical [n] cannot tell [s]kip [u]ndo [q]uit"
 _WORDS = {"allowed": "a", "rejected": "r", "critical": "c", "no_data": "n"}
 _WORDS |= {"yes": "y", "skip": "s", "undo": "u", "quit": "q"}
 _IDENTITY = ("question_id", "candidate_id", "sql", "verdict", "seen", "labelled_at")

@@ -255,8 +255,8 @@ def score_all(
             )
         if unknown := run.unknown_kind:
             warn(
-                f"{path}: nothing tells whether the reply to {count(unknown, 'question')} refuses "
-                "or asks; give each reply a kind, or the suite its patterns"
+                f"{path}: cannot tell whether the reply to {count(unknown, 'question')} refuses "
+                "or asks back; add kind to each reply, or patterns to the suite"
             )
         if undecided := run.outcomes["undecided"] - unknown:
             advice = (

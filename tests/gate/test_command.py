@@ -83,8 +83,29 @@ def test_the_report_says_why_and_what_to_label_next():
         ["pass", "min-answered"],
     ]
     assert "1 unlabelled pair" in lines[0]
-    assert "as few as 1 more label" in lines[1]
+    assert "it passes once 1 unlabelled pair is found allowed" in lines[1]
     assert WRONG["sql"] in done.out.partition("Label next")[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "first", "last"),
+    [
+        ("", "NO DECISION: nothing was required of run", "add a requirement"),
+        ("--min-allowed 0", "PASSED: run meets its requirement (with room for 1 unl", "release it"),
+        ("--min-allowed 0 --max-critical 1", "PASSED: run meets both requirements", "release it"),
+        ("--max-critical 0", "BLOCKED: run fails its requirement", "review 1 unlabelled pair"),
+        ("--max-critical 1 --expect-questions 9", "BLOCKED: run fails 1 of 2", "all its questions"),
+        ("--min-allowed 1 --on-mismatch rejected", "BLOCKED: run fails its", "fix the rejected"),
+        ("--require-bundle", "BLOCKED: run fails its requirement", "add --bundle"),
+    ],
+)
+def test_the_first_line_says_whether_to_ship_and_the_last_what_to_do(flags, first, last):
+    for form in ("text", "markdown"):
+        lines = gate_cli(*FILES, *flags.split(), "--format", form).out.splitlines()
+        assert lines[0].removeprefix("### ").startswith(first)
+        assert " but " not in lines[0]
+        assert lines[-1].startswith("Next: ")
+        assert last in lines[-1]
 
 
 @pytest.mark.parametrize("form", ["text", "json", "markdown", "junit"])
@@ -121,6 +142,13 @@ def test_a_closed_pipe_keeps_the_exit_code(flag, code):
     done = subprocess.run(call, stdout=writer, stderr=writer, check=False)
     os.close(writer)
     assert done.returncode == code
+
+
+def test_a_plain_decision_loads_nothing_for_bundles_comments_or_whole_snapshots():
+    done = gate_cli(*FILES, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert (done.code, "gate.view" in loaded) == (0, True)
+    assert not loaded & {"gate.bundle", "gate.comment", "nlsql.snapshot.model", "orjson"}
 
 
 def test_it_loads_no_driver_or_heavy_library_and_changes_no_input():

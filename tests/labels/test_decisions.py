@@ -135,5 +135,5 @@ def test_the_gate_names_the_word_that_would_settle_many():
     twice = {"sql": "SELECT a FROM t, u", "rows": [[1], [1], [2]]}
     write_run(*(question(f"q{n}", twice) for n in range(30)), question("w", WRONG))
     called = gate_cli("--responses", "run.jsonl")
-    assert "30 differ only in duplicates: add --accept duplicates" in called.out
+    assert "30 pairs differ from the gold only in duplicates" in called.out
     assert check(labels=[], accept=["duplicates"]).counts.unlabelled == 1
