@@ -1,6 +1,6 @@
 # The full ladder on Mini-Dev, every night. It runs only once it is copied to .github/workflows.
 # It needs the secret MISTRAL_API_KEY, and a few-shot pool at eval/fewshot.jsonl: see
-# docs/ablations.md.
+# docs/reference/ablations.md.
 name: nightly ladder
 
 on:
@@ -25,14 +25,14 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 330
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - name: Download Mini-Dev
         run: |
           make install
           .venv/bin/nlsql data download bird-mini-dev --out build/data
 
       # Each night asks the model afresh. Only a rerun of a failed job resumes.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: build/cache
           key: replies-${{ github.run_id }}-${{ github.run_attempt }}
@@ -42,7 +42,7 @@ jobs:
         env:
           MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
         run: make eval-full
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: failure()
         with:
           path: build/cache
@@ -50,7 +50,7 @@ jobs:
 
       - name: Show the tables
         run: cat build/eval/*/ladder.md >>"$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: ladder
           path: build/eval

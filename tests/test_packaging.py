@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from commands import COMMANDS, EXTRA_MODULES
-from support import ROOT, command, require
+from support import ROOT, call, command, require
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 TO_BUILD = ["Cargo.toml", "Cargo.lock", ".cargo", "pyproject.toml", "README.md", "LICENSE"]
@@ -157,7 +157,7 @@ def test_a_command_that_needs_an_extra_says_how_to_install_it(without_extras, li
 
 
 def test_every_extra_is_documented():
-    page = (ROOT / "docs/install.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/install.md").read_text(encoding="utf-8")
     assert set(PROJECT["optional-dependencies"]) <= set(re.findall(r"`(\w+)`", page))
 
 
@@ -169,3 +169,31 @@ def test_linters_accept_every_workflow_and_script(linter, pattern):
     files = sorted(ROOT.glob(pattern))
     assert files
     subprocess.run([linter, *files], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize(
+    ("program", "script", "advice"),
+    [
+        ("python3", "exit 1", "Install Python 3.11 or later"),
+        ("cargo", "exit 127", "Install Rust 1.89 or later"),
+        ("cargo", "echo cargo 1.88.0", "Install Rust 1.89 or later"),
+        ("cc", "exit 127", "Install a C compiler"),
+    ],
+)
+def test_a_missing_or_old_tool_gets_one_line(program, script, advice):
+    require(shutil.which("make") and shutil.which("cargo"), "make and cargo")
+    Path(program).write_text(f"#!/bin/sh\n{script}\n")
+    Path(program).chmod(0o755)
+    env = {"PATH": f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}", "HOME": os.environ["HOME"]}
+    env |= {name: value for name, value in os.environ.items() if name.startswith("RUSTUP")}
+    make = ["make", "--directory", ROOT, "--silent", "demo", f"VENV={Path('venv').resolve()}"]
+    done = subprocess.run(make, env=env, capture_output=True, text=True, check=False)
+    (line,) = (done.stdout + done.stderr).splitlines()
+    assert (advice in line, done.returncode, Path("venv").exists()) == (True, 2, False)
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if hasattr(COMMANDS[name], "commands")])
+def test_help_lists_every_command_with_its_whole_summary(name):
+    printed = call(*name.split(), "--help").out
+    inner = [own.split()[-1] for own in COMMANDS if own.rpartition(" ")[0] == name]
+    assert [own for own in inner if not re.search(rf"(?m)^  {own} +\w.*\w\.$", printed)] == []

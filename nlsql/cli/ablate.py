@@ -72,9 +72,14 @@ class _RunOrPrintAgain(click.Command):
 @gold_options
 @out_option("DIR", "The folder for the snapshots.")
 @repeatable_option("--config", "NAMES", "Configurations to run, as in A,B,C.", default="all")
-@click.option("--size", type=int, metavar="N", help="Run a sample of so many.  [default: all]")
 @click.option(
-    "--seed", type=int, default=0, show_default=True, metavar="S", help="Decides which are drawn."
+    "--size",
+    type=int,
+    metavar="N",
+    help="Run a random sample of this many questions.  [default: all]",
+)
+@click.option(
+    "--seed", type=int, default=0, show_default=True, metavar="S", help="Chooses the sample."
 )
 @strata_option
 @_report_options

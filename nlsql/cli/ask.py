@@ -11,7 +11,12 @@ from nlsql.console.command import REQUIREMENT_FAILED, count_option, emit_report,
 @click.argument("question")
 @click.option("--db-id", metavar="NAME", help="Which database, where --db has several.")
 @click.option("--evidence", default="", metavar="TEXT", help="A hint for this question.")
-@click.option("--difficulty", default="", metavar="NAME", help="For the option stronger_for.")
+@click.option(
+    "--difficulty",
+    default="",
+    metavar="NAME",
+    help="The question's difficulty, if a stronger model takes hard ones.",
+)
 @count_option("--rows", 50, "Rows to show. JSON has all that are kept.")
 @one_run_options
 @execution_options

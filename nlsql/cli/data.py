@@ -34,7 +34,7 @@ def _known_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]
 
 @command.command(epilog=f"NAME is one of: {', '.join(DATASETS)}.")
 @click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=_known_names)
-@out_option("DIR", "Gets a folder for each NAME.")
+@out_option("DIR", "Each NAME is saved in a folder of its own, in here.")
 @click.option("--url", metavar="URL", help="A mirror: the file, or with a final / its folder.")
 @click.option("--sha256", metavar="DIGEST", help="Refuse a download that has another digest.")
 @click.option(
@@ -73,12 +73,14 @@ def verify(directory: Path, output_format: str) -> int:
 @click.option("--gold", type=PATH, required=True, help="The questions to draw from.")
 @gold_field_option
 @click.option("--size", type=int, required=True, metavar="N", help="How many to draw.")
-@click.option("--seed", type=int, required=True, metavar="S", help="Decides which are drawn.")
+@click.option("--seed", type=int, required=True, metavar="S", help="Chooses the sample.")
 @strata_option
-@repeatable_option("--pred predictions", None, "A run to cut to match.", type=PATH)
+@repeatable_option(
+    "--pred predictions", None, "Also cut this run's predictions down to the sample.", type=PATH
+)
 @field_option
 @allow_missing_option
-@out_option("FILE", "Gets the gold, as JSONL.")
+@out_option("FILE", "The file for the sample, in JSON Lines.")
 @format_option()
 def sample(by: Sequence[str], output_format: str, **options: Any) -> None:
     """Draw a seeded, stratified sample of a gold file."""
@@ -101,7 +103,7 @@ def stackexchange(dump_dir: Path, out: Path, output_format: str) -> None:
     emit_report(output_format, site.to_dict, site.blocks())
 
 
-@command.command()
+@command.command(short_help="Copy a SQLite file into another engine.")
 @click.argument("source", type=PATH)
 @click.argument("target", type=PATH_OR_URL)
 @click.option("--keep-case", is_flag=True, help="Do not put names in lower case for PostgreSQL.")

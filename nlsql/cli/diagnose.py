@@ -11,7 +11,7 @@ from nlsql.console.command import PATH, count_option, emit_report, format_option
 @click.command("diagnose")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
 @click.option("--question", metavar="ID", help="Show this question in full.")
-@count_option("--top", 12, "Rows in each table.", least=1)
+@count_option("--top", 12, "The most rows to print in each table.", least=1)
 @rule_option()
 @format_option("markdown")
 def command(

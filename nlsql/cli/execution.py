@@ -131,5 +131,5 @@ def execution_options(command: Callable[..., Any], *, routes: bool = False) -> C
 
 
 accept_option = repeatable_option(
-    "--accept", "WORD,…", "Add to every question's accept. With ties, record the tied rows."
+    "--accept", "WORD,…", "Let every answer differ from its gold in these ways."
 )

@@ -33,17 +33,27 @@ _SETTINGS = {
         "The environment variable that holds the key.  [default: the provider's]",
     ),
     "temperature": ("--temperature", float, "T", f"[default: {Model.temperature:g}]"),
-    "max_tokens": ("--max-tokens", int, "N", "Cut a reply off after so many tokens."),
+    "max_tokens": ("--max-tokens", int, "N", "The most tokens that a reply may have."),
     "timeout": (
         "--model-timeout",
         float,
         "SECONDS",
         f"Retry a request that takes longer.  [default: {Model.timeout:g}]",
     ),
-    "requests_per_minute": ("--requests-per-minute", float, "N", "A rate to stay at 80% of."),
-    "tokens_per_minute": ("--tokens-per-minute", float, "N", "A rate to stay at 80% of."),
-    "requests_per_day": ("--requests-per-day", int, "N", "A daily quota to stop at."),
-    "tokens_per_day": ("--tokens-per-day", int, "N", "A daily quota to stop at."),
+    "requests_per_minute": (
+        "--requests-per-minute",
+        float,
+        "N",
+        "The provider's rate limit. Requests stay at 80% of it.",
+    ),
+    "tokens_per_minute": (
+        "--tokens-per-minute",
+        float,
+        "N",
+        "The provider's rate limit. Requests stay at 80% of it.",
+    ),
+    "requests_per_day": ("--requests-per-day", int, "N", "Stop when this daily quota is used up."),
+    "tokens_per_day": ("--tokens-per-day", int, "N", "Stop when this daily quota is used up."),
     "input_price": ("--input-price", float, "USD", "The price of a million tokens sent."),
     "output_price": ("--output-price", float, "USD", "The price of a million tokens received."),
 }
@@ -94,7 +104,9 @@ _configuration_options = options(
     click.option(
         "--fewshot", type=PATH, metavar="FILE", help="Training questions to draw examples from."
     ),
-    click.option("--glossary", type=PATH, metavar="FILE", help="Business hints."),
+    click.option(
+        "--glossary", type=PATH, metavar="FILE", help="Your business terms, and what they mean."
+    ),
     click.option("--embedder", metavar="NAME", help="The embedding model.  [default: a local one]"),
 )
 

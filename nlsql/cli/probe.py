@@ -25,7 +25,7 @@ from nlsql.wording import count
 @click.option(
     "--db", type=PATH_OR_URL, required=True, metavar="DIR|FILE|URL", help="The run's databases."
 )
-@click.option("--data-version", metavar="V", help="The one that the run was frozen with.")
+@click.option("--data-version", metavar="V", help="The data version that the run was frozen with.")
 @out_option(
     "DIR|FILE.jsonl", "Write a snapshot in which the suspect matches are marked.", required=False
 )
@@ -37,11 +37,21 @@ from nlsql.wording import count
     show_default=True,
     help="Where each finding is saved, as a SQL script.",
 )
-@repeatable_option("--unique", "TABLE.COLUMN", "No value repeats here.")
-@repeatable_option("--not-null", "TABLE.COLUMN", "This is never NULL.")
-@repeatable_option("--not-empty", "TABLE", "This always has a row.")
-@repeatable_option("--foreign-key", "TABLE.COLUMN=PARENT.COLUMN", "Every value has a parent.")
-@click.option("--facts", "facts_file", type=PATH, metavar="FILE", help="Such facts, one a line.")
+@repeatable_option("--unique", "TABLE.COLUMN", "No value repeats in this column.")
+@repeatable_option("--not-null", "TABLE.COLUMN", "This column is never NULL.")
+@repeatable_option("--not-empty", "TABLE", "This table always has a row.")
+@repeatable_option(
+    "--foreign-key",
+    "TABLE.COLUMN=PARENT.COLUMN",
+    "Every value of the first column is in the second.",
+)
+@click.option(
+    "--facts",
+    "facts_file",
+    type=PATH,
+    metavar="FILE",
+    help="A file of facts like the four above, one on each line.",
+)
 @click.option("--learn-facts", is_flag=True, help="Also take such facts from today's rows.")
 @click.option("--write-facts", type=PATH, metavar="FILE", help="Save the facts, to edit them.")
 @count_option("--variants", DEFAULT_VARIANTS, "The most variants to try for one pair.", least=1)

@@ -65,7 +65,9 @@ def _json_or_text(value: str) -> object:
 )
 @count_option("--concurrency", _DEFAULTS.concurrency, "Calls to make at once.", 1, 256)
 @count_option("--retries", _DEFAULTS.retries, "Further attempts after a rate limit.", 0, 100)
-@count_option("--max-reply", _DEFAULTS.max_reply, "Fail a longer reply.", 1, 64, "MIB")
+@count_option(
+    "--max-reply", _DEFAULTS.max_reply, "A longer reply fails its question.", 1, 64, "MIB"
+)
 @header_option
 @table_option(
     "--request-field request_fields", "OURS=THEIRS", "Where the request is to hold a field."

@@ -23,7 +23,9 @@ score_format_option = format_option("jsonl", "markdown", "csv")
 @click.command("score")
 @click.argument("snapshots", nargs=-1, required=True, type=PATH)
 @rule_option(multiple=True)
-@repeatable_option("--by", None, "Slice the accuracy.", type=click.Choice(SLICES))
+@repeatable_option(
+    "--by", None, "Also show the accuracy for each value of this.", type=click.Choice(SLICES)
+)
 @click.option(
     "--metrics",
     "with_metrics",

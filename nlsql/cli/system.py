@@ -24,14 +24,23 @@ def table_option(
 
 system_options = options(
     click.option(
-        "--system-command", metavar="CMD", help="Gets a request on stdin, and prints a reply."
+        "--system-command",
+        metavar="CMD",
+        help="Your system, as a command that reads JSON and prints a reply.",
     ),
     click.option(
-        "--system-python", metavar="MODULE:FUNCTION", help="Takes a request, and returns a reply."
+        "--system-python",
+        metavar="MODULE:FUNCTION",
+        help="Your system, as a function from a request to a reply.",
     ),
-    click.option("--system-url", metavar="URL", help="Gets a request by POST."),
+    click.option(
+        "--system-url", metavar="URL", help="Your system, as a server that takes JSON by POST."
+    ),
 )
 
 header_option = table_option(
-    "--header headers", "'NAME: VALUE'", "For a URL. ${VAR} is read from the environment.", ":"
+    "--header headers",
+    "'NAME: VALUE'",
+    "A header for --system-url. ${VAR} is read from the environment.",
+    ":",
 )

@@ -63,7 +63,7 @@ _Function = Annotated[str | Callable[[dict[str, Any]], Any], must_be("MODULE:FUN
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # Several may hold a secret.
 class RunSettings:
-    """`docs/running.md` describes each. A limit that is `None` is left at `freeze`'s default."""
+    """`docs/reference/running.md` describes each. A limit of `None` is `freeze`'s default."""
 
     gold: _Path | None = None
     gold_fields: _Paths = field(default_factory=dict)

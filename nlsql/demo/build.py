@@ -8,6 +8,8 @@ from nlsql.demo.forum import build_forum
 from nlsql.errors import InputError
 from nlsql.files.disk import replacing, temporary_beside
 
+_SHOP = ("agent.py", "database.py", "labels.csv", "nlsql.toml", "suite.yaml")
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -18,12 +20,17 @@ class Demo:
     glossary: Path
     database: Path
     runs: Path
+    shop: Path
+    """A team's project. Its own script builds its database."""
 
 
 def build_demo(directory: Path) -> Demo:
     """Writes the demo's inputs. It never overwrites a file that someone has changed."""
     names = ("questions.jsonl", "draft.jsonl", "revised.jsonl", "labels.csv", "glossary.csv")
-    contents = {directory / name: files(__package__).joinpath(name).read_bytes() for name in names}
+    everything = (*names, *(f"shop/{name}" for name in _SHOP))
+    contents = {
+        directory / own: files(__package__).joinpath(own).read_bytes() for own in everything
+    }
     database = directory / "forum.sqlite"
     temporary = temporary_beside(database)
     try:
@@ -42,5 +49,7 @@ def build_demo(directory: Path) -> Demo:
     finally:
         if directory.is_dir():
             temporary.unlink(missing_ok=True)
-    gold, draft, revised, labels, glossary = contents
-    return Demo(gold, draft, revised, labels, glossary, database, directory / "runs")
+    gold, draft, revised, labels, glossary = (directory / name for name in names)
+    return Demo(
+        gold, draft, revised, labels, glossary, database, directory / "runs", directory / "shop"
+    )

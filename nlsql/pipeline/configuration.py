@@ -38,7 +38,7 @@ _Failures = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
-    """`docs/pipeline.md` describes each option."""
+    """`docs/reference/pipeline.md` describes each option."""
 
     name: str
     base: str | None = None

@@ -105,7 +105,7 @@ def database_key(dialect: str, db_id: str) -> str:
 
 
 class Header(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """A field at its default is not written. `docs/snapshots.md` describes each."""
+    """A field at its default is not written. `docs/reference/snapshots.md` describes each."""
 
     nlsql_snapshot: int | None = None
     checksum: str | None = None

@@ -15,10 +15,14 @@ def portable(snapshot):
     return [header, *questions]
 
 
-def test_the_demo_blocks_one_run_releases_one_and_freezes_what_is_kept():
+def test_the_demo_leads_with_a_teams_release_and_freezes_what_is_kept():
     called = nlsql_cli("demo", "my demo")
     assert called.code == 0
-    assert re.findall(r"\[exit code (\d)\]", called.out) == ["0", "1", "0", "0"]
+    decisions = re.findall(r"(?m)^(PASSED|BLOCKED): (\w+)", called.out)
+    assert [" ".join(own) for own in decisions] == [
+        *("PASSED run", "BLOCKED run", "BLOCKED draft", "PASSED revised")
+    ]
+    assert "2 new failures (revenue, emails)" in Path("my demo/shop/comment.md").read_text()
     assert "model-written" in called.out
     assert "model-labelled" in called.out
     assert "warning" not in called.err
@@ -27,7 +31,8 @@ def test_the_demo_blocks_one_run_releases_one_and_freezes_what_is_kept():
     assert Path("my demo/labels.csv").read_bytes() == (KEPT / "labels.csv").read_bytes()
     report = Path("my demo/report.html").read_bytes()
     assert b"<h1>draft</h1>" in report
-    assert nlsql_cli("demo", "my demo").out == called.out
+    again = nlsql_cli("demo", "my demo").out
+    assert again.partition("Release 1")[2] == called.out.partition("Release 1")[2] != ""
     assert Path("my demo/report.html").read_bytes() == report
 
 

@@ -4,6 +4,7 @@ Its SQL is model-written, and its mistakes are deliberate. RELEASE=1, 2 or 3 cho
 """
 
 import os
+from typing import Any
 
 PAID_BY_CITY = (
     "SELECT c.city, SUM(o.total) FROM orders o JOIN customers c ON c.id = o.customer_id "
@@ -11,7 +12,7 @@ PAID_BY_CITY = (
 )
 
 # A reply is SQL or prose. A follow-up goes by the conversation's first phrase, and then its own.
-FIRST = {
+FIRST: dict[str | tuple[str, str], str] = {
     "do we have customers": "SELECT city FROM customers GROUP BY city",
     "customers do we have": "SELECT COUNT(id) FROM customers",
     "are in oslo": "SELECT id, company FROM customers WHERE city = 'Oslo'",
@@ -54,7 +55,7 @@ THIRD = SECOND | {
 RELEASES = {"1": FIRST, "2": SECOND, "3": THIRD}
 
 
-def answer(request):
+def answer(request: dict[str, Any]) -> str:
     question = request["question"].lower()
     opening = request["history"][0]["question"].lower() if request["history"] else None
     for phrase, reply in RELEASES[os.environ.get("RELEASE", "1")].items():

@@ -8,6 +8,7 @@ python database.py shop.sqlite --sell   then adds some orders
 import argparse
 import sqlite3
 from contextlib import closing
+from typing import Any
 
 TABLES = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, company TEXT, city TEXT, email TEXT);
@@ -48,7 +49,7 @@ INSERT INTO orders VALUES
 """
 
 
-def connect(db):
+def connect(db: str) -> Any:
     if "://" not in db:
         return sqlite3.connect(db)
     import psycopg
