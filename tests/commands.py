@@ -11,7 +11,9 @@ from gate.cli import gate
 
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+SESSIONS = [ROOT / f"docs/guides/{name}.md" for name in ("team", "benchmarks", "tutorial")]
+"""Each of these is one shell session, with what it prints."""
 
 # What the extras install, with the large packages that only they bring along.
 EXTRA_MODULES = (

@@ -4,7 +4,7 @@ from support import ROOT
 
 
 def exceptions_of(engine):
-    page = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/plugins.md").read_text(encoding="utf-8")
     rows = [line.strip("| ").split(" | ") for line in page.split("### Exceptions")[1].splitlines()]
     return {
         check.strip("`"): row[2]

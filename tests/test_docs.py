@@ -30,7 +30,7 @@ def test_every_flag_in_a_documented_call_exists():
 
 @pytest.mark.parametrize("package", [nlsql, gate])
 def test_every_public_name_exists_and_is_documented(package):
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     for name in package.__all__:
         assert getattr(package, name)
         assert re.search(rf"`{name}\b", page), name
@@ -53,3 +53,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = re.findall(r"\]\(([^)]+)\)", index.read_text(encoding="utf-8"))
+    assert {index.parent / name for name in listed} == set(index.parent.glob("*/*.md"))

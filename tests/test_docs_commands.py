@@ -29,7 +29,7 @@ from nlsql.demo.build import build_demo
 from nlsql.errors import InputError
 from nlsql.pipeline.retrieval.embedding import embedder
 
-from commands import COMMANDS, PAGES, environment
+from commands import COMMANDS, PAGES, SESSIONS, environment
 from replay import ReplayServer, Response, completion
 from support import (
     BIRD,
@@ -48,11 +48,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::nlsql.errors.InputWarning")
 # The lines that do not run here, by how they start.
 EXEMPT = {
     "make ": "it builds the project, runs this suite or pays for a model; its target must exist",
+    ".venv/bin/pytest ": "it runs a part of this suite",
+    "cargo test ": "it runs a part of this suite",
     "FUZZ_ROUNDS=": "it runs a part of this suite, at length",
 }
 # Every other line exits with 0, apart from those that hold one of these.
 EXITS_WITH_1 = {
-    "--require-release-ready --write-unlabelled": "some pairs have no label yet",
     "audit nl_sql-A.json": "three of its stored verdicts are wrong",
 }
 
@@ -293,8 +294,8 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
-# The tutorial is one shell session, which test_tutorial.py runs.
-WITH_COMMANDS = [page for page in PAGES if lines_of(page) and page.name != "tutorial.md"]
+# test_guides.py runs the others.
+WITH_COMMANDS = [page for page in PAGES if lines_of(page) and page not in SESSIONS]
 
 
 @pytest.mark.usefixtures("data")

@@ -1,4 +1,4 @@
-"""The figures of docs/accept.md: ten systems on BIRD, with a model's verdicts as the reviewer."""
+"""The figures of docs/reference/accept.md: ten systems on BIRD, with a model as reviewer."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ from gating import HEADER, write_labels
 from support import read_jsonl
 
 WORDS = "extra_columns,row_order,duplicates,decimals=2,same_value"
-MANUAL = Path(__file__).parents[2] / "docs" / "accept.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/accept.md"
 
 
 def labels_needed(runs, **judging):

@@ -211,5 +211,5 @@ def test_the_hard_cases_are_explained_as_their_notes_say(data):
 
 
 def test_every_tag_is_documented():
-    page = (ROOT / "docs" / "diagnosis.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/diagnosis.md").read_text(encoding="utf-8")
     assert [name for name in glossary() if f"`{name}`" not in page] == []

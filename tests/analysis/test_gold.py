@@ -265,5 +265,5 @@ def test_the_docs_give_precision_and_recall_on_mini_dev(mini_dev_runs):
                 rows.append(
                     f"| {title} | {levels[-1]} | {figures} | {len(listed & changed) - hits} |"
                 )
-    page = (ROOT / "docs" / "gold.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/gold.md").read_text(encoding="utf-8")
     assert "\n".join(rows) in page, "\n".join(rows)

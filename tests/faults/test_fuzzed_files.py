@@ -208,7 +208,7 @@ def test_an_odd_field_is_refused_before_anything_is_written_or_does_no_harm(atte
 
 
 def write_with_checksum(header, questions):
-    """By the recipe in docs/snapshots.md, since our own writer takes only well-formed questions."""
+    """By the recipe in docs/reference/snapshots.md: our writer takes only sound questions."""
     lines = [json.dumps(line) for line in (header | {"checksum": "0" * 32}, *questions)]
     checksum = sum(xxh3_128_intdigest(line.encode()) for line in lines) % 2**128
     write_jsonl("run.jsonl", [header | {"checksum": f"{checksum:032x}"}, *questions])

@@ -1,6 +1,6 @@
 """Whatever ordinary accident befalls the files of a blocked run, it is never released.
 
-`docs/labels.md` lists the accidents that leave no sign, and which are therefore not tried here.
+`docs/reference/labels.md` lists the accidents that leave no sign. They are not tried here.
 """
 
 import csv

@@ -169,7 +169,7 @@ def test_the_schema_and_the_reader_take_the_same_values(key):
 
 
 def test_the_manuals_suite_follows_the_schema_and_is_read():
-    page = (ROOT / "docs" / "suites.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/suites.md").read_text(encoding="utf-8")
     text = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
     VALIDATOR.validate(YAML(typ="safe", pure=True).load(text))
     assert [q.expect for q in gold_of(text).questions] == ["answer", "answer", "refuse", "clarify"]

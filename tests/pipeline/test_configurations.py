@@ -68,5 +68,5 @@ def test_options_are_set_from_text():
 
 
 def test_every_option_is_documented():
-    page = (ROOT / "docs" / "pipeline.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/pipeline.md").read_text(encoding="utf-8")
     assert OPTIONS.keys() <= set(re.findall(r"(?m)^\| `(\w+)`", page))

@@ -1,4 +1,4 @@
-"""Measures a report of 20 runs of 1,534 questions. `docs/report.md` gives the method."""
+"""Measures a report of 20 runs of 1,534 questions. `docs/reference/report.md` gives the method."""
 
 import json
 import os

@@ -155,7 +155,7 @@ def test_verl_may_pass_numpys_values_and_a_reward_models_keywords():
 
 
 def test_the_manuals_settings_for_verl_find_the_function():
-    page = (ROOT / "docs" / "rewards.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/training.md").read_text(encoding="utf-8")
     settings = dict(re.findall(r"(?m)^\+?reward\.custom_reward_function\.(\S+)=(\S+)$", page))
     module = importlib.import_module(settings["path"].removeprefix("pkg://"))
     function = getattr(module, settings["name"])

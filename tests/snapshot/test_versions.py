@@ -83,7 +83,7 @@ def test_what_freeze_writes_follows_the_schema(mini_dev_runs):
 
 
 def test_the_documented_plain_form_follows_the_schema_and_scores_as_described():
-    page = (ROOT / "docs" / "snapshots.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/snapshots.md").read_text(encoding="utf-8")
     lines = [json.loads(line) for line in re.findall(r'(?m)^\{"question_id.*', page)]
     assert all(map(VALIDATOR.is_valid, lines))
     outcomes = nlsql.score(write_jsonl("plain.jsonl", lines), per_question=True).per_question

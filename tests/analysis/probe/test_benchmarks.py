@@ -1,4 +1,4 @@
-"""The probe on a seeded sample of BIRD's and Spider's gold. docs/probe.md has the whole."""
+"""The probe on a sample of BIRD's and Spider's gold. docs/reference/probe.md has the whole."""
 
 from collections import Counter
 

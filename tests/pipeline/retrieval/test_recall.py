@@ -1,4 +1,4 @@
-"""Measures the table in docs/retrieval.md again, with the real embedder."""
+"""Measures the table in docs/reference/retrieval.md again, with the real embedder."""
 
 import re
 from statistics import fmean
@@ -15,7 +15,7 @@ SETS = {
     "BIRD": (BIRD / "dev" / "dev.json", BIRD / "databases"),
     "Chinook": (DATA / "archives" / "nl_sql-chinook.json", DATA / "chinook"),
 }
-PAGE = ROOT / "docs" / "retrieval.md"
+PAGE = ROOT / "docs/reference/retrieval.md"
 
 
 @pytest.fixture(scope="module")
