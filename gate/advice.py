@@ -10,6 +10,10 @@ _SAVE = "add --bundle, --system-version and --contract"
 _ON_VERDICTS = {
     *("require-release-ready", "min-allowed", "max-critical", "require-pass", "max-new-failures")
 }
+_FOR_VERDICT = {
+    "rejected": "fix the rejected answers",
+    "no_data": "settle the pairs that are labelled no_data",
+}
 _REMEDIES = {
     "min-answered": "find out why the system leaves questions unanswered",
     "expect-questions": "check that the run has all its questions",
@@ -44,11 +48,14 @@ def _remedies(report: Report) -> Iterator[str]:
     counts, evidence = report.counts, report.evidence
     failed = [requirement for requirement in report.requirements if not requirement.passed]
     on_verdicts = [requirement for requirement in failed if requirement.name in _ON_VERDICTS]
-    needs_more_than_labels = any(not requirement.labels_to_pass for requirement in on_verdicts)
-    if needs_more_than_labels and counts.rejected:
-        yield "fix the rejected answers"
-    if needs_more_than_labels and counts.no_data:
-        yield "settle the pairs that are labelled no_data"
+    # An old rejection that the budgets have room for is not what blocks the run.
+    has_too_many = any(
+        not own.labels_to_pass and own.name != "max-new-failures" for own in on_verdicts
+    )
+    for verdict, remedy in _FOR_VERDICT.items():
+        pairs = report.pairs(verdict) if on_verdicts else []
+        if any(has_too_many or pair.is_new for pair in pairs):
+            yield remedy
     if on_verdicts or any(requirement.name == "require-complete" for requirement in failed):
         if counts.unlabelled:
             ways = "run nlsql label, or add --write-unlabelled todo.csv"

@@ -16,15 +16,14 @@ pty = pytest.importorskip("pty")
 COUNT = "SELECT count(*) FROM item"
 # One step that takes minutes, during which SQLite looks at no interrupt.
 ONE_LONG_STEP = "SELECT instr(hex(zeroblob(8000000)), hex(zeroblob(4000000)) || 'x')"
-# It has no subquery, so it does not start before the others.
 MANY_STEPS = f"SELECT count(*) FROM {', '.join(['item'] * 30)}"
 PATIENCE_SECONDS = 20
 
 
-def arguments(shop, *queries):
+def arguments(shop, *queries, jobs=1):
     questions = [{"gold_sql": COUNT, "candidates": [{"sql": sql}]} for sql in queries]
     run = write_jsonl("run.jsonl", questions)
-    return ["freeze", "--pred", run, "--db", shop, "--out", "out", "--jobs", "1"]
+    return ["freeze", "--pred", run, "--db", shop, "--out", "out", "--jobs", jobs]
 
 
 @contextmanager
@@ -57,7 +56,8 @@ def on_a_terminal(arguments):
 def test_ctrl_c_leaves_the_old_snapshot_and_keeps_finished_work(execute, shop, sql):
     Path("out").mkdir()
     Path("out/run.jsonl").write_text("the last run")
-    with on_a_terminal(arguments(shop, "SELECT 7", sql)) as (process, wait_for):
+    # The slow query may start first, so the others get a thread of their own.
+    with on_a_terminal(arguments(shop, "SELECT 7", sql, jobs=2)) as (process, wait_for):
         assert b"Running queries" in wait_for(b"2/3")
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in wait_for(b"interrupted")

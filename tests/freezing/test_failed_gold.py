@@ -25,7 +25,7 @@ def _shop():
 
 def test_nothing_is_written_and_the_commonest_cause_is_named():
     fine = write_jsonl("fine.jsonl", [{"gold_sql": "SELECT 1", "pred": "SELECT 1"}])
-    with pytest.raises(nlsql.InputError, match=r"all 10 questions.* on 9, .*no such table"):
+    with pytest.raises(nlsql.InputError, match=r"all 10 questions.*\(9 of them\).*no such table"):
         nlsql.freeze([fine, run(BROKEN)], db="shop.sqlite", out="runs")
     assert not list(Path().glob("runs/*"))
 

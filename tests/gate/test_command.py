@@ -173,3 +173,11 @@ def test_it_loads_no_driver_or_heavy_library_and_changes_no_input():
         *("pyarrow", "rich", "litellm", "openai", "anthropic", "httpx", "requests", "socket"),
     }
     assert files() == before
+
+
+def test_an_old_rejection_is_not_blamed_for_a_new_failure():
+    write_labels(["q1", WRONG["sql"], "rejected", "noncritical"])
+    write_run(question("q1", WRONG), question("q2", RIGHT), path="old.jsonl")
+    write_run(question("q1", WRONG), question("q2", WRONG))
+    done = gate_cli(*FILES, "--baseline", "old.jsonl", "--max-new-failures", 0)
+    assert done.out.splitlines()[-1].startswith("Next: review 1 unlabelled pair")

@@ -83,7 +83,7 @@ def test_each_kind_of_wrong_reply_has_its_cause_and_no_diff():
     }
     for answer in diagnosis.runs[0].questions[2:]:
         assert answer.tags == {answer.cause} - {None}
-    assert "give each reply a kind" in nlsql_cli("score", "run.jsonl").err
+    assert "add kind to each reply" in nlsql_cli("score", "run.jsonl").err
 
 
 def test_one_question_shows_each_distinct_reply_once():
