@@ -11,6 +11,12 @@ from nlsql.wording import count, percent, some, upper_bounds
 
 _SHOWN_PAIRS = 8
 _CANDIDATE_WIDTH = 56
+_SOURCES = {
+    "labels": "from labels",
+    "execution": "from execution",
+    "carry_over": "from a label on the same result",
+    "judge": "model-labelled",
+}
 
 
 def report_blocks(report: Report) -> Iterator[Block]:
@@ -59,7 +65,7 @@ def headline(report: Report) -> str:
     if report.passed:
         state = "is release-ready" if wants_ready and asked == 1 else f"meets {every}"
         flaws = ", ".join(report.evidence.obstacles(to_release=True))
-        return f"PASSED: {run} {state}" + (f" (with room for {flaws})" if flaws else "")
+        return f"PASSED: {run} {state}" + (f" (despite {flaws})" if flaws else "")
     if wants_ready and not report.counts.release_ready:
         return f"BLOCKED: {run} is not release-ready"
     failed = sum(not requirement.passed for requirement in report.requirements)
@@ -83,11 +89,8 @@ def _summary(report: Report) -> Iterator[str]:
     if baseline := report.evidence.baseline:
         yield f"Against {baseline.old.name}: {baseline.summary()}"
     sources = report.sources
-    by_models = f", {sources['judge']:,} model-labelled" if sources["judge"] else ""
-    yield (
-        f"Verdicts: {sources['labels']:,} from labels, {sources['execution']:,} from execution, "
-        f"{sources['carry_over']:,} from carry-over{by_models}."
-    )
+    counted = (f"{sources[key]:,} {source}" for key, source in _SOURCES.items() if sources[key])
+    yield f"Verdicts: {', '.join(counted) or 'none yet'}."
     if changed := tally.number(result_changed=True):
         names = list({pair.question_id: None for pair in tally.listed if pair.result_changed})
         yield (

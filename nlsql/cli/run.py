@@ -120,6 +120,7 @@ def command(
         snapshot = run_with(settings, onlooker, fresh=fresh)
     tell(f"Wrote {snapshot}")
     print_scores(score_all([snapshot], per_question=output_format == "jsonl"), output_format)
+    tell("That accuracy ignores your labels.")
     tell(f"To decide on a release, run: {_gate_command(snapshot, config)}")
 
 

@@ -127,6 +127,8 @@ class Engine(Protocol):
     """The zone in which queries read and print times. Known once `find` has been called."""
     needs_focus: bool = False
     """Its catalogue may be too large to describe whole, so a run calls `focus` first."""
+    needs_tables: bool = True
+    """A server's database with no table is taken for the wrong one, and counts as missing."""
     idle: IdleConnections = IdleConnections()
     """Where a run leaves its connections for the next, which must have the same limits."""
 

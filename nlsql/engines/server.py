@@ -226,6 +226,6 @@ class ServerEngine(Engine):
         terms = Terms(Limits(), self._clock)
         with closing(self._connect(self._url.filled(key), terms)) as connection:
             facts = connection.facts()
-        if not facts.tables:
+        if self.needs_tables and not facts.tables:
             raise NoSuchDatabaseError("the database has no table that this role can see")
         return facts

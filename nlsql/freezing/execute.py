@@ -1,5 +1,6 @@
 """Executes runs that are already read, into snapshots."""
 
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -80,6 +81,7 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
     All of a run that has a `shard` is checked, and only that part of it is executed.
     """
     with options.open_session() as session:
+        session.engine.needs_tables = any(map(_may_read_a_table, runs))
         checked = check_runs(runs, session, options)
         check_folders(targets)
         executed = checked.execute()
@@ -87,6 +89,12 @@ def freeze_runs(runs: Sequence[Run], targets: Sequence[Path], options: FreezeOpt
             try_golds(run, session)
         for (header, questions), target in zip(executed, targets, strict=True):
             write_snapshot(target, header, questions)
+
+
+def _may_read_a_table(run: Run) -> bool:
+    """A run that only tries a connection or a clock, as with `SELECT now()`, does not."""
+    answers = (answer for q in run.questions for answer in (*q.golds, *q.predictions))
+    return any(re.search("(?i)from|table", answer.sql or "") for answer in answers)
 
 
 def check_folders(targets: Sequence[Path]) -> None:

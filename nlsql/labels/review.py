@@ -60,7 +60,11 @@ def review(
             position += 1  # An approval that was just given covers it.
             continue
         shown = render(_decision_blocks(alike, position + 1, len(decisions)), "text")
-        keys = f"[y]es, always accept {', '.join(offer)} here\n{_KEYS}" if offer else _KEYS
+        keys = (
+            f"[y]es, always accept {', '.join(offer)} for this question\n{_KEYS}"
+            if offer
+            else _KEYS
+        )
         word, _, note = ask(f"{lead}\n{shown}\n{keys}: ").strip().partition(" ")
         key, lead = _WORDS.get(word.lower(), word.lower()), ""
         if key == "q":

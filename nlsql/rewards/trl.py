@@ -36,6 +36,10 @@ class _TrlReward:
     ) -> list[float | None]:
         golds = self._golds(columns)
         db_ids = columns.get(self._db_column, [None] * len(completions))
+        for name, values in [(self._gold_column, golds), (self._db_column, db_ids)]:
+            if isinstance(values, str) or len(values) != len(completions):
+                cause = f"{name} must be a list, with one value for each completion"
+                raise InputError("invalid_option", cause, option=name)
         samples = zip(db_ids, golds, completions, strict=True)
         # In a data set of several tasks, the rows of the others have no gold.
         ours = (sample for sample in samples if sample[1] is not None)

@@ -1,6 +1,7 @@
 """A server's set-up is never blamed on an answer, and never makes an answer differ from itself."""
 
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from nlsql.engines import pool
 from nlsql.engines.execution import Query
 from nlsql.engines.session import open_session
 
+from support import write_jsonl
 from waiting import until
 
 COUNT = "SELECT count(*) FROM item"
@@ -207,3 +209,14 @@ def test_a_scan_starts_at_the_start_and_an_index_gives_all_its_rows(postgresql, 
     names = ("synchronize_seqscans", "gin_fuzzy_search_limit", "enable_async_append")
     [ended] = execute("SELECT " + ", ".join(f"current_setting('{n}')" for n in names), db=url)
     assert ended["rows"] == [["off", "0", "off"]]
+
+
+def test_a_database_with_no_table_serves_only_a_run_that_reads_none(postgresql):
+    postgresql.create("bare")
+    options = {"db": postgresql.url("bare", admin=True), "out": "runs"}
+    run = write_jsonl("run.jsonl", [{"gold_sql": "SELECT 1", "pred_sql": "SELECT 2 - 1"}])
+    with warnings.catch_warnings(action="ignore", category=nlsql.InputWarning):
+        assert nlsql.score(*nlsql.freeze(run, **options)).matched == 1
+    write_jsonl(run, [{"gold_sql": "SELECT 1", "pred_sql": "SELECT count(*) FROM item"}])
+    with pytest.raises(nlsql.InputError, match="has no table"):
+        nlsql.freeze(run, **options)

@@ -91,7 +91,7 @@ def test_the_report_says_why_and_what_to_label_next():
     ("flags", "first", "last"),
     [
         ("", "NO DECISION: nothing was required of run", "add a requirement"),
-        ("--min-allowed 0", "PASSED: run meets its requirement (with room for 1 unl", "release it"),
+        ("--min-allowed 0", "PASSED: run meets its requirement (despite 1 unl", "release it"),
         ("--min-allowed 0 --max-critical 1", "PASSED: run meets both requirements", "release it"),
         ("--max-critical 0", "BLOCKED: run fails its requirement", "review 1 unlabelled pair"),
         ("--max-critical 1 --expect-questions 9", "BLOCKED: run fails 1 of 2", "all its questions"),

@@ -364,3 +364,10 @@ def test_real_answers_match_as_in_a_snapshot_in_every_epoch(data):
     reward = nlsql.trl_reward(BIRD / "databases")
     for _ in range(2):
         assert as_trl(reward, rows, [f"```sql\n{r['prediction']}\n```" for r in rows]) == expected
+
+
+@pytest.mark.parametrize("wrong", [{"db_id": "shop"}, {"db_id": ["shop"]}, {"gold_sql": "1234"}])
+def test_a_column_needs_a_value_for_each_completion(wrong):
+    columns = {"db_id": ["shop"] * 4, "gold_sql": [RIGHT] * 4} | wrong
+    with pytest.raises(nlsql.InputError, match="one value for each completion"):
+        nlsql.trl_reward("db")(completions=[RIGHT] * 4, **columns)

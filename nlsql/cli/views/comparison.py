@@ -67,7 +67,9 @@ def _moved_buckets(moved: Sequence[MovedBucket]) -> Iterator[Table]:
         if tag in largest or glossary()[tag].kind == "pattern"
     ]
     if rows:
-        yield Table(["bucket", "losses", "change", "wins"], rows, "<>>>")
+        yield Table(
+            ["tag", "wrong answers with it", "change", "right answers with it"], rows, "<>>>"
+        )
 
 
 def _figures(change: Change) -> list[Cell]:

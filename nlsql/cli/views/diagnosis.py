@@ -13,12 +13,12 @@ from nlsql.scoring.score import is_flaky
 from nlsql.wording import DOES, EXPECTED, count, of_repeats, percent, some, upper_bounds
 
 _SECTIONS = {
-    "pattern": "Patterns in the SQL: a suspect one is in losses, but not in wins or the gold",
+    "pattern": "Patterns in the SQL (suspect those that only losses have)",
     "result": "How the results differ",
     "structure": "How the SQL differs from the gold",
 }
 _FOOTNOTES = [
-    "gain: the matches won if answers with the tag were right as often as the others.",
+    "A loss does not match, and a win does. gain estimates the matches that a fix would add.",
     "nlsql diagnose --question ID shows one question; nlsql ceiling measures a fix.",
 ]
 _ANSWER_KEYS = (
@@ -36,7 +36,7 @@ def diagnosis_blocks(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     subject = runs[0].name if len(runs) == 1 else count(len(runs), "run")
     has_repeats = any(question.repeats for run in runs for question in run.questions)
     noun = "question" if has_repeats else "answer"
-    yield Heading(f"{subject}: {losses:,} lost of {count(answers, noun)}")
+    yield Heading(f"{subject}: {losses:,} of {count(answers, noun)} did not match")
     if has_repeats:
         yield Lines(list(_on_repeats(diagnosis)))
     yield Lines(upper_bounds(run.name for run in runs if run.gold_informed))

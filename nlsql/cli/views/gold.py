@@ -20,7 +20,8 @@ def gold_blocks(check: GoldCheck, top: int) -> Iterator[Block]:
     """The summary, and the findings of the first `top` questions."""
     questions = [list(own) for _, own in groupby(check.findings, lambda f: f.question_id)]
     runs = f", beside {count(len(check.runs), 'run')}" if check.runs else ""
-    yield Heading(f"Findings on {len(questions):,} of {count(check.questions, 'question')}{runs}")
+    found = f"Findings on {len(questions):,} of" if questions else "No problem found in"
+    yield Heading(f"{found} {count(check.questions, 'question')}{runs}")
     if questions:
         yield _summary(check.findings)
     notes = {

@@ -16,7 +16,7 @@ _WEAKNESSES = {
     "no_table": "reading no table",
     "zero": "with only zeros",
     "tolerance": "only within the tolerance",
-    "duplicates": "with other duplicates",
+    "duplicates": "only if duplicate rows are ignored",
     "order": "in another order",
 }
 

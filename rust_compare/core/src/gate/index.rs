@@ -45,7 +45,7 @@ struct Chunk {
 }
 
 impl Chunk {
-    /// An empty one, with room for as much.
+    /// An empty one, despite as much.
     fn next(&self) -> Self {
         let text = String::with_capacity(self.ids.text.len() * 9 / 8);
         let ids = Ids { text, ends: Vec::with_capacity(CHUNK_LABELS) };

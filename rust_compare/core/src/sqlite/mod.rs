@@ -54,7 +54,7 @@ fn set_up() {
     });
 }
 
-/// A thread with room for SQLite, which recurses over an expression up to 1,000 levels deep.
+/// A thread despite SQLite, which recurses over an expression up to 1,000 levels deep.
 pub(crate) fn thread() -> std::thread::Builder {
     std::thread::Builder::new().name("nlsql-sqlite".into()).stack_size(16 << 20)
 }
