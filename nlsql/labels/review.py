@@ -60,11 +60,8 @@ def review(
             position += 1  # An approval that was just given covers it.
             continue
         shown = render(_decision_blocks(alike, position + 1, len(decisions)), "text")
-        keys = (
-            f"[y]es, always accept {', '.join(offer)} for this question\n{_KEYS}"
-            if offer
-            else _KEYS
-        )
+        always = f"[y]es, always accept {', '.join(offer)} for this question\n" if offer else ""
+        keys = always + _KEYS
         word, _, note = ask(f"{lead}\n{shown}\n{keys}: ").strip().partition(" ")
         key, lead = _WORDS.get(word.lower(), word.lower()), ""
         if key == "q":

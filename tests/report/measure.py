@@ -44,7 +44,7 @@ def questions(published, frozen, variant):
         name = item["question_id"]
         line, salt = (ran[str(name)], 0) if str(name) in ran else (next(lenders), name)
         executed = next(iter(line["candidates"]), {"rows": []})
-        sql = str(next(iter(prediction.candidates), {}).get("sql"))
+        sql = str(prediction.candidates[0].sql if prediction.candidates else None)
         # Renamed aliases and a comment keep a system's variants from sharing their SQL.
         sql = re.sub(r"\b[Tt](\d)\b", rf"v{variant}_\1", sql) + f" -- {variant}" if variant else sql
         answer = {"error": executed["error"]} if "error" in executed else {}
@@ -61,7 +61,7 @@ def questions(published, frozen, variant):
 
 def position(numbered):
     at, prediction = numbered
-    return int(prediction.key or at)
+    return int(prediction.id or at)
 
 
 def make_runs(folder):
