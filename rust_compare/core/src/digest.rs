@@ -64,7 +64,7 @@ pub struct Digests {
 }
 
 /// All that the exact rules and the gate need to know about a result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Summary {
     pub row_count: u64,
     /// No cell holds a value: the result is empty, or only NULL.

@@ -10,27 +10,18 @@ use nlsql_core::snapshot::QueryResult;
 use nlsql_core::sqlite::{Clock, Compilation, Pool, Program, Query};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
-use serde::Serialize;
 
 use crate::arrow::ArrowBatch;
-use crate::convert::{EXECUTION, Object, ROWS, Typed};
+use crate::convert::{EXECUTION, Object, Typed};
+use crate::model::Model;
 use crate::{Result, interruptible};
-
-/// The fields of `nlsql.engines.execution.Execution`.
-#[derive(Serialize)]
-struct Ended {
-    result: QueryResult<'static>,
-    repeatable: bool,
-    seconds: f64,
-    reads_pin: bool,
-}
 
 fn typed(py: Python<'_>, execution: Execution) -> PyResult<Object<'_>> {
     let Execution { result, repeatable, reads_pin, seconds } = execution;
     let failure =
         |(kind, message): (_, String)| QueryResult::Failure { kind, message: message.into() };
     let result = result.map_or_else(failure, QueryResult::Rows);
-    EXECUTION.of(py, &Ended { result, repeatable, seconds, reads_pin })
+    EXECUTION.get(py)?.call1((result.to_python(py)?, repeatable, seconds, reads_pin))
 }
 
 /// The attributes of `nlsql.engines.clock.Clock` that SQLite needs.
@@ -53,7 +44,7 @@ pub fn record_rows<'py>(
     rows: &[u8],
     limits: Typed<Limits>,
 ) -> Result<Object<'py>> {
-    Ok(ROWS.of(py, &Recorder::given(rows, limits.0)?)?)
+    Ok(QueryResult::Rows(Recorder::given(rows, limits.0)?).to_python(py)?)
 }
 
 /// Records the rows that a Python driver fetches, a batch at a time.
@@ -85,7 +76,7 @@ impl RowRecorder {
 
     fn finish<'py>(&mut self, py: Python<'py>, columns: Vec<String>) -> PyResult<Object<'py>> {
         let recorder = self.0.take().ok_or_else(finished)?;
-        ROWS.of(py, &py.detach(|| recorder.finish(Some(&columns))))
+        QueryResult::Rows(py.detach(|| recorder.finish(Some(&columns)))).to_python(py)
     }
 }
 

@@ -3,11 +3,6 @@
 //! `nlsql/snapshot/model.py` has the same types, with the same fields.
 
 use std::borrow::Cow;
-use std::{fmt, iter};
-
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_bytes::{ByteBuf, Bytes};
 
 use super::suite::{Kind, Reads};
 use crate::accept::Accept;
@@ -21,12 +16,10 @@ use crate::value::{Row, RowCollector};
 
 pub type Text<'a> = Option<Cow<'a, str>>;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default)]
 pub struct Question<'a> {
     pub id: Cow<'a, str>,
     /// From 0, in the file's order.
-    #[serde(skip)]
     pub position: u64,
     pub db_id: Text<'a>,
     pub text: Text<'a>,
@@ -63,8 +56,7 @@ pub struct Question<'a> {
 }
 
 /// A query and what came of it: the system's, or a gold.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default)]
 pub struct Answer<'a> {
     pub id: Text<'a>,
     pub sql: Text<'a>,
@@ -92,7 +84,7 @@ pub struct Answer<'a> {
 }
 
 /// The rows that tie with those at some positions of a gold's result, which are among them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Tie<'a> {
     /// 0 for the question's own database, and from 1 for those of `on_suite`.
     pub database: usize,
@@ -102,24 +94,19 @@ pub struct Tie<'a> {
 }
 
 /// What came of running a query.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "type")]
+#[derive(Debug, Clone)]
 pub enum QueryResult<'a> {
     Rows(Rows<'a>),
     Failure { kind: ErrorKind, message: Cow<'a, str> },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Rows<'a> {
-    #[serde(flatten)]
     pub summary: Summary,
     /// `None` for rows that no engine of ours produced.
-    #[serde(default)]
     pub columns: Option<Vec<String>>,
     /// The rows that were kept, as JSON: all of them, the first few, or none.
-    #[serde(default)]
     pub kept: Option<Json<'a>>,
-    #[serde(default)]
     pub is_whole: bool,
 }
 
@@ -258,44 +245,8 @@ impl<'a> From<&'a [u8]> for Json<'a> {
     }
 }
 
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Bytes::new(&self.0).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Json<'_> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(ByteBuf::deserialize(deserializer)?.into_vec().into()))
-    }
-}
-
 impl Notes<'_> {
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.0.iter().find(|(own, _)| own == key).map(|(_, value)| &*value.0)
-    }
-}
-
-impl Serialize for Notes<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
-    }
-}
-
-impl<'de> Deserialize<'de> for Notes<'_> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Notes<'static>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a map from names to JSON")
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Notes)
-            }
-        }
-        deserializer.deserialize_map(InOrder)
     }
 }
