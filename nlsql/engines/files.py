@@ -69,8 +69,7 @@ class FileEngine(Engine):
                 yield batch
 
     def _require_unchanged(self, queries: Iterable[Query]) -> None:
-        for db_id in {query.db_id for query in queries}:
-            path = self._paths[db_id]
+        for path in {self._paths[query.db_id] for query in queries}:
             for file in (path, *self._other_files.get(path, ())):
                 if _lasting(self._stamp(file)) != _lasting(self._stamps[file]):
                     raise InputError("database_changed", _CHANGED, file=file)

@@ -152,16 +152,15 @@ impl Block {
                     _ => vec![],
                 };
                 let listed = || Ok(Pair { is_new, would_accept: words.clone(), ..pair()? });
-                match decision.verdict {
-                    Verdict::Unlabelled if listing.queues => {
-                        self.unlabelled.push((priority, listed()?));
-                    }
-                    Verdict::Rejected | Verdict::NoData if listing.queues => {
-                        self.lost.insert(question.id.to_string());
-                    }
-                    _ => {}
+                // Describing a pair compares its rows, so a queued one is not described again.
+                let is_queued = listing.queues && decision.verdict == Verdict::Unlabelled;
+                let queued = is_queued.then(listed).transpose()?;
+                self.list(priority, listing.limit, || queued.clone().map_or_else(listed, Ok))?;
+                self.unlabelled.extend(queued.map(|pair| (priority, pair)));
+                if listing.queues && matches!(decision.verdict, Verdict::Rejected | Verdict::NoData)
+                {
+                    self.lost.insert(question.id.to_string());
                 }
-                self.list(priority, listing.limit, listed)?;
                 if !words.is_empty() {
                     *self.would_accept.entry(words).or_default() += 1;
                 }

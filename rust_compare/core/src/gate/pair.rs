@@ -14,7 +14,7 @@ use crate::value::show_row;
 
 const PREVIEW_ROWS: usize = 5;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Pair {
     pub question_id: String,
     /// From 1.
